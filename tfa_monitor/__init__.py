@@ -1,0 +1,54 @@
+"""A training monitor for TF-Agents.
+
+Exports are lazy, so that reading a run never pays for importing TensorFlow.
+"""
+
+import importlib.util
+import os
+import sys
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tfa_monitor.checkpoints.restore import load_checkpoint
+    from tfa_monitor.monitor import Monitor
+    from tfa_monitor.options import Every, Keep, Labels, Sampling
+    from tfa_monitor.report.compare import compare
+    from tfa_monitor.report.write import write_report
+    from tfa_monitor.store.run import Run
+
+__all__ = [
+    "Every",
+    "Keep",
+    "Labels",
+    "Monitor",
+    "Run",
+    "Sampling",
+    "compare",
+    "load_checkpoint",
+    "write_report",
+]
+
+# TF-Agents needs Keras 2, and TensorFlow reads this variable only while it is being imported.
+# TensorFlow 2.15 is Keras 2 already, and there the variable demands a package that may be absent.
+if "tensorflow" not in sys.modules and importlib.util.find_spec("tf_keras"):
+    os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")
+
+_HOMES = {
+    "Every": "options",
+    "Keep": "options",
+    "Labels": "options",
+    "Sampling": "options",
+    "Monitor": "monitor",
+    "load_checkpoint": "checkpoints.restore",
+    "Run": "store.run",
+    "compare": "report.compare",
+    "write_report": "report.write",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("adapters", "plots"):
+        return importlib.import_module(f"{__name__}.{name}")
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,38 @@
+"""One writer to a folder. The system drops the lock when its process dies, however it dies."""
+
+from pathlib import Path
+
+from filelock import BaseFileLock, FileLock, Timeout
+
+from tfa_monitor.store import layout
+from tfa_monitor.store.errors import RunFolderError
+
+
+def acquire(folder: Path) -> BaseFileLock:
+    lock = FileLock(folder / layout.LOCK, thread_local=False)
+    try:
+        lock.acquire(timeout=0.5)  # outlasts another process's `in_use`
+    except Timeout:
+        raise RunFolderError(
+            f"{folder} is in use by another process. Stop that one (tfa-monitor pause), choose "
+            "another folder, or give each collecting process its own worker= name"
+        ) from None
+    return lock
+
+
+def in_use(folder: Path) -> bool:
+    if not (folder / layout.LOCK).exists():
+        return False
+    try:
+        with FileLock(folder / layout.LOCK, timeout=0):
+            return False
+    except Timeout:
+        return True
+
+
+def request_pause(run_dir: Path) -> list[Path]:
+    """Asks each process that is writing to the run to pause, and returns their folders."""
+    live = [f for f in (run_dir, *layout.worker_folders(run_dir).values()) if in_use(f)]
+    for folder in live:
+        (folder / layout.PAUSE_REQUEST).touch()
+    return live

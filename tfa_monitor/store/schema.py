@@ -1,0 +1,147 @@
+"""The columns of each table."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from tfa_monitor.store import layout
+
+
+class Counters(NamedTuple):
+    episodes: int = 0
+    env_steps: int = 0
+    train_steps: int = 0
+    seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class Field:
+    """An array with one column for each element, numbered in row-major order.
+
+    `dtype` is a NumPy name, or "string".
+    """
+
+    name: str
+    dtype: str
+    shape: tuple[int, ...] = ()
+
+    @property
+    def width(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def columns(self) -> list[str]:
+        return [f"{self.name}_{i}" for i in range(self.width)] if self.shape else [self.name]
+
+    def prefixed(self, prefix: str) -> "Field":
+        return replace(self, name=f"{prefix}{self.name}")
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "Field":
+        return cls(stored["name"], stored["dtype"], tuple(stored["shape"]))
+
+
+def column_dtypes(manifest: Mapping[str, Any], table: str) -> dict[str, str]:
+    """The dtype of each column of `table` ("steps.csv", "embeddings/x.csv"), in either phase."""
+    fields = map(Field.from_json, manifest["tables"].get(table, ()))
+    return {column: field.dtype for field in fields for column in field.columns}
+
+
+def _all(dtype: str, *names: str) -> list[Field]:
+    return [Field(name, dtype) for name in names]
+
+
+COUNTERS = [*_all("int64", "episodes", "env_steps", "train_steps"), Field("seconds", "float64")]
+STEP_KEYS = _all("int64", "env_steps", "episode_id", "env_index", "episode_step", "train_steps")
+
+METRIC_FIELDS = [
+    *COUNTERS,
+    *_all("int64", "episode_id", "episode_step"),
+    Field("name", "string"),
+    Field("value", "float64"),
+]
+CHECKPOINT_FIELDS = [
+    Field("checkpoint", "string"),
+    *COUNTERS,
+    Field("reason", "string"),
+    Field("score", "float64"),
+]
+ATTENTION_FIELDS = [
+    *STEP_KEYS,
+    *_all("int64", "head", "node", "neighbour"),
+    Field("weight", "float64"),
+]
+ENV_STATE_FIELDS = [*STEP_KEYS, Field("env_state", "string")]
+
+
+def loss_fields(others: Iterable[str]) -> list[Field]:
+    return [*COUNTERS, *_all("float64", "loss", "actor_loss", "critic_loss", *others)]
+
+
+def embedding_fields(features: int, dtype: str) -> list[Field]:
+    return [*STEP_KEYS, Field("node", "int64"), Field("embedding", dtype, (features,))]
+
+
+@dataclass(frozen=True)
+class Shapes:
+    """The arrays of one step, as the specs give them."""
+
+    observations: Sequence[Field]
+    actions: Sequence[Field]
+    rewards: Sequence[Field]
+    discount: Field
+    probabilities: Sequence[Field]
+    q_values: Sequence[Field]
+    discrete: bool
+
+    @property
+    def reward_parts(self) -> Sequence[Field]:
+        """A vector or nested reward's parts, which stand beside their sum."""
+        return [field for field in self.rewards if field.columns != ["reward"]]
+
+
+def return_field(reward: Field, kind: str) -> Field:
+    """The running sum ("cumulative_reward") or total ("episode_return") of a reward part."""
+    return Field(kind + reward.name.removeprefix("reward"), "float64", reward.shape)
+
+
+def step_tables(shapes: Shapes, max_width: int) -> dict[str, list[Field]]:
+    """steps.csv, episodes.csv, and a table in samples/ for each array too wide for them."""
+    parts = shapes.reward_parts
+    steps = [
+        *STEP_KEYS,
+        Field("reward", "float64") if parts else shapes.rewards[0],
+        Field("cumulative_reward", "float64"),
+        *parts,
+        *(return_field(part, "cumulative_reward") for part in parts),
+        shapes.discount,
+        *shapes.actions,
+        *([Field("probability", "float32")] if shapes.discrete else []),
+        Field("log_probability", "float32"),
+        *shapes.probabilities,
+        Field("entropy", "float32"),
+        *([] if shapes.discrete else [Field("entropy_is_estimate", "bool")]),
+        *_all("float32", "value", "value_scale"),
+        *shapes.q_values,
+        *shapes.observations,
+    ]
+    episodes = [
+        *COUNTERS,
+        *_all("int64", "episode_id", "env_index"),
+        Field("policy", "string"),
+        Field("episode_return", "float64"),
+        *(return_field(part, "episode_return") for part in parts),
+        Field("episode_length", "int64"),
+        Field("end", "string"),
+        *_all("float64", "mean_entropy", "mean_value", "wall_time"),
+        *(field.prefixed("final_") for field in shapes.observations),
+    ]
+    tables = {
+        layout.STEPS: [field for field in steps if field.width <= max_width],
+        layout.EPISODES: [field for field in episodes if field.width <= max_width],
+    }
+    for field in (*steps, *episodes):
+        if field.width > max_width:
+            tables[layout.named_table(layout.SAMPLES, field.name)] = [*STEP_KEYS, field]
+    return tables
