@@ -1,0 +1,1 @@
+"""Numbers from tables: smoothing, intervals and findings."""

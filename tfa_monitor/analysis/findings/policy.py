@@ -1,0 +1,96 @@
+"""A policy that stopped exploring."""
+
+import math
+
+import polars as pl
+
+from tfa_monitor.analysis import actions, steps
+from tfa_monitor.analysis.curves import final_stretch, trailing_mean
+from tfa_monitor.analysis.findings.finding import Finding, some
+from tfa_monitor.analysis.findings.returns import has_learned, learner_episodes
+from tfa_monitor.store.run import Run
+
+COLLAPSED_SHARE = 0.05
+COLLAPSED_NATS_PER_DIMENSION = 3.0
+ENTROPY_WINDOW = 10
+STUCK_SHARE = 0.9
+MIN_STEPS = 1000
+
+
+def entropy_collapsed(run: Run) -> Finding | None:
+    episodes, dimensions = learner_episodes(run), actions.dimensions(run)
+    # A Q-learner's entropy only mirrors the schedule that its user chose.
+    scheduled = run.manifest.get("value_kind") in ("max Q", "predicted reward")
+    if scheduled or not dimensions or not episodes.height:
+        return None
+    episodes = episodes.filter(pl.col("mean_entropy").is_not_nan())
+    if episodes.height < 2 * ENTROPY_WINDOW:
+        return None
+    entropies = episodes["mean_entropy"].to_numpy().clip(min=-1e6)
+    means = trailing_mean(entropies, ENTROPY_WINDOW)
+    highest = means.max()
+    if all(d.choices for d in dimensions):
+        floor = COLLAPSED_SHARE * sum(math.log(len(d.choices or ())) for d in dimensions)
+    else:
+        floor = highest - COLLAPSED_NATS_PER_DIMENSION * len(dimensions)
+    began = final_stretch(means < floor)
+    if not began or has_learned(run):
+        return None
+    return Finding(
+        "entropy_collapsed",
+        "The policy's entropy collapsed",
+        f"It fell from {highest:.3g} to {means[-1]:.3g} nats, so the policy no longer explores, "
+        "and the return shows no lasting gain.",
+        episodes["env_steps"][max(0, began - ENTROPY_WINDOW)],
+    )
+
+
+def stuck_at_bounds(run: Run) -> Finding | None:
+    digest = steps.digest(run)
+    if not digest.bins.height or has_learned(run):
+        return None
+    bins, _ = steps.coarse_bins(digest, 40)
+    stuck = {}
+    for d in actions.dimensions(run):
+        if f"{d.column}_low" in bins.columns and d.low != d.high:
+            at_bounds = bins[f"{d.column}_low"] + bins[f"{d.column}_high"]
+            began = final_stretch((at_bounds / bins["steps"] >= STUCK_SHARE).to_numpy())
+            if began is not None and (count := int(bins["steps"][began:].sum())) >= MIN_STEPS:
+                share = int(at_bounds[began:].sum()) / count
+                stuck[f"{d.name} in {share:.0%} of {count:,} steps"] = bins["env_steps_min"][began]
+    if not stuck:
+        return None
+    return Finding(
+        "actions_at_bounds",
+        "Actions are stuck at their bounds",
+        f"At a bound: {some(list(stuck))}. The return shows no lasting gain.",
+        min(stuck.values()),
+    )
+
+
+def never_taken(run: Run) -> Finding | None:
+    digest = steps.digest(run)
+    if not digest.bins.height:
+        return None
+    bins, dimensions = digest.bins, actions.dimensions(run)
+    total, learned = int(bins["steps"].sum()), has_learned(run)
+    unused = {}
+    for d in (d for d in dimensions if d.choices):
+        enough = max(MIN_STEPS, 50 * len(d.choices or ()), total // 2)
+        last_bins = dict(digest.choices[d.column].group_by("choice").agg(pl.max("bin")).rows())
+        for choice in d.choices or ():
+            if learned and choice in last_bins:
+                continue
+            since = bins.filter(pl.col("bin") > last_bins.get(choice, -1))
+            if (count := int(since["steps"].sum())) >= enough:
+                name = d.choice_name(choice)
+                name = f"action {name}" if len(dimensions) == 1 else f"{d.name} = {name}"
+                unused[f"{name} in {count:,} steps"] = since["env_steps_min"][0]
+    if not unused:
+        return None
+    return Finding(
+        "action_never_taken",
+        "Some actions are never taken",
+        f"Not once: {some(list(unused))}.",
+        min(unused.values()),
+    )

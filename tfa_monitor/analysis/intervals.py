@@ -1,0 +1,24 @@
+"""The interquartile mean over runs, and its bootstrap interval."""
+
+import numpy as np
+
+from tfa_monitor.analysis.curves import Floats
+
+RESAMPLES = 2000
+CONFIDENCE = 0.95
+
+
+def interquartile_mean(scores: Floats) -> Floats:
+    """Over axis 0, without the lowest and the highest ⌊n/4⌋: below 4 runs it is the mean."""
+    cut = len(scores) // 4
+    return np.asarray(np.sort(scores, axis=0)[cut : len(scores) - cut].mean(axis=0))
+
+
+def bootstrap_interval(scores: Floats, seed: int) -> tuple[Floats, Floats]:
+    """Percentile interval from resampling whole runs. (runs, …) gives two (…); NaN for one run."""
+    if len(scores) < 2:
+        return np.full(scores.shape[1:], np.nan), np.full(scores.shape[1:], np.nan)
+    draws = np.random.default_rng(seed).integers(len(scores), size=(RESAMPLES, len(scores)))
+    means = [interquartile_mean(scores[draw]) for draw in draws]
+    low, high = np.quantile(means, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2], axis=0)
+    return low, high

@@ -1,0 +1,60 @@
+"""The four measures of progress, any of which can be a figure's x axis."""
+
+import numpy as np
+import polars as pl
+from numpy.typing import ArrayLike
+
+from tfa_monitor.analysis import loaded
+from tfa_monitor.analysis.curves import Floats
+from tfa_monitor.options import UNITS, require_choice
+from tfa_monitor.store.run import Run
+
+AXIS_LABELS = {
+    "episodes": "Training episodes",
+    "env_steps": "Environment steps",
+    "train_steps": "Train steps (updates)",
+    "seconds": "Running time (s)",
+}
+
+
+def require_axis(x: str) -> None:
+    require_choice("x", x, UNITS)
+
+
+def from_env_steps(run: Run, env_steps: ArrayLike, x: str) -> Floats:
+    """Interpolates between rows that have both counters, since steps.csv has no clock."""
+    steps = np.asarray(env_steps, np.float64)
+    if x == "env_steps":
+        return steps
+    marks = [*run.manifest.get("starts", ()), counters(run)]
+    known = [pl.DataFrame([{unit: float(mark[unit]) for unit in UNITS} for mark in marks])]
+    known += [
+        table.select(pl.col(*UNITS).cast(pl.Float64))
+        for table in (loaded.episodes(run), loaded.losses(run))
+        if table.height
+    ]
+    knots = pl.concat(known).select("env_steps", x).drop_nulls().sort("env_steps", x)
+    return np.asarray(np.interp(steps, knots["env_steps"], knots[x].cum_max()), np.float64)
+
+
+def counters(run: Run) -> dict[str, float]:
+    """The latest known of each. Workers that have outlived their learner count too."""
+    own = [source.heartbeat for source in run.sources if source.worker is None]
+    workers = [source.heartbeat for source in run.sources if source.worker is not None]
+    episodes = loaded.episodes(run)
+    latest = {}
+    for unit in UNITS:
+        theirs = [beat.get(unit, 0) for beat in workers]
+        candidates = [beat.get(unit, 0) for beat in own]
+        if unit in ("episodes", "env_steps"):
+            candidates.append(sum(theirs))
+        elif not own:
+            candidates += theirs
+        if episodes.height and not (own and unit == "seconds" and own[0]):
+            candidates.append(episodes[unit][-1] or 0)
+        latest[unit] = max(candidates, default=0)
+    return latest
+
+
+def resumes(run: Run, x: str) -> list[float]:
+    return [start[x] for start in run.manifest.get("starts", ())[1:]]

@@ -1,0 +1,166 @@
+"""All that the figures and findings need of steps.csv, from one pass in bounded memory."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from tfa_monitor.analysis import actions, loaded
+from tfa_monitor.analysis.errors import NoData
+from tfa_monitor.store import layout
+from tfa_monitor.store.run import Run
+
+MAX_BINS = 2048
+_SAMPLE_ROWS = 200_000
+_SAMPLE_CELLS = 4_000_000
+_PIECE_STEPS = 2048
+_KEYS = ("env_steps", "episode_id", "env_index", "episode_step", "train_steps")
+_NUMBERS = ("reward", "cumulative_reward", "discount", "entropy", "value", "value_scale")
+
+
+@dataclass
+class Digest:
+    """Exact totals by stretch of `env_steps`, and a sample of whole episodes.
+
+    bins: `bin`, `steps`, and for reward, entropy and the size of the value (in reward units) the
+        `_sum`, `_count`, `_min` and `_max` of the finite ones; `_low` and `_high` count each
+        continuous action at its bounds.
+    choices: for each discrete action column, `bin`, `choice` and `steps`.
+    envs: each env's `steps`, and its last recorded step.
+    begun: the keys of the episodes whose first step is recorded.
+    sample: rows as in steps.csv. An episode of over 2048 steps is sampled in pieces.
+    non_finite: the first `env_steps` at which each column is NaN or infinite.
+    """
+
+    bins: pl.DataFrame = field(default_factory=pl.DataFrame)
+    choices: dict[str, pl.DataFrame] = field(default_factory=dict)
+    envs: pl.DataFrame = field(default_factory=pl.DataFrame)
+    begun: pl.DataFrame = field(default_factory=pl.DataFrame)
+    sample: pl.DataFrame = field(default_factory=pl.DataFrame)
+    non_finite: dict[str, int] = field(default_factory=dict)
+    bin_steps: int = 1
+    sample_stride: int = 1
+
+
+@loaded.once_per_run
+def digest(run: Run) -> Digest:
+    dimensions = actions.dimensions(run)
+    keys = loaded.episode_keys(run)
+    result = Digest()
+    for batch in run.tables.batches(
+        layout.STEPS, (*_KEYS, *_NUMBERS, *(d.column for d in dimensions))
+    ):
+        if batch.height:
+            _add_to_bins(result, batch, dimensions)
+            _add_envs(result, batch, [*keys[:-1], "env_index"])
+            _add_to_sample(result, batch, keys)
+            _add_non_finite(result, batch)
+            result.begun = _stack(result.begun, batch.filter(episode_step=0).select(keys))
+    return result
+
+
+def recorded(run: Run) -> Digest:
+    if not digest(run).bins.height:
+        raise NoData(f"no step is recorded in {layout.STEPS}")
+    return digest(run)
+
+
+def coarse_bins(steps: Digest, most: int) -> tuple[pl.DataFrame, int]:
+    """At most `most` bins, and how many of the digest's went into each."""
+    factor = -(-steps.bins.select(pl.col("bin").max() - pl.col("bin").min() + 2).item() // most)
+    return _merged_bins(steps.bins, factor), factor
+
+
+def merged_choices(choices: pl.DataFrame, factor: int) -> pl.DataFrame:
+    return choices.group_by(pl.col("bin") // factor, "choice").agg(pl.col("steps").sum())
+
+
+def _stack(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
+    return pl.concat([old, new], how="diagonal_relaxed") if old.width else new
+
+
+def _add_to_bins(
+    result: Digest, batch: pl.DataFrame, dimensions: Sequence[actions.Dimension]
+) -> None:
+    # The run's length is not known beforehand, so the bins double in width as it unfolds.
+    factor, last = 1, batch.select(pl.col("env_steps").max()).item()
+    while last // (result.bin_steps * factor) >= MAX_BINS:
+        factor *= 2
+    result.bin_steps *= factor
+    batch = batch.with_columns(bin=pl.col("env_steps") // result.bin_steps)
+    new = batch.group_by("bin").agg(_totals(dimensions))
+    old = _merged_bins(result.bins, factor) if factor > 1 and result.bins.width else result.bins
+    result.bins = _merged_bins(_stack(old, new), 1)
+    for column in (d.column for d in dimensions if d.discrete):
+        counts = batch.group_by("bin", choice=pl.col(column).cast(pl.Int64)).agg(
+            steps=pl.len().cast(pl.Int64)
+        )
+        if column in result.choices:
+            counts = pl.concat([merged_choices(result.choices[column], factor), counts])
+        result.choices[column] = counts.drop_nulls()
+
+
+def _totals(dimensions: Sequence[actions.Dimension]) -> list[pl.Expr]:
+    totals = [
+        pl.len().cast(pl.Int64).alias("steps"),
+        pl.col("env_steps").min().alias("env_steps_min"),
+        pl.col("env_steps").max().alias("env_steps_max"),
+    ]
+    size = (pl.col("value").cast(pl.Float64) * pl.col("value_scale")).abs()
+    for name, raw in (("reward", pl.col("reward")), ("entropy", pl.col("entropy")), ("size", size)):
+        finite = pl.when(raw.is_finite()).then(raw.cast(pl.Float64))
+        totals += [
+            finite.sum().alias(f"{name}_sum"),
+            finite.count().cast(pl.Int64).alias(f"{name}_count"),
+            finite.min().alias(f"{name}_min"),
+            finite.max().alias(f"{name}_max"),
+        ]
+    for d in dimensions:
+        if not d.discrete and d.low is not None and d.high is not None:
+            margin = actions.BOUND_MARGIN * (d.high - d.low)
+            action = pl.col(d.column).cast(pl.Float64).fill_nan(None)  # polars ranks NaN highest
+            totals += [
+                (action <= d.low + margin).sum().cast(pl.Int64).alias(f"{d.column}_low"),
+                (action >= d.high - margin).sum().cast(pl.Int64).alias(f"{d.column}_high"),
+            ]
+    return totals
+
+
+def _merged_bins(bins: pl.DataFrame, factor: int) -> pl.DataFrame:
+    def merged(name: str) -> pl.Expr:
+        if name.endswith("_min"):
+            return pl.col(name).min()
+        return pl.col(name).max() if name.endswith("_max") else pl.col(name).sum()
+
+    totals = [merged(name) for name in bins.columns if name != "bin"]
+    return bins.group_by(pl.col("bin") // factor).agg(totals).sort("bin")
+
+
+def _add_envs(result: Digest, batch: pl.DataFrame, keys: list[str]) -> None:
+    def by_env(rows: pl.DataFrame) -> pl.DataFrame:
+        return rows.group_by(keys).agg(
+            pl.col("steps").sum(),
+            pl.col("first_env_steps").min(),
+            pl.col("env_steps", "episode_step", "episode_id").get(pl.col("env_steps").arg_max()),
+        )
+
+    new = by_env(batch.with_columns(steps=pl.lit(1, pl.Int64), first_env_steps="env_steps"))
+    result.envs = by_env(_stack(result.envs, new))
+
+
+def _add_to_sample(result: Digest, batch: pl.DataFrame, keys: list[str]) -> None:
+    # A hash, because every n-th id would beat against the episodes that steps.csv keeps.
+    piece = pl.struct(*keys, pl.col("episode_step") // _PIECE_STEPS).hash()
+    rows = batch.with_columns(piece=piece)
+    sample = _stack(result.sample, rows.filter(pl.col("piece") % result.sample_stride == 0))
+    while sample.height > min(_SAMPLE_ROWS, _SAMPLE_CELLS // sample.width):
+        result.sample_stride *= 2
+        sample = sample.filter(pl.col("piece") % result.sample_stride == 0)
+    result.sample = sample
+
+
+def _add_non_finite(result: Digest, batch: pl.DataFrame) -> None:
+    for column in batch:
+        if column.dtype.is_float() and not column.is_finite().all():
+            first = int(batch["env_steps"].filter(~column.is_finite()).to_numpy().min())
+            result.non_finite[column.name] = min(first, result.non_finite.get(column.name, first))

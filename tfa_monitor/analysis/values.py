@@ -1,0 +1,80 @@
+"""The critic's estimates beside the discounted returns that followed them."""
+
+import numpy as np
+import polars as pl
+
+from tfa_monitor.analysis import loaded, steps
+from tfa_monitor.analysis.curves import Floats
+from tfa_monitor.analysis.errors import NoData
+from tfa_monitor.store.run import Run
+
+MAX_TAIL_WEIGHT = 0.25
+
+
+@loaded.once_per_run
+def against_returns(run: Run) -> pl.DataFrame:
+    """`env_steps`, `estimate`, `realised` and `tail_weight` of sampled steps, in reward units.
+
+    Where an episode was cut off, the rewards that would have followed are unknown, and the critic's
+    last estimate stands in for them; `tail_weight` is the discount on it. Such a step is kept if
+    that weight is small, or if it lies in the first half of an episode that hit a time limit.
+    """
+    sample = steps.recorded(run).sample
+    if not sample["value"].count():
+        raise NoData("the agent gave no value estimates (train.log says why)")
+    gamma = discount_factor(run)
+    if gamma is None or not sample["value_scale"].count() or "discount" not in sample.columns:
+        raise NoData("the discount or the scale of the agent's values is not known")
+
+    keys = loaded.episode_keys(run)
+    rows = with_returns(sample, keys, gamma)
+    kept = pl.col("tail_weight") <= MAX_TAIL_WEIGHT
+    if (finished := loaded.episodes(run)).height:
+        lengths = finished.select(*keys, "episode_length").unique(keys)
+        rows = rows.join(lengths, on=keys, how="left", nulls_equal=True)
+        early = pl.col("episode_step") < pl.col("episode_length") // 2
+        kept = kept | (early & (pl.col("last_step") + 1 == pl.col("episode_length")))
+    rows = rows.filter(kept, pl.col("estimate").is_finite(), pl.col("realised").is_finite())
+    if not rows.height:
+        raise NoData("no step with a finite value has been followed far enough to know its return")
+    return rows.select("env_steps", "estimate", "realised", "tail_weight").sort("env_steps")
+
+
+def discount_factor(run: Run) -> float | None:
+    """A bandit predicts one reward."""
+    if run.manifest.get("value_kind") == "predicted reward":
+        return 0.0
+    return run.manifest.get("discount_factor")
+
+
+def with_returns(rows: pl.DataFrame, keys: list[str], gamma: float) -> pl.DataFrame:
+    """Adds `estimate`, `realised`, `tail_weight`, and the `last_step` that they look ahead to."""
+    following = pl.col("episode_step").shift(-1).over(keys) == pl.col("episode_step") + 1
+    rows = rows.sort(*keys, "episode_step").with_columns(
+        estimate=pl.col("value").cast(pl.Float64) * pl.col("value_scale"),
+        last=~following.fill_null(False),
+    )
+    rewards, estimates = (rows[name].fill_null(np.nan).to_list() for name in ("reward", "estimate"))
+    discounts = (rows["discount"].cast(pl.Float64).fill_null(1) * gamma).to_list()
+    last = rows["last"].to_list()
+    realised, weights = np.empty(rows.height), np.empty(rows.height)
+    total = weight = 0.0
+    for i in reversed(range(rows.height)):
+        if discounts[i] == 0:
+            total, weight = rewards[i], 0.0
+        elif last[i]:
+            total, weight = estimates[i], 1.0
+        else:
+            total, weight = rewards[i] + discounts[i] * total, discounts[i] * weight
+        realised[i], weights[i] = total, weight
+    return rows.with_columns(
+        realised=realised,
+        tail_weight=weights,
+        last_step=pl.when("last").then("episode_step").fill_null(strategy="backward"),
+    )
+
+
+def explained_variance(estimates: Floats, realised: Floats) -> float:
+    """1 for a perfect critic, 0 for a constant one; NaN if the returns do not vary."""
+    spread = realised.var()
+    return float(1 - (realised - estimates).var() / spread) if spread > 0 else np.nan

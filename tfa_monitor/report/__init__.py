@@ -1,0 +1,1 @@
+"""The page, comparisons and status."""
