@@ -1,5 +1,6 @@
 """The names of the files in a run folder."""
 
+import re
 from pathlib import Path
 from urllib.parse import quote, unquote
 
@@ -25,6 +26,7 @@ CHECKPOINT_FOLDER = "checkpoints"
 REWOUND = "rewound"
 TENSORBOARD = "tensorboard"
 REPORT = "report"
+EVENTS_SUFFIX = ".tfa_monitor"
 
 
 def file_name(name: str) -> str:
@@ -57,3 +59,37 @@ def worker_folders(run_dir: Path) -> dict[str, Path]:
 def board_folder(run_dir: Path, worker: str | None) -> Path:
     board = run_dir / TENSORBOARD
     return board if worker is None else worker_folder(board, worker)
+
+
+def table_files(folder: Path) -> list[Path]:
+    """The tables that one writer has in its folder, and no file of the user's."""
+    patterns = [STEPS, EPISODES, LOSSES, METRICS, CHECKPOINTS]
+    patterns += [f"{kind}/*.csv" for kind in (EMBEDDINGS, ATTENTION, SAMPLES)]
+    return [path for root in (folder, folder / EVAL) for p in patterns for path in root.glob(p)]
+
+
+def event_files(board: Path) -> list[Path]:
+    """The event files that mirror one writer's tables."""
+    return sorted(board.glob(f"*/events.out.tfevents.*{EVENTS_SUFFIX}"))
+
+
+def checkpoint_name(number: int) -> str:
+    return f"ckpt-{number}"
+
+
+def trackables_name(number: int) -> str:
+    return f"trackables-{number}"
+
+
+def checkpoint_files(folder: Path) -> dict[int, list[Path]]:
+    """The files of each checkpoint by rising number. The index that makes one count is first."""
+    found: dict[int, list[Path]] = {}
+    for path in sorted(folder.glob("*-*.*"), key=lambda p: (p.suffix != ".index", p.name)):
+        if match := re.fullmatch(r"(ckpt|trackables)-(\d+)\.(index|data-\d+-of-\d+)", path.name):
+            found.setdefault(int(match[2]), []).append(path)
+    return dict(sorted(found.items()))
+
+
+def checkpoint_number(name: str) -> int | None:
+    match = re.fullmatch(r"ckpt-(\d+)", name)
+    return int(match[1]) if match else None

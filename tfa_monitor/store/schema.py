@@ -27,6 +27,11 @@ class Field:
     shape: tuple[int, ...] = ()
 
     @property
+    def key(self) -> str:
+        """Tells an array from a scalar of the same name, as `reward_0…` is from `reward`."""
+        return f"{self.name}[]" if self.shape else self.name
+
+    @property
     def width(self) -> int:
         return math.prod(self.shape)
 
@@ -67,16 +72,15 @@ CHECKPOINT_FIELDS = [
     Field("reason", "string"),
     Field("score", "float64"),
 ]
-ATTENTION_FIELDS = [
-    *STEP_KEYS,
-    *_all("int64", "head", "node", "neighbour"),
-    Field("weight", "float64"),
-]
 ENV_STATE_FIELDS = [*STEP_KEYS, Field("env_state", "string")]
 
 
 def loss_fields(others: Iterable[str]) -> list[Field]:
     return [*COUNTERS, *_all("float64", "loss", "actor_loss", "critic_loss", *others)]
+
+
+def attention_fields(dtype: str) -> list[Field]:
+    return [*STEP_KEYS, *_all("int64", "head", "node", "neighbour"), Field("weight", dtype)]
 
 
 def embedding_fields(features: int, dtype: str) -> list[Field]:
@@ -101,8 +105,11 @@ class Shapes:
         return [field for field in self.rewards if field.columns != ["reward"]]
 
 
+RETURN_KINDS = ("cumulative_reward", "episode_return")
+
+
 def return_field(reward: Field, kind: str) -> Field:
-    """The running sum ("cumulative_reward") or total ("episode_return") of a reward part."""
+    """The running sum or the total of a reward part."""
     return Field(kind + reward.name.removeprefix("reward"), "float64", reward.shape)
 
 

@@ -1,0 +1,1 @@
+"""Tiny envs and agents whose right answers can be worked out on paper."""

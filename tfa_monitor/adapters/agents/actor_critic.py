@@ -1,0 +1,73 @@
+"""DDPG, TD3, SAC and CQL: critics of an observation and an action."""
+
+from typing import Any, ClassVar
+
+import tensorflow as tf
+from tf_agents.agents.cql.cql_sac_agent import CqlSacAgent
+from tf_agents.agents.ddpg.ddpg_agent import DdpgAgent
+from tf_agents.agents.sac.sac_agent import SacAgent
+from tf_agents.agents.td3.td3_agent import Td3Agent
+
+from tfa_monitor.adapters.agents.family import Critic, Family, require_stateless
+from tfa_monitor.adapters.policies import Behaviour
+
+
+class Ddpg(Family):
+    covers: ClassVar[Any] = DdpgAgent
+    value_kind = "Q"
+    has_q_values = False
+
+    def _critics(self) -> list[Any]:
+        return [self.agent._critic_network]
+
+    def _critic(self, behaviour: Behaviour) -> Critic:
+        for network in self._critics():
+            require_stateless(network)
+
+        def smallest(time_step: Any, action: Any) -> Any:
+            inputs = time_step.observation, action
+            values = [net(inputs, step_type=time_step.step_type)[0] for net in self._critics()]
+            return tf.reduce_min(values, axis=0)
+
+        return smallest
+
+    def trained_variables(self) -> dict[str, list[Any]]:
+        return {
+            "_actor_optimizer": self.agent._actor_network.trainable_variables,
+            "_critic_optimizer": [v for net in self._critics() for v in net.trainable_variables],
+        }
+
+
+class Td3(Ddpg):
+    covers = Td3Agent
+
+    def _critics(self) -> list[Any]:
+        return [self.agent._critic_network_1, self.agent._critic_network_2]
+
+    def unordered_optimizers(self) -> list[str]:
+        return ["_critic_optimizer"]
+
+
+class Sac(Td3):
+    covers = SacAgent
+    value_kind = "soft Q"
+
+    def __init__(self, agent: Any) -> None:
+        super().__init__(agent)
+        self._conservative = isinstance(agent, CqlSacAgent)
+        cql = ("cql_loss", "cql_alpha", "cql_alpha_loss") if self._conservative else ()
+        self.other_losses = ("alpha_loss", *cql)
+
+    def _losses(self, loss_info: Any) -> dict[str, Any]:
+        found = super()._losses(loss_info)
+        if self._conservative:
+            found["cql_alpha"] = self._per_replica(found["cql_alpha"])
+            if not self.agent._use_lagrange_cql_alpha:
+                found["cql_alpha_loss"] = None
+        return found
+
+    def trained_variables(self) -> dict[str, list[Any]]:
+        found = {**super().trained_variables(), "_alpha_optimizer": [self.agent._log_alpha]}
+        if self._conservative and self.agent._use_lagrange_cql_alpha:
+            found["_cql_alpha_optimizer"] = [self.agent._log_cql_alpha]
+        return found

@@ -1,0 +1,30 @@
+"""Bandits: what they learn is a reward model, so their loss is a critic's."""
+
+from typing import Any, ClassVar
+
+from tf_agents.bandits.agents.greedy_reward_prediction_agent import GreedyRewardPredictionAgent
+from tf_agents.bandits.agents.linear_bandit_agent import LinearBanditAgent
+
+from tfa_monitor.adapters.agents.family import Family
+
+
+class LinearBandit(Family):
+    covers: ClassVar[Any] = LinearBanditAgent
+    value_kind = "predicted reward"
+
+    @property
+    def discount_factor(self) -> None:
+        return None  # a linear bandit's gamma is a forgetting factor
+
+    def _losses(self, loss_info: Any) -> dict[str, Any]:
+        return {"critic_loss": loss_info.loss}
+
+    def trained_variables(self) -> dict[str, list[Any]]:
+        return {}
+
+
+class NeuralBandit(LinearBandit):
+    covers = GreedyRewardPredictionAgent
+
+    def trained_variables(self) -> dict[str, list[Any]]:
+        return {"_optimizer": self.agent._variables_to_train()}

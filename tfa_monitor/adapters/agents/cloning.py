@@ -1,0 +1,23 @@
+"""Behavioural cloning. Its discrete policy is a QPolicy, but what that computes are logits."""
+
+from typing import Any
+
+from tf_agents.agents.behavioral_cloning.behavioral_cloning_agent import BehavioralCloningAgent
+
+from tfa_monitor.adapters.agents.family import Critic, Family
+from tfa_monitor.adapters.distributions import NotKnownError
+from tfa_monitor.adapters.policies import Behaviour
+
+
+class Cloning(Family):
+    covers = BehavioralCloningAgent
+    has_q_values = False
+
+    def _critic(self, behaviour: Behaviour) -> Critic:
+        raise NotKnownError("behavioural cloning has no critic")
+
+    def _losses(self, loss_info: Any) -> dict[str, Any]:
+        return {"actor_loss": loss_info.loss}
+
+    def trained_variables(self) -> dict[str, list[Any]]:
+        return {"_optimizer": self.agent._cloning_network.trainable_weights}

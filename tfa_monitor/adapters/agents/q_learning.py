@@ -1,0 +1,21 @@
+"""DQN, double DQN and C51."""
+
+from typing import Any
+
+from tf_agents.agents.dqn.dqn_agent import DqnAgent
+
+from tfa_monitor.adapters.agents.family import Family
+
+
+class QLearning(Family):
+    covers = DqnAgent
+    value_kind = "max Q"
+    other_losses = ("td_loss", "td_error")
+
+    def _losses(self, loss_info: Any) -> dict[str, Any]:
+        # A Learner sums these over a batch of unknown size, and then their mean is lost.
+        per_sample = {k: v for k, v in super()._losses(loss_info).items() if v.shape}
+        return {**per_sample, "critic_loss": loss_info.loss}
+
+    def trained_variables(self) -> dict[str, list[Any]]:
+        return {"_optimizer": self.agent._q_network.trainable_weights}

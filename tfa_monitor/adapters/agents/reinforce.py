@@ -1,0 +1,37 @@
+"""REINFORCE, with or without a baseline."""
+
+from typing import Any
+
+from tf_agents.agents.reinforce.reinforce_agent import ReinforceAgent
+
+from tfa_monitor.adapters.agents.family import Critic, Family, require_stateless
+from tfa_monitor.adapters.distributions import NotKnownError
+from tfa_monitor.adapters.policies import Behaviour
+
+
+class Reinforce(Family):
+    covers = ReinforceAgent
+    value_kind = "V"
+    has_q_values = False
+    other_losses = (
+        "policy_network_regularization_loss",
+        "entropy_regularization_loss",
+        "value_network_regularization_loss",
+    )
+
+    def _critic(self, behaviour: Behaviour) -> Critic:
+        if not self.agent._baseline:
+            raise NotKnownError("the agent has no value network")
+        network = self.agent._value_network
+        require_stateless(network)
+        return lambda time_step, _: network(time_step.observation, time_step.step_type)[0]
+
+    def _losses(self, loss_info: Any) -> dict[str, Any]:
+        found = super()._losses(loss_info)
+        if not self.agent._baseline:
+            found.update(critic_loss=None, value_network_regularization_loss=None)
+        return found
+
+    def trained_variables(self) -> dict[str, list[Any]]:
+        baseline = self.agent._value_network.trainable_weights if self.agent._baseline else []
+        return {"_optimizer": self.agent._actor_network.trainable_weights + baseline}

@@ -1,0 +1,44 @@
+"""Adds observers to a driver or an Actor, and takes them off again."""
+
+from typing import Any
+
+import tensorflow as tf
+from tf_agents.drivers.driver import Driver
+from tf_agents.train.actor import Actor
+
+
+class Socket:
+    """One driver's lists of observers."""
+
+    def __init__(self, driver: Any) -> None:
+        self.train_step = driver.train_step if isinstance(driver, Actor) else None
+        self.driver = driver._driver if isinstance(driver, Actor) else driver
+        if not isinstance(self.driver, Driver):
+            raise TypeError(f"driver must be a TF-Agents driver or a train.Actor, got {driver!r}")
+        self._added: list[Any] = []
+
+    def add(self, transition_observer: Any, trajectory_observers: list[Any]) -> bool:
+        """Returns whether `run` had been traced, and so had to be wrapped anew."""
+        driver = self.driver
+        # New lists, because the old ones may be the user's own, and shared with other drivers.
+        driver._transition_observers = [*driver.transition_observers, transition_observer]
+        driver._observers = [*driver.observers, *trajectory_observers]
+        self._added = [transition_observer, *trajectory_observers]
+        run = driver.run
+        if not getattr(run, "experimental_get_tracing_count", lambda: 0)():
+            return False
+        driver.run = _untraced(run)
+        return True
+
+    def remove(self) -> None:
+        for name in ("_transition_observers", "_observers"):
+            kept = [o for o in getattr(self.driver, name) if all(o is not a for a in self._added)]
+            setattr(self.driver, name, kept)
+
+
+def _untraced(function: Any) -> Any:
+    """A TFDriver that the user wraps once more has a trace at each level."""
+    if not hasattr(function, "python_function"):
+        return function
+    inner = _untraced(function.python_function)
+    return tf.function(inner, autograph=function._autograph, reduce_retracing=True)

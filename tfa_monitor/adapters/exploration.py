@@ -1,0 +1,102 @@
+"""The true distributions of TF-Agents' exploring policies, none of which gives its own."""
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tf_agents.bandits.policies import constraints
+from tf_agents.utils import common
+
+from tfa_monitor.adapters import specs
+from tfa_monitor.adapters.distributions import NotKnownError, Table, index_of, is_point, tfd
+
+
+def action_mask(policy: Any, observation: Any, actions: int) -> Any:
+    """Which actions are allowed, as [batch, actions], or None if all are."""
+    splitter = policy.observation_and_action_constraint_splitter
+    if splitter is None and not getattr(policy, "_accepts_per_arm_features", False):
+        return None
+    mask = constraints.construct_mask_from_multiple_sources(observation, splitter, (), actions)
+    return None if mask is None else tf.cast(mask, tf.bool)
+
+
+def uniform(policy: Any, time_step: Any) -> list[Any]:
+    """What a random policy draws from."""
+    batch = time_step.step_type.shape[0]
+    leaves = []
+    for spec in specs.action_leaves(policy):
+        low, high = specs.bounds(spec)
+        if values := specs.choices(spec):
+            grid = np.array(values)
+            in_range = (low[..., None] <= grid) & (grid <= high[..., None])
+            allowed = tf.broadcast_to(tf.cast(in_range, tf.float32), [batch, *in_range.shape])
+            masks = [action_mask(policy, time_step.observation, len(values))]
+            for mask in [*masks, getattr(policy, "_stationary_mask", None)]:
+                if mask is not None:
+                    mask = tf.cast(tf.cast(mask, tf.bool), tf.float32)
+                    allowed *= tf.reshape(mask, [-1, *in_range.shape])
+            leaves.append(Table(allowed / tf.reduce_sum(allowed, axis=-1, keepdims=True)))
+        elif spec.dtype.is_floating and np.all(np.maximum(-low, high) < spec.dtype.max / 2):
+            everywhere = tf.zeros([batch, *spec.shape], spec.dtype)
+            leaves.append(tfd.Uniform(everywhere + low, everywhere + high))
+        else:
+            raise NotKnownError("the random policy's action has no bounds")
+    return leaves
+
+
+def epsilon_greedy(policy: Any, greedy: list[Any], epsilon: Any, time_step: Any) -> list[Any]:
+    spec, *others = specs.action_leaves(policy)
+    values = specs.choices(spec)
+    if others or not values or spec.shape.num_elements() != 1:
+        raise NotKnownError("epsilon-greedy is understood for one discrete action only")
+    explore = uniform(policy._random_policy, time_step)[0].probabilities
+    best = tf.reshape(index_of(greedy[0].loc, spec), explore.shape[:-1])
+    # Past 1, as a schedule may begin, the policy simply always explores.
+    epsilon = tf.clip_by_value(tf.cast(epsilon, tf.float32), 0.0, 1.0)
+    epsilon = tf.reshape(epsilon, [-1] + [1] * (explore.shape.rank - 1))
+    return [Table(epsilon * explore + (1 - epsilon) * tf.one_hot(best, len(values)))]
+
+
+def _centres(policy: Any, inner: list[Any]) -> list[Any]:
+    if not all(is_point(leaf) for leaf in inner):
+        raise NotKnownError("noise is added to a policy that is random itself")
+    wrapped = policy._wrapped_policy
+    return [
+        common.clip_to_spec(leaf.mode(), spec)
+        if wrapped._clip and hasattr(spec, "minimum")
+        else leaf.mode()
+        for leaf, spec in zip(inner, specs.action_leaves(wrapped), strict=True)
+    ]
+
+
+def gaussian(policy: Any, inner: list[Any]) -> list[Any]:
+    noises = tf.nest.flatten(policy._noise_distribution)
+    return [
+        tfd.Normal(centre, noise.scale)
+        for centre, noise in zip(_centres(policy, inner), noises, strict=True)
+    ]
+
+
+def ou_variables(policy: Any) -> list[Any]:
+    """The noise's state. The policy would create it only at its first action, after a restore."""
+    if policy._ou_process is None:
+        policy._ou_process = tf.nest.map_structure(
+            lambda spec: common.OUProcess(
+                tf.zeros(spec.shape, spec.dtype), policy._ou_damping, policy._ou_stddev
+            ),
+            policy.action_spec,
+        )
+    return [process._x for process in tf.nest.flatten(policy._ou_process)]
+
+
+def ornstein_uhlenbeck(policy: Any, inner: list[Any], noise_before: list[Any]) -> list[Any]:
+    """Given the noise of the step before, the next is normal."""
+    parts = _centres(policy, inner), tf.nest.flatten(policy._ou_process), noise_before
+    return [
+        tfd.Normal(centre + (1.0 - process._damping) * noise, process._stddev)
+        for centre, process, noise in zip(*parts, strict=True)
+    ]
+
+
+def is_noise(part: Any) -> bool:
+    return isinstance(part, common.OUProcess)

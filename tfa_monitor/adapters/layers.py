@@ -1,0 +1,22 @@
+"""Where a Keras layer's output, or its attention, can be overheard."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from tfa_monitor.adapters.taps import Site
+
+
+def _hides_scores(layer: Any, attention: bool) -> bool:
+    return attention and isinstance(layer, tf.keras.layers.MultiHeadAttention)
+
+
+def site_of(layer: Any, *, attention: bool) -> Site:
+    return Site(layer, "_compute_attention" if _hides_scores(layer, attention) else "call")
+
+
+def output_of(layer: Any, result: Any, *, attention: bool) -> Any:
+    """Takes the scores from (output, scores), and the output from a network's (output, state)."""
+    if _hides_scores(layer, attention):
+        return result[1]
+    return result[0] if hasattr(layer, "state_spec") and isinstance(result, tuple) else result

@@ -1,0 +1,1 @@
+"""TensorBoard: scalars from rows, graphs, and the projector."""

@@ -1,0 +1,130 @@
+"""Chooses the checkpoint to go on from, and steps the folder back to it."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from tfa_monitor.adapters import metrics as stock_metrics
+from tfa_monitor.board.rebuild import rebuild_writer
+from tfa_monitor.checkpoints.contents import Saved
+from tfa_monitor.checkpoints.restore import Restoration, sound_prefix, trackables_prefix
+from tfa_monitor.checkpoints.shelf import Shelf
+from tfa_monitor.checkpoints.state import State
+from tfa_monitor.checkpoints.verify import damage, exists
+from tfa_monitor.store import layout, marks
+from tfa_monitor.store.append import append
+from tfa_monitor.store.errors import RunFolderError
+from tfa_monitor.store.log import Log
+from tfa_monitor.store.rewind import rewind
+
+
+@dataclass
+class Start:
+    """Where a run goes on from. `number` is None unless that is a checkpoint of its own."""
+
+    prefix: Path | None = None
+    number: int | None = None
+    state: State = field(default_factory=State)
+
+
+def choose(
+    run_dir: Path, manifest: dict[str, Any] | None, resume: bool | str | os.PathLike[str], log: Log
+) -> Start:
+    shelf = Shelf(run_dir)
+    if not isinstance(resume, bool):
+        # A script that began a run from outside is run again unchanged, and then means "go on".
+        began_there = manifest and manifest["started_from"] == os.fspath(resume)
+        if not (began_there and shelf.committed()):
+            prefix = sound_prefix(resume)
+            if prefix.parent == shelf.folder:
+                return Start(prefix, layout.checkpoint_number(prefix.name))
+            if shelf.committed():
+                raise RunFolderError(
+                    f"{run_dir} holds a run, and {prefix} is not among its checkpoints: "
+                    "to start from that one, choose a new folder"
+                )
+            return Start(prefix)
+    return _newest_sound(run_dir, shelf, log)
+
+
+def _newest_sound(run_dir: Path, shelf: Shelf, log: Log) -> Start:
+    numbers, listed = shelf.committed(), shelf.listed_as_latest()
+    faults = []
+    if listed is not None and listed > max(numbers, default=0):
+        faults.append(f"{shelf.prefix(listed).name} has lost its index")
+    for number in reversed(numbers):
+        prefix = shelf.prefix(number)
+        extra = trackables_prefix(prefix)
+        if cause := damage(prefix) or (exists(extra) and damage(extra)):
+            faults.append(f"{prefix.name} is damaged ({cause})")
+            continue
+        if faults:
+            log.warn(f"{'; '.join(faults)}. Falling back to {prefix.name}.")
+        elif listed is None:
+            log.warn(f"The checkpoints' state file is unreadable. Falling back to {prefix.name}.")
+        return Start(prefix, number)
+    table = run_dir / layout.CHECKPOINTS
+    if faults or (table.exists() and table.read_bytes().count(b"\n") > 1):
+        raise RunFolderError(
+            f"{run_dir} has no sound checkpoint: {'; '.join(faults) or 'they are all gone'}. "
+            "Nothing was changed. Put one back, or choose a new folder"
+        )
+    return Start()
+
+
+def restore(run_dir: Path, start: Start, saved: Saved, log: Log) -> None:
+    """Fills in `start.state`. Raises before it has touched a variable or a file."""
+    if start.prefix is None:
+        return
+    own = start.number is not None
+    restoration = Restoration(start.prefix, saved.family, log.warn, exact=own)
+    back = ["the agent's variables and optimizers"] if saved.family.agent is not None else []
+    if own:
+        if restoration.state is None:
+            raise RunFolderError(f"{start.prefix} was not written by tfa_monitor")
+        start.state = restoration.state
+        marks.require_unchanged(run_dir, start.state.tables, start.prefix.name)
+        back += ["the counters", *restoration.add_metrics(saved.metrics)]
+    back += restoration.add_trackables(saved.trackables)
+    restoration.apply()
+    for metric in saved.stock_metrics:
+        stock_metrics.forget_open_episodes(metric)
+    at = start.state.counters
+    where = (
+        f"Resumed from {start.prefix.name} at {at.episodes:,} episodes, {at.env_steps:,} env "
+        f"steps and {at.train_steps:,} train steps."
+    )
+    log.announce(where if own else f"Started from {start.prefix}.")
+    log.info(
+        f"Restored: {', '.join(back)}. Not restored: the envs, the episodes that were open in "
+        "them, random streams, and plain Python values."
+    )
+
+
+def step_back(run_dir: Path, start: Start, log: Log) -> None:
+    shelf, state, number = Shelf(run_dir), start.state, start.number or 0
+    shelf.publish([n for n in shelf.committed() if n <= number])
+    # Newest first, so that after a kill the newest one left still matches the tables.
+    later = [path for n, paths in reversed(shelf.files().items()) if n > number for path in paths]
+    lengths = {run_dir / name: mark.length for name, mark in state.tables.items()}
+    board = layout.board_folder(run_dir, None)
+    # Event files only mirror the tables, so lost or changed ones are made anew.
+    events_fit = not any(marks.fault(run_dir / name, mark) for name, mark in state.events.items())
+    if events_fit:
+        lengths.update({run_dir / name: mark.length for name, mark in state.events.items()})
+    later += [p for p in layout.table_files(run_dir) + layout.event_files(board) if p not in lengths]
+
+    row, table = state.own_row.encode(), run_dir / layout.CHECKPOINTS
+    has_row = not row or table.read_bytes()[lengths[table] :].startswith(row)
+    if row and has_row:
+        lengths[table] += len(row)
+    target = layout.checkpoint_name(number) if number else "start"
+    if kept := rewind(run_dir, target, lengths, later):
+        since = target if number else "the start, since there is no checkpoint,"
+        log.announce(f"What came after {since} is now in {kept.relative_to(run_dir)}.")
+    if not has_row:
+        append(table, row)
+    if not events_fit:
+        rebuild_writer(run_dir, None)
+        log.info("The TensorBoard event files had changed, and were rebuilt from the tables.")

@@ -1,0 +1,44 @@
+"""The monitor's own part of a checkpoint."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from tfa_monitor.checkpoints.retention import Kept
+from tfa_monitor.checkpoints.verify import Contents
+from tfa_monitor.store.marks import Mark
+from tfa_monitor.store.progress import Progress
+from tfa_monitor.store.schema import Counters
+
+
+@dataclass
+class State:
+    """Its defaults are those of a run that has not begun."""
+
+    counters: Counters = field(default_factory=Counters)
+    progress: Progress = field(default_factory=Progress)
+    tables: dict[str, Mark] = field(default_factory=dict)
+    events: dict[str, Mark] = field(default_factory=dict)
+    kept: list[Kept] = field(default_factory=list)
+    scored_by: str = ""
+    own_row: str = ""  # of checkpoints.csv; it is appended only once the checkpoint exists
+    agent: str | None = None
+    optimizers: dict[str, dict[str, Any]] = field(default_factory=dict)
+    first_non_finite: dict[str, Any] | None = None
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self))
+
+    @classmethod
+    def read(cls, contents: Contents) -> "State | None":
+        """None for a checkpoint that something else wrote."""
+        text = contents.value("monitor", "state")
+        if text is None:
+            return None
+        stored = json.loads(text)
+        for name in ("tables", "events"):
+            stored[name] = {path: Mark(*mark) for path, mark in stored[name].items()}
+        stored["counters"] = Counters(*stored["counters"])
+        stored["progress"] = Progress(**stored["progress"])
+        stored["kept"] = [Kept(*entry) for entry in stored["kept"]]
+        return cls(**stored)

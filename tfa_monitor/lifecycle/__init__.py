@@ -1,0 +1,1 @@
+"""Iterations, progress, signals, pause."""

@@ -1,0 +1,62 @@
+"""When a loop ends, and its progress bar."""
+
+from collections import deque
+from typing import Any
+
+from tqdm.auto import tqdm
+
+from tfa_monitor.options import require_count, require_seconds
+from tfa_monitor.store import layout
+from tfa_monitor.store.rows import Rows
+from tfa_monitor.store.schema import Counters
+
+
+def checked_limits(**given: Any) -> dict[str, float]:
+    limits = {unit: limit for unit, limit in given.items() if limit is not None}
+    for unit, limit in limits.items():
+        (require_seconds if unit == "seconds" else require_count)(unit, limit)
+    return {unit: float(n) if unit == "seconds" else int(n) for unit, n in limits.items()}
+
+
+def standing(counters: Counters, iterations: int) -> dict[str, float]:
+    return {"count": iterations, **counters._asdict()}
+
+
+class RecentReturns:
+    """A sink that remembers training's last returns."""
+
+    def __init__(self) -> None:
+        self._returns: deque[float] = deque(maxlen=20)
+        self.mean: float | None = None
+
+    def write(self, rows: Rows) -> None:
+        if rows.table == layout.EPISODES and rows.phase == "train":
+            self._returns.extend(rows.cells["episode_return"][-20:].tolist())
+            self.mean = sum(self._returns) / len(self._returns)
+
+
+class ProgressBar:
+    """Follows the first limit, or the iterations if there is none."""
+
+    def __init__(
+        self, limits: dict[str, float], now: dict[str, float], returns: RecentReturns
+    ) -> None:
+        self._unit = next(iter(limits), "count")
+        self._total, self._returns = limits.get(self._unit), returns
+        self._shown: float | None = None
+        words = "iterations" if self._unit == "count" else self._unit.replace("_", " ")
+        self._bar = tqdm(
+            total=self._total, initial=self._position(now), unit=f" {words}", mininterval=0.5
+        )
+
+    def _position(self, now: dict[str, float]) -> float:
+        return min(int(now[self._unit]), self._total or float("inf"))
+
+    def show(self, now: dict[str, float]) -> None:
+        if self._returns.mean != self._shown:
+            self._shown = self._returns.mean
+            self._bar.set_postfix_str(f"recent return {self._shown:.4g}", refresh=False)
+        self._bar.update(self._position(now) - self._bar.n)
+
+    def close(self) -> None:
+        self._bar.close()

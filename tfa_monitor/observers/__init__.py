@@ -1,0 +1,1 @@
+"""Capture: steps, layers and env info, from a driver to rows."""

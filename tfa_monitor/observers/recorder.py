@@ -1,0 +1,153 @@
+"""Puts the steps of all drivers in order, numbers them, and hands their rows to the sinks."""
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tfa_monitor.observers.block_rows import BlockRows, amounts, amounts_per_step
+from tfa_monitor.observers.buffer import Block, StepCounts
+from tfa_monitor.observers.ledger import LAST, Ledger
+from tfa_monitor.observers.notes import Notes
+from tfa_monitor.observers.stream import Stream
+from tfa_monitor.store.errors import RunFolderError
+from tfa_monitor.store.log import Log
+from tfa_monitor.store.progress import Progress
+from tfa_monitor.store.rows import Array, Rows, Sink
+from tfa_monitor.store.schema import Counters
+
+
+class Recorder:
+    """`progress` counts what the sinks have been given; `counters` what has happened."""
+
+    def __init__(
+        self,
+        progress: Progress,
+        sinks: Sequence[Sink],
+        notes: Notes,
+        workers: Callable[[], tuple[int, int]],
+        train_step: Any,
+        log: Log,
+    ) -> None:
+        self.progress, self.train_step = progress, train_step
+        self._sinks, self._notes, self._workers, self._log = sinks, notes, workers, log
+        self.counts = StepCounts()
+        self.streams: list[Stream] = []
+        self.lock = threading.RLock()
+        self.failure: Exception | None = None
+        self._ledgers: dict[tuple[int, str], Ledger] = {}
+        self._resumed_at = progress.episodes, progress.env_steps
+        self._origin = time.monotonic() - progress.seconds
+        self._drained = (0, 0, 0)
+        self._unseen_endings = 0
+        self._unrecorded: Counter[str] = Counter()
+
+    def add(self, stream: Stream) -> None:
+        ledger = Ledger(stream.batch_size, amounts_per_step(stream.plan.shapes))
+        with self.lock:
+            self._ledgers.setdefault((id(stream.env), stream.plan.phase), ledger)
+            self.streams = [*self.streams, stream]
+
+    def seconds(self) -> float:
+        return round(time.monotonic() - self._origin, 6)
+
+    def counters(self) -> Counters:
+        """Exact without waiting for the writer, since the graph counts steps as they happen."""
+        endings, steps, _ = self.counts.read()
+        if endings != self._drained[0] and any(
+            ledger.may_end_unseen_episode
+            for (_, phase), ledger in list(self._ledgers.items())
+            if phase == "train"
+        ):
+            self.drain()
+        worker_episodes, worker_steps = self._workers()
+        return Counters(
+            self._resumed_at[0] + endings - self._unseen_endings + worker_episodes,
+            self._resumed_at[1] + steps + worker_steps,
+            0 if self.train_step is None else int(self.train_step.numpy()),
+            self.seconds(),
+        )
+
+    def is_crowded(self) -> bool:
+        if self.counts.read() == self._drained:
+            return False
+        return any(4 * s.observer.buffer.size() >= s.observer.buffer.capacity for s in self.streams)
+
+    def drain(self) -> None:
+        """After a failure it still empties the buffers, so that no driver waits for ever."""
+        with self.lock:
+            counts = self.counts.read()
+            for stream in self.streams:
+                stream.pull()
+            while self.streams:
+                first, *others = sorted(self.streams, key=lambda stream: stream.next_tick)
+                # A later step may have overtaken one that another buffer got after its pull.
+                if first.next_tick > counts[2]:
+                    break
+                block = first.take_until(min([counts[2], *(s.next_tick - 1 for s in others)]))
+                self.attempt(self._record, first, block)
+            self._drained = counts
+            for rows in self._notes.take():
+                self.attempt(self.write, rows)
+
+    def attempt(self, task: Callable[..., None], *args: Any) -> None:
+        """Keeps a failure for the caller's thread. Nothing is written after one."""
+        if self.failure is None:
+            try:
+                task(*args)
+            except Exception as error:
+                self.failure = error
+
+    def require_sound(self) -> None:
+        if self.failure is not None:
+            raise RunFolderError(f"recording has failed: {self.failure!r}") from self.failure
+
+    def write(self, rows: Rows) -> None:
+        if len(rows):
+            with self.lock:
+                for sink in self._sinks:
+                    sink.write(rows)
+
+    def _record(self, stream: Stream, block: Block) -> None:
+        plan, progress = stream.plan, self.progress
+        ledger = self._ledgers[id(stream.env), plan.phase]
+        for (env, phase), other in self._ledgers.items():
+            if env == id(stream.env) and other is not ledger:
+                self._unrecorded[f"{phase}, cut off by a reset"] += other.cut_open_episodes()
+        ledger.hand_over(stream.behaviour.name)
+        first_id = progress.next_episode_ids[plan.phase]
+        types = block["step_type"], block["next_step_type"]
+        accounts = ledger.account(*types, amounts(plan, block), first_id)
+        others = (0, 0) if plan.phase == "train" else self._workers()
+        train_steps = 0 if self.train_step is None else int(self.train_step.numpy())
+        start = Counters(progress.episodes + others[0], progress.env_steps + others[1], train_steps)
+        for rows in BlockRows(plan, block, accounts, ledger, start, self._running_times):
+            self.write(rows)
+        finished = int(np.count_nonzero(accounts.finished))
+        unseen = int(np.count_nonzero(types[1] == LAST)) - finished
+        progress.next_episode_ids[plan.phase] += accounts.started
+        self._unrecorded[f"{plan.phase}, cut off by a reset"] += accounts.cut
+        self._unrecorded[f"{plan.phase}, begun before the monitor saw them"] += unseen
+        if plan.phase == "train":
+            progress.episodes += finished
+            progress.env_steps += int(np.count_nonzero(accounts.real))
+            self._unseen_endings += unseen
+
+    def _running_times(self, wall_times: Array) -> Array:
+        return np.round(wall_times - time.time() + self.seconds(), 6)
+
+    def log_unrecorded_episodes(self) -> None:
+        counts = [f"{count} ({why})" for why, count in self._unrecorded.items() if count]
+        if counts:
+            self._log.once(f"Episodes with steps but no row, since the start: {', '.join(counts)}.")
+
+    def close(self) -> None:
+        self.counts.is_open.assign(False)
+        for stream in self.streams:
+            stream.close()
+        self.drain()
+        for (_, phase), ledger in self._ledgers.items():
+            self._unrecorded[f"{phase}, still open at the end"] += ledger.cut_open_episodes()

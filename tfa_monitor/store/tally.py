@@ -1,0 +1,80 @@
+"""What a learner knows of its workers, from the files that they write."""
+
+import json
+import os
+import threading
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from tfa_monitor.store import layout, schema
+from tfa_monitor.store.rows import Rows
+
+_MIRRORED = ("episode_return", "episode_length", "mean_entropy", "mean_value", "wall_time")
+_FIELDS = [*schema.COUNTERS[:2], *(schema.Field(name, "float64") for name in _MIRRORED)]
+
+
+class WorkerTally:
+    def __init__(self, run_dir: Path) -> None:
+        self._folder = run_dir / layout.WORKERS
+        self._lock = threading.Lock()
+        self._texts: dict[str, bytes] = {}
+        self._beats: dict[str, dict[str, Any]] = {}
+        self.totals()
+        self._read = dict(self._beats)
+
+    def totals(self) -> tuple[int, int]:
+        """Episodes and env steps that have reached the disk, over all workers."""
+        if not os.path.isdir(self._folder):
+            return 0, 0
+        with self._lock:
+            for name in os.listdir(self._folder):
+                with suppress(FileNotFoundError, NotADirectoryError):  # not a worker, or not yet
+                    text = (self._folder / name / layout.HEARTBEAT).read_bytes()
+                    if text != self._texts.get(name):
+                        self._texts[name], self._beats[name] = text, json.loads(text)
+            return _sum(self._beats, "episodes"), _sum(self._beats, "env_steps")
+
+    def new_episodes(self) -> Rows | None:
+        """Episodes finished since the last call, in order of time, with run-wide counters."""
+        self.totals()
+        with self._lock:
+            beats = dict(self._beats)
+        episodes, env_steps = _sum(self._read, "episodes"), _sum(self._read, "env_steps")
+        frames = []
+        for name, beat in beats.items():
+            before = self._read.get(name, {"episodes": 0, "env_steps": 0, "lengths": {}})
+            if beat["episodes"] > before["episodes"]:
+                frame = self._episodes_between(name, before, beat)
+                gained = np.diff(frame["env_steps"].to_numpy(), prepend=before["env_steps"])
+                frames.append(frame.with_columns(env_steps=gained))
+        self._read = beats
+        if not frames:
+            return None
+        merged = pl.concat(frames).sort("wall_time", maintain_order=True)
+        cells = {
+            name: np.ma.masked_array(merged[name].to_numpy(), merged[name].is_null().to_numpy())
+            for name in _MIRRORED
+        }
+        counters = {
+            "episodes": episodes + 1 + np.arange(len(merged)),
+            "env_steps": env_steps + merged["env_steps"].to_numpy().cumsum().astype(np.int64),
+        }
+        return Rows(layout.EPISODES, "train", _FIELDS, {**cells, **counters})
+
+    def _episodes_between(
+        self, name: str, before: dict[str, Any], after: dict[str, Any]
+    ) -> pl.DataFrame:
+        with (self._folder / name / layout.EPISODES).open("rb") as file:
+            header = file.readline()
+            start = file.seek(max(len(header), before["lengths"].get(layout.EPISODES, 0)))
+            text = header + file.read(after["lengths"][layout.EPISODES] - start)
+        columns = ["env_steps", *_MIRRORED]
+        return pl.read_csv(text, columns=columns, infer_schema=False).cast(pl.Float64)
+
+
+def _sum(beats: dict[str, dict[str, Any]], counter: str) -> int:
+    return sum(beat[counter] for beat in beats.values())
