@@ -77,7 +77,9 @@ class Monitor:
         if worker is not None:
             require_name("worker", worker)
             if trackables or keep or not isinstance(resume, bool):
-                raise ValueError("a worker has no checkpoints: give trackables, keep and a path to resume from to its learner")
+                raise ValueError(
+                    "a worker has no checkpoints: give trackables, keep and a path to resume from to its learner"
+                )
         folder = Path(run_dir).expanduser().resolve()
         require_plain(folder)
         family = family_of(agent)
@@ -196,7 +198,9 @@ class Monitor:
         """The safe point of your own loop: saves if due, and obeys a pause or a signal."""
         self._while_training().loop.end_iteration()
 
-    def record_losses(self, loss_info: Any = None, *, actor: Any = None, critic: Any = None) -> None:
+    def record_losses(
+        self, loss_info: Any = None, *, actor: Any = None, critic: Any = None
+    ) -> None:
         """One row of losses.csv, from `agent.train`, `Learner.run`, or two numbers."""
         session = self._while_training()
         losses = handed_in.losses(session.settings.family, loss_info, actor, critic)

@@ -27,7 +27,14 @@ from tfa_monitor.store.manifest import FORMAT_VERSION, read_manifest
 from tfa_monitor.store.progress import recover_worker
 from tfa_monitor.store.writer import TableWriter, require_same_columns
 
-_PACKAGES = ("tfa-monitor", "tf-agents", "tensorflow", "tf-keras", "tensorflow-probability", "numpy")
+_PACKAGES = (
+    "tfa-monitor",
+    "tf-agents",
+    "tensorflow",
+    "tf-keras",
+    "tensorflow-probability",
+    "numpy",
+)
 
 
 @dataclass(frozen=True)
@@ -133,7 +140,9 @@ def _manifest(
     settings: Settings, start: resuming.Start, earlier: dict[str, Any] | None
 ) -> dict[str, Any]:
     family, at, earlier = settings.family, start.state.counters, earlier or {}
-    written = {path.relative_to(settings.folder).as_posix() for path in layout.table_files(settings.folder)}
+    written = {
+        path.relative_to(settings.folder).as_posix() for path in layout.table_files(settings.folder)
+    }
     from_outside = start.prefix is not None and start.number is None
     this_start = {
         "wall_time": time.time(),
@@ -141,7 +150,11 @@ def _manifest(
         **at._asdict(),
     }
     described = earlier.get("specs", {}) if family.agent is None else specs.describe(family.agent)
-    installed = {d.name.lower().replace("_", "-"): d.version for n in _PACKAGES for d in metadata.distributions(name=n)}
+    installed = {
+        d.name.lower().replace("_", "-"): d.version
+        for n in _PACKAGES
+        for d in metadata.distributions(name=n)
+    }
     return {
         "format_version": FORMAT_VERSION,
         "agent": None if family.agent is None else type(family.agent).__name__,
@@ -151,7 +164,10 @@ def _manifest(
         "config": plain(settings.config),
         "labels": plain(vars(settings.labels)),
         "sampling": plain(asdict(settings.sampling)),
-        "starts": [*(s for s in earlier.get("starts", []) if s["seconds"] < at.seconds), this_start],
+        "starts": [
+            *(s for s in earlier.get("starts", []) if s["seconds"] < at.seconds),
+            this_start,
+        ],
         "started_from": str(settings.resume) if from_outside else earlier.get("started_from"),
         "versions": {"python": python_version(), **installed},
         "tables": {

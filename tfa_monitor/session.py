@@ -239,4 +239,6 @@ class Session:
                 self.log.info("".join(traceback.format_exception(error)), "ERROR")
             self._beat(state, None if error is None else f"{type(error).__name__}: {error}")
             say = self.log.announce if state == "paused" else self.log.info
-            say(f"{state.capitalize()} at {now.episodes:,} episodes and {now.env_steps:,} env steps.")
+            say(
+                f"{state.capitalize()} at {now.episodes:,} episodes and {now.env_steps:,} env steps."
+            )

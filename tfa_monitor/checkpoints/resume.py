@@ -113,7 +113,9 @@ def step_back(run_dir: Path, start: Start, log: Log) -> None:
     events_fit = not any(marks.fault(run_dir / name, mark) for name, mark in state.events.items())
     if events_fit:
         lengths.update({run_dir / name: mark.length for name, mark in state.events.items()})
-    later += [p for p in layout.table_files(run_dir) + layout.event_files(board) if p not in lengths]
+    later += [
+        p for p in layout.table_files(run_dir) + layout.event_files(board) if p not in lengths
+    ]
 
     row, table = state.own_row.encode(), run_dir / layout.CHECKPOINTS
     has_row = not row or table.read_bytes()[lengths[table] :].startswith(row)

@@ -150,7 +150,9 @@ class BlockRows:
             case "policy":
                 return self._ledger.policies(accounts.episode_id[at])
             case "end":
-                going = block[self._plan.shapes.discount.key][at].reshape(len(times), -1).any(axis=1)
+                going = (
+                    block[self._plan.shapes.discount.key][at].reshape(len(times), -1).any(axis=1)
+                )
                 return np.array(["terminated", "truncated"], object)[going.astype(int)]  # type: ignore[no-any-return]
             case "reward" if self._plan.shapes.reward_parts:
                 parts = (block[part.key][at] for part in self._plan.shapes.reward_parts)
@@ -164,7 +166,9 @@ class BlockRows:
                 flags = np.full(len(times), self._plan.entropy_is_estimate)
                 return with_gaps(flags, block[KNOWN][times] == 0)
             case _ if name.startswith(("cumulative_reward", "episode_return")):
-                return with_gaps(accounts.sums[times, self._sum_index(field), envs], accounts.joined[at])
+                return with_gaps(
+                    accounts.sums[times, self._sum_index(field), envs], accounts.joined[at]
+                )
             case _ if name in block:
                 return self._captured(name, at)
         return None

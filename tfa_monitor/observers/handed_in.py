@@ -52,7 +52,9 @@ def metrics(given: Mapping[str, Any], phase: str) -> list[tuple[str, float]]:
     require_type("metrics", given, Mapping)
     require_choice("phase", phase, PHASES)
     if not tf.executing_eagerly():
-        raise RuntimeError("record_metrics would run only once inside a tf.function: call it outside")
+        raise RuntimeError(
+            "record_metrics would run only once inside a tf.function: call it outside"
+        )
     for name in given:
         if not isinstance(name, str) or not name:
             raise TypeError(f"a metric's name must be a string that is not empty, got {name!r}")
