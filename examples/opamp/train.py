@@ -8,7 +8,6 @@ from tf_agents.agents.ppo.ppo_clip_agent import PPOClipAgent
 from tf_agents.drivers.dynamic_step_driver import DynamicStepDriver
 from tf_agents.drivers.tf_driver import TFDriver
 from tf_agents.environments import BatchedPyEnvironment, TFPyEnvironment
-from tf_agents.metrics import tf_metrics
 from tf_agents.policies.random_tf_policy import RandomTFPolicy
 from tf_agents.replay_buffers.tf_uniform_replay_buffer import TFUniformReplayBuffer
 from tf_agents.utils import common

@@ -65,7 +65,7 @@ def _split(answer: Answer, batch_size: int) -> list[Answer]:
     def share(value: Any, index: int) -> Any:
         if isinstance(value, Mapping):
             return {key: share(part, index) for key, part in value.items()}
-        per_env = isinstance(value, list) or getattr(value, "ndim", 0)
+        per_env = isinstance(value, list) or getattr(value, "ndim", 0) > 0
         return value[index] if per_env and len(value) == batch_size else value
 
     return [answer._replace(value=share(answer.value, index)) for index in range(batch_size)]

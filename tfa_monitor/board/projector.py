@@ -3,8 +3,8 @@
 import math
 import re
 import time
-from functools import partial
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import polars as pl

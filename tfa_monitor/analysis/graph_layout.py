@@ -1,0 +1,35 @@
+"""Places a graph's nodes in the plane."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfa_monitor.analysis.objectives import Floats
+
+
+def place_nodes(joined: NDArray[np.bool_]) -> Floats:
+    """[node, 2] within the unit square about 0, for `joined` [node, node]; always the same.
+
+    Distances in the plane follow those in the graph. A complete graph has no shape: it is a ring.
+    """
+    from sklearn.manifold import smacof  # slow to import, and few runs need it
+
+    angles = 2 * np.pi * np.arange(len(joined)) / len(joined)
+    hops = _hops(joined | joined.T)
+    if hops.max() <= 1:
+        return np.column_stack([np.sin(angles), np.cos(angles)])
+    points, _ = smacof(hops, n_init=8, eps=1e-6, random_state=0, normalized_stress=False)
+    points = points - points.mean(axis=0)
+    points = points @ np.linalg.svd(points)[2].T  # the long way lies across
+    points -= (points.max(axis=0) + points.min(axis=0)) / 2
+    extent = np.abs(points).max(axis=0)
+    placed: Floats = points / np.maximum(extent, extent[0] / 2)
+    return placed
+
+
+def _hops(joined: NDArray[np.bool_]) -> Floats:
+    """Shortest paths; parts that no path joins are one hop further apart than any others."""
+    hops = np.where(joined, 1.0, np.inf)
+    np.fill_diagonal(hops, 0)
+    for via in range(len(hops)):
+        hops = np.minimum(hops, hops[:, via, None] + hops[via])
+    return np.where(np.isfinite(hops), hops, hops[np.isfinite(hops)].max() + 1)
