@@ -61,6 +61,13 @@ def dimension(run: Run, index: int) -> Dimension:
     return found[index]
 
 
+def uniform_entropy(found: list[Dimension]) -> float | None:
+    """The most that a discrete policy can have, in nats."""
+    if not found or not all(d.choices for d in found):
+        return None
+    return sum(math.log(len(d.choices or ())) for d in found)
+
+
 def _bound(bound: float | None) -> float | None:
     """Specs say "no bound" with an infinity, or with their dtype's greatest number."""
     return None if bound is None or not math.isfinite(bound) or abs(bound) > 1e18 else bound

@@ -77,5 +77,9 @@ def logged_metrics(run: Run) -> pl.DataFrame:
     return pl.concat(rows).sort("env_steps", "seconds", maintain_order=True)
 
 
+def metric_names(run: Run) -> list[str]:
+    return logged_metrics(run)["name"].drop_nulls().unique(maintain_order=True).to_list()
+
+
 def episode_keys(run: Run) -> list[str]:
     return ["worker", "episode_id"] if run.tables.merged else ["episode_id"]

@@ -12,6 +12,7 @@ from matplotlib.axis import Axis
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from tfa_monitor.analysis.errors import NoData
+from tfa_monitor.store.run import Run
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
 BLUE, ORANGE, GREEN, VERMILION = "#0072B2", "#E69F00", "#009E73", "#D55E00"
@@ -78,6 +79,11 @@ def plain(text: object, max_length: int = 60) -> str:
         label = f"{label[: max_length - 1]}…"
     label = label.replace("$", r"\$")
     return f"\N{ZERO WIDTH SPACE}{label}" if label.startswith("_") else label
+
+
+def titled(run: Run, title: str) -> str:
+    """A figure that is pasted elsewhere must still say that it shows evaluation."""
+    return f"{title} (evaluation)" if run.tables.phase == "eval" else title
 
 
 def count_ticks(axis: Axis) -> None:

@@ -21,8 +21,18 @@ class Source:
         self.manifest = read_manifest(folder)
         if not isinstance(self.manifest.get("tables"), dict):
             raise RunFolderError(f"{folder / layout.MANIFEST} does not list the run's tables")
-        path = folder / layout.HEARTBEAT
-        self.heartbeat: dict[str, Any] = read_json(path) if path.is_file() else {}
+        self.heartbeat = self.read_heartbeat()
+
+    def read_heartbeat(self) -> dict[str, Any]:
+        path = self.folder / layout.HEARTBEAT
+        return read_json(path) if path.is_file() else {}
+
+    @property
+    def skimmed(self) -> bool:
+        """Whether a main table is too long for all of it to be read."""
+        paths = (self.folder / name for name in (layout.STEPS, layout.EPISODES, layout.LOSSES))
+        limit = self.skim_bytes
+        return limit is not None and any(p.is_file() and p.stat().st_size > limit for p in paths)
 
     def table(self, name: str, phase: str = "train") -> TableReader:
         return TableReader(

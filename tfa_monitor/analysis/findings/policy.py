@@ -1,7 +1,5 @@
 """A policy that stopped exploring."""
 
-import math
-
 import polars as pl
 
 from tfa_monitor.analysis import actions, steps
@@ -29,8 +27,8 @@ def entropy_collapsed(run: Run) -> Finding | None:
     entropies = episodes["mean_entropy"].to_numpy().clip(min=-1e6)
     means = trailing_mean(entropies, ENTROPY_WINDOW)
     highest = means.max()
-    if all(d.choices for d in dimensions):
-        floor = COLLAPSED_SHARE * sum(math.log(len(d.choices or ())) for d in dimensions)
+    if (uniform := actions.uniform_entropy(dimensions)) is not None:
+        floor = COLLAPSED_SHARE * uniform
     else:
         floor = highest - COLLAPSED_NATS_PER_DIMENSION * len(dimensions)
     began = final_stretch(means < floor)

@@ -1,0 +1,151 @@
+"""The `tfa-monitor` command. Each subcommand imports only what it needs."""
+
+import argparse
+import os
+import sys
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from tfa_monitor.options import UNITS, require_seconds
+from tfa_monitor.store import layout
+from tfa_monitor.store.errors import RunFolderError
+
+Handler = Callable[[argparse.Namespace], None]
+
+_INTERRUPTED = 130
+_CLEAR_SCREEN = "\x1b[H\x1b[2J"
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    try:
+        arguments.handler(arguments)
+    except (RunFolderError, OSError, ValueError) as error:
+        print(f"tfa-monitor: {' '.join(str(error).splitlines())}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="tfa-monitor", description="Reads and controls TF-Agents training runs."
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(handler: Handler, nargs: str | None = None) -> argparse.ArgumentParser:
+        name, summary = handler.__name__.lstrip("_"), handler.__doc__
+        sub = commands.add_parser(name, help=summary, description=summary)
+        sub.add_argument("run_dir", metavar="RUN_DIR", type=Path, nargs=nargs)
+        sub.set_defaults(handler=handler)
+        return sub
+
+    command(_demo, "?").set_defaults(run_dir=Path("runs/demo"))
+    report, status, compare = command(_report), command(_status), command(_compare, "+")
+    command(_pause)
+    command(_tensorboard).add_argument("--port", type=int, help="default: the first free from 6006")
+
+    report.add_argument("--out", type=Path, metavar="DIR", help="default: RUN_DIR/report")
+    report.add_argument(
+        "--episode",
+        type=lambda text: int(text) if text.isdecimal() else text,
+        default="best",
+        help="the one drawn step by step: best (default), worst or an episode_id",
+    )
+    compare.add_argument("--by", metavar="KEY", help="a config key; default: all but the seed")
+    compare.add_argument("--eval", action="store_true", help="compare evaluation episodes")
+    compare.add_argument(
+        "--out", type=Path, metavar="DIR", default="comparison", help="default: ./comparison"
+    )
+    for sub in (report, compare):
+        sub.add_argument("--x", choices=UNITS, default="env_steps", help="default: env_steps")
+        sub.add_argument("--window", type=int, metavar="N", help="points in a smoothed line's mean")
+    for sub in (report, status):
+        sub.add_argument("--worker", metavar="NAME", help="one worker alone")
+    status.add_argument("--json", action="store_true", help="one line of JSON")
+    status.add_argument(
+        "--watch",
+        type=float,
+        nargs="?",
+        const=2.0,
+        metavar="SECONDS",
+        help="repeat, every 2 seconds by default, until nothing is running",
+    )
+    return parser
+
+
+def _demo(arguments: argparse.Namespace) -> None:
+    """Train PPO on CartPole in RUN_DIR (default: runs/demo), and report on it."""
+    from tfa_monitor.demo import run_demo
+
+    run_demo(arguments.run_dir)
+
+
+def _report(arguments: argparse.Namespace) -> None:
+    """Write the figures, a PDF and one page that holds them."""
+    from tfa_monitor.store.run import Run
+
+    run = Run(arguments.run_dir, worker=arguments.worker)
+
+    from tfa_monitor.report.write import write_report
+
+    options = {name: getattr(arguments, name) for name in ("x", "window", "episode")}
+    print(write_report(run, arguments.out, **options))
+
+
+def _status(arguments: argparse.Namespace) -> None:
+    """Say how a run is doing, and what went wrong."""
+    from tfa_monitor.report import summary
+    from tfa_monitor.report.status import quick_status
+
+    watching = arguments.watch is not None
+    if watching:
+        require_seconds("--watch", arguments.watch)
+    while True:
+        status = quick_status(arguments.run_dir, arguments.worker)
+        if arguments.json:
+            print(summary.as_json(status), flush=True)
+        else:
+            print(_CLEAR_SCREEN * (watching and sys.stdout.isatty()), end="")
+            print(summary.as_text(status), flush=True)
+        states = [status.state, *(worker["state"] for worker in status.workers.values())]
+        if not watching or "running" not in states:
+            return
+        time.sleep(arguments.watch)
+
+
+def _compare(arguments: argparse.Namespace) -> None:
+    """Compare runs, grouped by a config key."""
+    from tfa_monitor.report.compare import compare
+    from tfa_monitor.store.run import Run
+
+    runs = [Run(folder).eval if arguments.eval else Run(folder) for folder in arguments.run_dir]
+    comparison = compare(runs, by=arguments.by, x=arguments.x, window=arguments.window)
+    print(comparison, comparison.write(arguments.out), sep="\n\n")
+
+
+def _pause(arguments: argparse.Namespace) -> None:
+    """Ask a run to save and stop at the end of its iteration."""
+    from tfa_monitor.store.lock import request_pause
+    from tfa_monitor.store.source import find_sources
+
+    find_sources(arguments.run_dir)
+    if not (folders := request_pause(arguments.run_dir)):
+        raise RunFolderError(f"{arguments.run_dir} is not running, so there is nothing to pause")
+    for folder in folders:
+        print(f"Asked {folder} to pause at the end of its iteration.")
+
+
+def _tensorboard(arguments: argparse.Namespace) -> None:
+    """Serve TensorBoard on 127.0.0.1, after rebuilding missing event files."""
+    from tfa_monitor.board.rebuild import rebuild_missing
+
+    rebuild_missing(arguments.run_dir)
+    logdir = (arguments.run_dir / layout.TENSORBOARD).resolve()
+    options = ["--logdir", str(logdir), "--host", "127.0.0.1"]
+    if arguments.port is not None:
+        options += ["--port", str(arguments.port)]
+    # In place of this process, so that whatever stops the command stops the server.
+    os.execv(sys.executable, [sys.executable, "-m", "tensorboard.main", *options])

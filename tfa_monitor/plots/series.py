@@ -1,0 +1,112 @@
+"""What the figures over training share: the x axis, and raw data under its smoothed line."""
+
+import numpy as np
+import polars as pl
+from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
+
+from tfa_monitor.analysis import curves, evaluations, loaded, progress
+from tfa_monitor.analysis.curves import Floats
+from tfa_monitor.analysis.errors import NoData
+from tfa_monitor.options import require_count
+from tfa_monitor.plots import style
+from tfa_monitor.store.run import Run
+
+_FEW = 30  # so few points get markers, without which a lone one is invisible
+_MAX_MARKS = 200
+_LARGEST = 1e150  # matplotlib's tick arithmetic overflows near the greatest float
+
+
+def marker(count: int) -> str:
+    return "o" if count <= _FEW else ""
+
+
+def drawable(values: ArrayLike) -> Floats:
+    numbers = np.asarray(values, np.float64)
+    return np.where(np.isfinite(numbers), numbers.clip(-_LARGEST, _LARGEST), np.nan)
+
+
+def draw_smoothed(ax: Axes, at: Floats, values: Floats, window: int | None, noun: str) -> None:
+    """`noun` is what one value belongs to: "episode"."""
+    if window is None:
+        window = curves.default_window(len(values))
+    require_count("window", window)
+    shown, size = curves.thinned(values), 3.5 if len(values) <= _FEW else 0
+    ax.plot(
+        at[shown],
+        drawable(values[shown]),
+        color=style.SKY,
+        lw=0.6,
+        alpha=0.7,
+        marker=marker(len(values)),
+        ms=size + 2,
+        label=f"each {noun}",
+    )
+    means = curves.trailing_mean(values, int(window))
+    shown = curves.thinned(means)
+    label = f"mean of the last {int(window):,}"
+    dots = marker(len(values))
+    ax.plot(at[shown], drawable(means[shown]), color=style.BLUE, marker=dots, ms=size, label=label)
+    mark_non_finite(ax, at[~np.isfinite(values)])
+
+
+def draw_episodes(ax: Axes, run: Run, column: str, x: str, window: int | None) -> None:
+    """One column of episodes.csv. Evaluation comes in bursts, so each burst has its mean."""
+    progress.require_axis(x)
+    rows = loaded.finished_episodes(run).drop_nulls([x, column])
+    if not rows.height:
+        raise NoData(f"no episode has a {column}")
+    at, values = rows[x].to_numpy(), rows[column].cast(pl.Float64).to_numpy()
+    if run.tables.phase == "train":
+        draw_smoothed(ax, at, values, window, "episode")
+        _shade_warm_up(ax, rows, x)
+        return
+    shown = curves.thinned(values)
+    dots = drawable(values[shown])
+    ax.plot(at[shown], dots, "o", color=style.ORANGE, ms=3, mew=0, alpha=0.6, label="each episode")
+    bursts, means = evaluations.means(rows, column, x)
+    shown, label = curves.thinned(means), "mean of each evaluation"
+    line = bursts[shown], drawable(means[shown])
+    ax.plot(*line, color=style.VERMILION, marker=marker(len(means)), ms=4, label=label)
+    mark_non_finite(ax, at[~np.isfinite(values)])
+
+
+def _shade_warm_up(ax: Axes, rows: pl.DataFrame, x: str) -> None:
+    first, last = rows["policy"][0], rows["policy"][-1]
+    if first != last:
+        end = rows[x][rows["policy"].ne_missing(first).arg_true()[0] - 1]
+        ax.axvspan(0, end, color=style.GREY, alpha=0.15, lw=0, label=style.plain(first, 24))
+
+
+def mark_non_finite(ax: Axes, at: Floats) -> None:
+    if len(at):
+        at = at[np.unique(np.linspace(0, len(at) - 1, _MAX_MARKS).astype(int))]
+        top = ax.get_xaxis_transform()
+        label = "NaN or infinite"
+        ax.plot(at, [0.98] * len(at), "x", color=style.VERMILION, ms=4, transform=top, label=label)
+
+
+def fit_scale(ax: Axes, values: Floats) -> None:
+    """Logarithmic where a linear axis would flatten nearly all of the curve."""
+    finite = values[np.isfinite(values)]
+    sizes = np.abs(finite[finite != 0])
+    if len(sizes) > 1 and sizes.max() > 100 * (usual := float(np.median(sizes))):
+        if finite.min() > 0:
+            ax.set_yscale("log")
+        else:
+            ax.set_yscale("symlog", linthresh=10 ** np.ceil(np.log10(usual)))
+            ax.yaxis.get_major_locator().set_params(numticks=7)  # type: ignore[call-arg]
+
+
+def label_progress(ax: Axes, x: str) -> None:
+    ax.set_xlabel(progress.AXIS_LABELS[x])
+    if x != "seconds":
+        style.count_ticks(ax.xaxis)
+
+
+def finish(ax: Axes, run: Run, x: str, title: str, ylabel: str) -> None:
+    for index, at in enumerate(progress.resumes(run, x)):
+        ax.axvline(at, color=style.INK, ls=":", lw=0.9, label=None if index else "resume")
+    ax.set(title=style.titled(run, title), ylabel=ylabel)
+    label_progress(ax, x)
+    style.legend(ax)

@@ -1,0 +1,107 @@
+"""Which figures a report has, and what it says under each."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+from tfa_monitor import plots
+from tfa_monitor.analysis import actions, loaded
+from tfa_monitor.analysis.episode import Choice
+from tfa_monitor.plots.episode_steps import QUANTITIES
+from tfa_monitor.report.figures import Panel, ReportFigure
+from tfa_monitor.store.run import Run
+
+_HALF = (4.9, 3.2)
+_MAX_PANELS = 12
+_MAIN_LOSSES = ("actor_loss", "critic_loss", "loss")
+
+
+def figures(run: Run, x: str, window: int | None, episode: Choice) -> Iterator[ReportFigure]:
+    def curve(plot: Callable[..., object], of: Run = run, **options: str) -> Panel:
+        return partial(plot, of, x=x, window=window, **options)
+
+    yield ReportFigure(
+        "return",
+        "Return",
+        "The undiscounted sum of each training episode's rewards.",
+        [curve(plots.episode_return)],
+    )
+    yield _grid(
+        "evaluation",
+        "Evaluation",
+        "Evaluation episodes, which count in no other figure.",
+        [curve(plots.episode_return, run.eval), curve(plots.episode_length, run.eval)],
+    )
+    yield _grid(
+        "reward",
+        "Immediate and cumulative reward",
+        "What single steps paid, and how that adds up within an episode.",
+        [partial(plots.reward, run, x=x), partial(plots.cumulative_reward, run)],
+    )
+    yield ReportFigure("length", "Episode length", "", [curve(plots.episode_length)])
+    yield _grid(
+        "losses",
+        "Actor and critic loss",
+        "As the agent reports them. An axis is logarithmic where a few values dwarf the rest.",
+        [curve(plots.loss, name=name) for name in _MAIN_LOSSES[:2]],
+    )
+    others = [name for name in loaded.loss_names(run) if name not in _MAIN_LOSSES[:2]]
+    # PPO reports the terms that are switched off too.
+    if others := [name for name in others if (loaded.losses(run)[name] != 0).any()]:
+        yield _grid(
+            "other-losses",
+            "Total loss and other terms",
+            "Terms that are always 0 are not drawn.",
+            [curve(plots.loss, name=name) for name in others],
+        )
+    yield from _actions(run, x)
+    yield _grid(
+        "values",
+        "Value estimates against realised returns",
+        _value_caption(run),
+        [partial(plots.value_trend, run, x=x), partial(plots.value_fit, run)],
+    )
+    yield ReportFigure(
+        "entropy",
+        "Entropy",
+        "How uncertain the policy that acted was. For continuous actions it may be below 0.",
+        [partial(plots.entropy, run, x=x)],
+    )
+    yield ReportFigure(
+        "episode",
+        "One episode, step by step",
+        panels=[partial(plots.episode_steps, run, episode=episode, quantity=q) for q in QUANTITIES],
+        columns=2,
+        panel_inches=(_HALF[0], 2.4),
+    )
+    for name, of in (("metrics", run), ("evaluation-metrics", run.eval)):
+        panels = [curve(plots.metric, of, name=metric) for metric in loaded.metric_names(of)]
+        yield from _pages(name, name.replace("-", " ").capitalize(), "", panels)
+
+
+def _actions(run: Run, x: str) -> Iterator[ReportFigure]:
+    panels: list[Panel] = []
+    for index in range(max(1, len(actions.dimensions(run)))):
+        panels.append(partial(plots.action_distribution, run, dimension=index))
+        panels.append(partial(plots.action_trend, run, dimension=index, x=x))
+    return _pages("actions", "Actions", "Which were taken, and how that moved.", panels)
+
+
+def _value_caption(run: Run) -> str:
+    caption = (
+        "Both in the env's reward units. Where an episode was cut off, the critic's last estimate "
+        "stands in for the rest of it."
+    )
+    return caption + {
+        "max Q": " A Q-learner estimates the greedy policy's return, not the exploring one's.",
+        "soft Q": " A soft Q includes an entropy bonus that the realised return does not.",
+    }.get(run.manifest.get("value_kind") or "", "")
+
+
+def _grid(name: str, title: str, caption: str, panels: Sequence[Panel]) -> ReportFigure:
+    return ReportFigure(name, title, caption, panels, columns=2, panel_inches=_HALF)
+
+
+def _pages(name: str, title: str, caption: str, panels: Sequence[Panel]) -> Iterator[ReportFigure]:
+    for page, first in enumerate(range(0, len(panels), _MAX_PANELS), start=1):
+        named = (name, title) if page == 1 else (f"{name}-{page}", f"{title}, part {page}")
+        yield _grid(*named, caption, panels[first : first + _MAX_PANELS])

@@ -1,0 +1,87 @@
+"""How a run is doing. It imports no matplotlib, so that `tfa-monitor status` is quick."""
+
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from tfa_monitor.analysis import findings, loaded, progress
+from tfa_monitor.store import lock
+from tfa_monitor.store.run import Run, skim
+from tfa_monitor.store.source import Source
+
+RECENT_EPISODES = 20
+_SKIM_BYTES = 6 << 20
+_STATES = ("running", "dead", "failed", "paused", "finished", "unknown")
+
+
+@dataclass(frozen=True)
+class Status:
+    """The fields are the keys of `status --json`."""
+
+    state: str
+    error: str | None
+    seconds_since_update: float | None
+    episodes: int
+    env_steps: int
+    train_steps: int
+    seconds: float
+    limits: dict[str, float]
+    recent_return: float | None
+    recent_episodes: int
+    last_checkpoint: dict[str, Any] | None
+    next_checkpoint: dict[str, float]
+    workers: dict[str, dict[str, Any]]
+    findings: list[findings.Finding]
+    sampled: bool
+
+
+def quick_status(run_dir: Path, worker: str | None = None) -> Status:
+    """In a time that does not grow with the run: of a long table, only samples are read."""
+    return status_of(skim(run_dir, worker, _SKIM_BYTES))
+
+
+def status_of(run: Run) -> Status:
+    states = {source.worker: _state(source) for source in run.sources}
+    # The learner speaks for the run. Without one, the worker that is most alive does.
+    lead = min(run.sources, key=lambda s: (s.worker is not None, _STATES.index(states[s.worker])))
+    beat, counters = lead.heartbeat, progress.counters(run)
+    episodes, saves = loaded.episodes(run), loaded.checkpoints(run)
+    recent = episodes.tail(RECENT_EPISODES)
+    return Status(
+        state=states[lead.worker],
+        error=beat.get("error"),
+        seconds_since_update=max(0, time.time() - beat["wall_time"]) if beat else None,
+        episodes=int(counters["episodes"]),
+        env_steps=int(counters["env_steps"]),
+        train_steps=int(counters["train_steps"]),
+        seconds=counters["seconds"],
+        limits=beat.get("limits") or {},
+        recent_return=recent.select(pl.mean("episode_return")).item() if recent.height else None,
+        recent_episodes=len(recent),
+        last_checkpoint=saves.drop("worker", strict=False).row(-1, named=True)
+        if saves.height
+        else None,
+        next_checkpoint=beat.get("next_checkpoint") or {},
+        workers={
+            source.worker: {"state": states[source.worker]}
+            | {unit: source.heartbeat.get(unit, 0) for unit in ("episodes", "env_steps")}
+            for source in run.sources
+            if source.worker is not None and run.worker is None
+        },
+        findings=findings.find(run),
+        sampled=any(source.skimmed for source in run.sources),
+    )
+
+
+def _state(source: Source) -> str:
+    state = source.heartbeat.get("state", "unknown")
+    if state not in ("running", "unknown"):
+        return str(state)
+    if lock.in_use(source.folder):
+        return "running"
+    # It may have ended in good order since its status.json was read.
+    state = source.read_heartbeat().get("state", "unknown")
+    return "dead" if state == "running" else str(state)

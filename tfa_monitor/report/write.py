@@ -1,0 +1,118 @@
+"""`write_report`: the whole report on one run."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from tfa_monitor.analysis import config, curves, evaluations, loaded, progress
+from tfa_monitor.analysis.episode import Choice, require_episode
+from tfa_monitor.options import require_count
+from tfa_monitor.report import contents, summary
+from tfa_monitor.report.page import Table, write_page
+from tfa_monitor.report.status import RECENT_EPISODES, Status, status_of
+from tfa_monitor.store import layout
+from tfa_monitor.store.run import Run, RunLike, as_run
+
+_MAX_CHECKPOINTS = 30
+
+
+def write_report(
+    run: RunLike,
+    out_dir: str | os.PathLike[str] | None = None,
+    *,
+    x: str = "env_steps",
+    window: int | None = None,
+    episode: Choice = "best",
+) -> Path:
+    """Writes each figure as PNG and SVG, all as one PDF, and one page, whose path it returns.
+
+    out_dir: by default the run's report/.
+    x: "episodes", "env_steps", "train_steps" or "seconds".
+    window: how many points a smoothed line averages; by default it grows with the run.
+    episode: the one drawn step by step: "best", "worst" or an `episode_id`.
+    """
+    run = as_run(run)
+    if run.tables.phase != "train":
+        raise ValueError(f"run must be a whole run, whose report shows evaluation too, got {run!r}")
+    progress.require_axis(x)
+    require_episode(run, episode)
+    if window is not None:
+        require_count("window", window)
+    title, folder = run.path.resolve().name, run.path / layout.REPORT
+    if run.worker is not None:
+        title, folder = f"{title}, worker {run.worker}", layout.worker_folder(folder, run.worker)
+    status = status_of(run)
+    return write_page(
+        folder if out_dir is None else Path(out_dir),
+        title,
+        _facts(run, status),
+        status.findings,
+        contents.figures(run, x, window, episode),
+        [_workers(status), _checkpoints(run), *_settings(run)],
+    )
+
+
+def _facts(run: Run, status: Status) -> summary.Facts:
+    facts = summary.facts(status)
+    after_recent = [label for label, _ in facts].index("Recent return") + 1
+    facts[after_recent:after_recent] = _best_returns(run)
+    if resumes := len(progress.resumes(run, "env_steps")):
+        facts.append(("Resumes", f"{resumes:,}"))
+    agent = run.manifest.get("agent")
+    return [("Agent", agent), *facts] if agent else facts
+
+
+def _best_returns(run: Run) -> summary.Facts:
+    facts = []
+    if (episodes := loaded.episodes(run)).height:
+        episodes = episodes.filter(pl.col("episode_return").is_finite())
+    if episodes.height:
+        returns, window = episodes["episode_return"].to_numpy(), RECENT_EPISODES
+        text = f"{summary.number(returns.max())} in one episode"
+        if episodes.height >= window:
+            means = curves.trailing_mean(returns, window)[window - 1 :]
+            at = episodes["env_steps"][int(means.argmax()) + window - 1]
+            text += f"; {summary.number(means.max())} as a mean of {window}, at env step {at:,}"
+        facts.append(("Best return", text))
+    if loaded.episodes(run.eval).height:
+        _, means = evaluations.means(loaded.episodes(run.eval), "episode_return", "env_steps")
+        last, best = summary.number(means[-1]), summary.number(np.fmax.reduce(means))
+        facts.append(("Evaluation return", f"{last} in the last evaluation; {best} in the best"))
+    return facts
+
+
+def _workers(status: Status) -> Table:
+    rows = [
+        (name, worker["state"], f"{worker['episodes']:,}", f"{worker['env_steps']:,}")
+        for name, worker in status.workers.items()
+    ]
+    return Table("Workers", ("Worker", "State", "Episodes", "Env steps"), rows)
+
+
+def _checkpoints(run: Run) -> Table:
+    saves = loaded.checkpoints(run)
+    kept = saves.filter("kept").tail(_MAX_CHECKPOINTS).rows(named=True) if saves.height else []
+    rows = [
+        (
+            save["checkpoint"],
+            *(f"{save[unit]:,}" for unit in ("episodes", "env_steps", "train_steps")),
+            save["reason"],
+            "" if save["score"] is None else summary.number(save["score"]),
+        )
+        for save in kept
+    ]
+    header = ("Checkpoint", "Episodes", "Env steps", "Train steps", "Reason", "Score")
+    caption = f"The latest {len(rows):,} that are kept, of {saves.height:,} saved."
+    return Table("Checkpoints", header, rows, caption * (len(rows) < saves.height))
+
+
+def _settings(run: Run) -> list[Table]:
+    return [
+        Table(title, header, [(key, config.as_text(value)) for key, value in entries.items()])
+        for title, header, entries in (
+            ("Config", ("Key", "Value"), config.flat(run.manifest.get("config"))),
+            ("Versions", ("Package", "Version"), config.flat(run.manifest.get("versions"))),
+        )
+    ]
