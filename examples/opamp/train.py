@@ -15,7 +15,7 @@ from tf_agents.utils import common
 from examples.opamp import circuit, closed_form, ngspice
 from examples.opamp.env import MORE_IS_BETTER, OpAmpEnv
 from examples.opamp.networks import Actor, Critic
-from tfa_monitor import Every, Labels, Monitor
+from tfa_monitor import Every, Labels, Monitor, Sampling
 
 SIMULATORS = {"ngspice": ngspice.simulate, "closed-form": closed_form.simulate}
 ENVS = 16
@@ -66,7 +66,7 @@ def solved_share(driver, episodes):
     solved = tf.Variable(0.0)
     # Only a solved episode ends with a discount of 0.
     driver.observers.append(lambda step: solved.assign_add(1 - step.discount[0]))
-    driver.run(driver.env.reset())
+    common.function(driver.run, autograph=True)(driver.env.reset())
     return float(solved) / episodes
 
 
@@ -88,6 +88,7 @@ def train(run_dir, *, seed, simulator, iterations, targets):
         run_dir,
         agent,
         checkpoint_every=Every(env_steps=2000),
+        sampling=Sampling(layers_every_episodes=5),
         labels=LABELS,
         config={"seed": seed, "simulator": simulator},
     )

@@ -1,6 +1,6 @@
 """Asks each env of a batch for its info or state, wherever the env lives."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -36,7 +36,7 @@ def _batch_behind(env: Any, method: str) -> Any:
     return env
 
 
-def asker(env: Any, method: str, keys: tuple[str, ...] | None) -> Callable[[], list[Answer]]:
+def asker(env: Any, method: str, keys: remote.Keys) -> Callable[[], list[Answer]]:
     """A function that gives one answer for each env.
 
     The batch's own `get_info` is no use: it raises as soon as one env has reset and another has
@@ -45,30 +45,20 @@ def asker(env: Any, method: str, keys: tuple[str, ...] | None) -> Callable[[], l
     batch = _batch_behind(python_env(env), method)
     question = partial(remote.ask, method=method, keys=keys)
     if isinstance(batch, ParallelPyEnvironment):
-        name = f"_tfa_monitor_{id(question)}"
+        name = f"_tfa_monitor_{method}_{keys}"
         _in_workers(batch, "__setattr__", name, partial(remote.in_worker, question))
         return lambda: _in_workers(batch, name)
     if isinstance(batch, BatchedPyEnvironment):
         members = batch.envs
         return lambda: [question(member) for member in members]
     if batch.batched:
-        return lambda: _split(question(batch), batch.batch_size)
+        return partial(remote.ask_batch, batch, method=method, keys=keys)
     return lambda: [question(batch)]
 
 
 def _in_workers(batch: Any, method: str, *args: Any) -> list[Any]:
     promises = [worker.call(method, *args) for worker in batch._envs]
     return [promise() for promise in promises]
-
-
-def _split(answer: Answer, batch_size: int) -> list[Answer]:
-    def share(value: Any, index: int) -> Any:
-        if isinstance(value, Mapping):
-            return {key: share(part, index) for key, part in value.items()}
-        per_env = isinstance(value, list) or getattr(value, "ndim", 0) > 0
-        return value[index] if per_env and len(value) == batch_size else value
-
-    return [answer._replace(value=share(answer.value, index)) for index in range(batch_size)]
 
 
 def shield_workers(env: Any) -> None:

@@ -1,10 +1,14 @@
 """Questions for one env that never raise, because they may run in the env's own process."""
 
-import copy
 import signal
 import sys
 from collections.abc import Callable, Mapping
+from numbers import Real
 from typing import Any, NamedTuple
+
+import numpy as np
+
+Keys = tuple[str, ...] | None
 
 
 class Answer(NamedTuple):
@@ -14,19 +18,63 @@ class Answer(NamedTuple):
     other_keys: tuple[str, ...] = ()
 
 
-def ask(env: Any, *, method: str, keys: tuple[str, ...] | None) -> Answer:
-    """Copies the result, since an env may reuse it. With `keys`, takes only those."""
+def ask(env: Any, *, method: str, keys: Keys) -> Answer:
+    """With `keys`, takes only those of the result."""
+    try:
+        return _answer(getattr(env, method)(), keys)
+    except Exception as error:
+        return _failure(error)
+
+
+def ask_batch(env: Any, *, method: str, keys: Keys) -> list[Answer]:
+    """For an env that is a batch by itself: its result is a list, or has one in each entry."""
     try:
         result = getattr(env, method)()
-        if keys is None:
-            return Answer(copy.deepcopy(result))
-        named = result._asdict() if hasattr(result, "_asdict") else result or {}
-        if not isinstance(named, Mapping):
-            return Answer(error=f"it returned a {type(result).__name__}, not a dict")
-        chosen = {key: copy.deepcopy(named[key]) for key in keys if key in named}
-        return Answer(chosen, other_keys=() if len(chosen) == len(keys) else tuple(map(str, named)))
+        return [_answer(_share(result, i, env.batch_size), keys) for i in range(env.batch_size)]
     except Exception as error:
-        return Answer(error=repr(error), implemented=not isinstance(error, NotImplementedError))
+        return [_failure(error)] * int(env.batch_size)
+
+
+def _failure(error: Exception) -> Answer:
+    return Answer(error=repr(error), implemented=not isinstance(error, NotImplementedError))
+
+
+def _answer(result: Any, keys: Keys) -> Answer:
+    if keys is None:
+        return Answer(_plain(result))
+    named = {} if result is None else with_names(result)
+    if not isinstance(named, Mapping):
+        return Answer(error=f"it returned a {type(result).__name__}, not a dict")
+    chosen = {key: _plain(named[key]) for key in keys if key in named}
+    return Answer(chosen, other_keys=() if len(chosen) == len(keys) else tuple(map(str, named)))
+
+
+def with_names(value: Any) -> Any:
+    """A named tuple as a dict, and anything else as it is."""
+    return value._asdict() if hasattr(value, "_asdict") else value
+
+
+def _share(value: Any, index: int, batch_size: int) -> Any:
+    if isinstance(named := with_names(value), Mapping):
+        return {key: _share(part, index, batch_size) for key, part in named.items()}
+    per_env = isinstance(value, list | tuple) or len(getattr(value, "shape", ())) > 0
+    return value[index] if per_env and len(value) == batch_size else value
+
+
+def _plain(value: Any) -> Any:
+    """A copy, since an env may reuse its own; in types that pickle, or a worker would die."""
+    if value is None or type(value) in (float, int, bool, str):
+        return value
+    if isinstance(named := with_names(value), Mapping):
+        return {str(key): _plain(part) for key, part in named.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(part) for part in value]
+    if hasattr(value, "__array__"):
+        array = np.array(value)
+        return _plain(array.tolist()) if array.dtype.kind not in "biuf" else array[()]
+    if isinstance(value, Real):
+        return int(value) if isinstance(value, int) else float(value)
+    return repr(value)
 
 
 def in_worker(question: Callable[[Any], Answer]) -> Answer:

@@ -67,7 +67,7 @@ def front(x: Floats, y: Floats) -> NDArray[np.intp]:
     known = np.flatnonzero(~np.isnan(x + y))
     order = known[np.lexsort((-y[known], -x[known]))]
     highest_before = np.maximum.accumulate(np.concatenate([[-np.inf], y[order]]))[:-1]
-    return order.compress(y[order] > highest_before)
+    return np.asarray(order[y[order] > highest_before])
 
 
 def _joined(kept: pl.DataFrame, batch: pl.DataFrame) -> pl.DataFrame:

@@ -5,6 +5,9 @@ from numpy.typing import NDArray
 
 from tfa_monitor.analysis.objectives import Floats
 
+_LEAST_HOPS = 1.0
+_SPREAD_ROUNDS = 50
+
 
 def place_nodes(joined: NDArray[np.bool_]) -> Floats:
     """[node, 2] within the unit square about 0, for `joined` [node, node]; always the same.
@@ -18,12 +21,21 @@ def place_nodes(joined: NDArray[np.bool_]) -> Floats:
     if hops.max() <= 1:
         return np.column_stack([np.sin(angles), np.cos(angles)])
     points, _ = smacof(hops, n_init=8, eps=1e-6, random_state=0, normalized_stress=False)
-    points = points - points.mean(axis=0)
+    points = _spread(points - points.mean(axis=0))
     points = points @ np.linalg.svd(points)[2].T  # the long way lies across
     points -= (points.max(axis=0) + points.min(axis=0)) / 2
     extent = np.abs(points).max(axis=0)
     placed: Floats = points / np.maximum(extent, extent[0] / 2)
     return placed
+
+
+def _spread(points: Floats) -> Floats:
+    """Nodes that have the same neighbours land together, and would hide the edge between them."""
+    for _ in range(_SPREAD_ROUNDS):
+        apart = points[:, None] - points
+        distance = np.maximum(np.linalg.norm(apart, axis=-1, keepdims=True), 1e-9)
+        points = points + 0.1 * (apart / distance * np.maximum(_LEAST_HOPS - distance, 0)).sum(1)
+    return points
 
 
 def _hops(joined: NDArray[np.bool_]) -> Floats:

@@ -18,7 +18,7 @@ Method = Literal["pca", "tsne"]
 MAX_POINTS = {"pca": 2000, "tsne": 600}
 _TSNE_FEATURES = 50
 _TSNE_ITERATIONS = 500
-_FEATURES = r"^embedding_\d+$"
+_FEATURES = streams.EMBEDDING_COLUMNS
 
 
 class Projection(NamedTuple):

@@ -14,6 +14,7 @@ from tfa_monitor.store.tables import Tables
 EPISODE = ["worker", "episode_id"]
 # env_steps tells apart the arrays that were handed in directly, which have no episode.
 STEP = [*EPISODE, "episode_step", "env_steps"]
+EMBEDDING_COLUMNS = r"^embedding_\d+$"
 
 Period = Literal["early", "late", "all"]
 PERIODS = ("early", "late", "all")
@@ -64,7 +65,7 @@ def choose_layer(tables: Tables, folder: str, name: str | None) -> str:
 
 
 def span(tables: Tables, folder: str, name: str, period: Period) -> Span:
-    """Early and late are the first and last fifth of the steps that were sampled."""
+    """Early and late are the first and last fifth of the env steps that the samples cover."""
     require_choice("period", period, PERIODS)
     return _spans(tables, folder, name)[period]
 
@@ -76,9 +77,10 @@ def _spans(tables: Tables, folder: str, name: str) -> dict[str, Span]:
     if not moments:
         raise NoData(f"{name!r} has no rows yet")
     steps = pl.concat(moments).unique().sort()
-    count = max(1, round(PERIOD_SHARE * len(steps)))
+    first, last = steps[0], steps[-1]
+    share = PERIOD_SHARE * (last - first)
     return {
-        "early": Span(steps[0], steps[count - 1]),
-        "late": Span(steps[-count], steps[-1]),
-        "all": Span(steps[0], steps[-1]),
+        "early": Span(first, steps.filter(steps <= first + share)[-1]),
+        "late": Span(steps.filter(steps >= last - share)[0], last),
+        "all": Span(first, last),
     }

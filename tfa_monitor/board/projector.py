@@ -5,14 +5,19 @@ import re
 import time
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import polars as pl
 from tensorboard.plugins.projector.projector_config_pb2 import ProjectorConfig
 
+from tfa_monitor.analysis.streams import EMBEDDING_COLUMNS
+from tfa_monitor.board.events import EventFile
+from tfa_monitor.options import PHASES
 from tfa_monitor.store import layout
 from tfa_monitor.store.files import replace_file
+from tfa_monitor.store.reader import TableReader
 from tfa_monitor.store.rows import Rows
+from tfa_monitor.store.source import Source
 
 _CONFIG = "projector_config.pbtxt"
 _MOST_POINTS = 5000
@@ -39,34 +44,49 @@ class Projector:
 
 def write_projector(folder: Path, board: Path, node_names: Sequence[str]) -> None:
     """Exports the embedding tables of one writer's `folder`, thinned to what a browser can draw."""
-    config = ProjectorConfig()
-    out = board / "train"  # TensorBoard looks for the projector's files beside event files
-    for table in sorted(layout.table_files(folder)):
-        if table.parent.name != layout.EMBEDDINGS:
-            continue
-        prefix = "" if table.parent.parent == folder else f"{layout.EVAL}."
-        stem = prefix + table.stem
-        frame = _thinned(table)
-        labels = frame.select(pl.exclude("^embedding_.*$")).fill_null("-")
-        # A tab or a line break in a name would shift the columns of the TSV.
-        names = {str(index): re.sub(r"\s", " ", name) for index, name in enumerate(node_names)}
-        labels = labels.with_columns(pl.col("node").replace(names))
-        vectors = frame.select("^embedding_.*$").write_csv(separator="\t", include_header=False)
-        replace_file(out / f"{stem}.vectors.tsv", vectors.encode(), durable=False)
-        metadata = labels.write_csv(separator="\t", quote_style="never")
-        replace_file(out / f"{stem}.labels.tsv", metadata.encode(), durable=False)
-        config.embeddings.add(
-            tensor_name=prefix + layout.user_name(table.stem),
-            tensor_path=f"{stem}.vectors.tsv",
-            metadata_path=f"{stem}.labels.tsv",
-        )
+    source, config = Source(folder), ProjectorConfig()
+    out = board / "train"
+    for phase in PHASES:
+        for table in map(PurePosixPath, source.table_names(phase)):
+            if table.parent.name != layout.EMBEDDINGS:
+                continue
+            points = _thinned(source.table(str(table), phase))
+            if not points.height:
+                continue
+            vectors, labels = (f"{phase}.{table.stem}.{part}.tsv" for part in ("vectors", "labels"))
+            numbers = points.select(EMBEDDING_COLUMNS)
+            text = numbers.write_csv(separator="\t", include_header=False)
+            replace_file(out / vectors, text.encode(), durable=False)
+            replace_file(out / labels, _labels(points, node_names).encode(), durable=False)
+            config.embeddings.add(
+                tensor_name=layout.in_phase(layout.user_name(table.stem), phase),
+                tensor_shape=numbers.shape,
+                tensor_path=vectors,
+                metadata_path=labels,
+            )
     if config.embeddings:
+        if not any(path.parent == out for path in layout.event_files(board)):
+            EventFile(out)  # TensorBoard looks for the projector's files only beside one
         replace_file(out / _CONFIG, str(config).encode(), durable=False)
+    else:
+        (out / _CONFIG).unlink(missing_ok=True)
 
 
-def _thinned(table: Path) -> pl.DataFrame:
-    rows = pl.scan_csv(table, infer_schema=False, glob=False)
-    count = rows.select(pl.len()).collect().item()
-    # By hash, because every n-th row could be the same node each time.
-    chosen = pl.col("index").hash(seed=0) % max(1, -(-count // _MOST_POINTS)) == 0
-    return rows.with_row_index().filter(chosen).drop("index").collect(engine="streaming")
+def _thinned(table: TableReader) -> pl.DataFrame:
+    """One NaN would blank the whole picture. By hash, since every n-th row could be one node."""
+    kept, seen = pl.DataFrame(schema={"row": pl.Int64, **table.schema}), 0
+    for batch in table.batches():
+        rows = batch.select(pl.int_range(seen, seen + batch.height).alias("row"), pl.all())
+        rows = rows.filter(pl.all_horizontal(pl.col(EMBEDDING_COLUMNS).is_finite()))
+        kept = pl.concat([kept, rows]).bottom_k(_MOST_POINTS, by=pl.col("row").hash(seed=0))
+        seen += batch.height
+    return kept.sort("row").drop("row")
+
+
+def _labels(points: pl.DataFrame, node_names: Sequence[str]) -> str:
+    # A tab or a line break in a name would shift the columns of the TSV.
+    names = {str(index): re.sub(r"\s", " ", name) for index, name in enumerate(node_names)}
+    keys = points.select("node", pl.exclude("node", EMBEDDING_COLUMNS)).cast(pl.String)
+    keys = keys.with_columns(pl.col("node").replace(names))
+    known = keys.select(column for column in keys if column.count())
+    return known.fill_null("-").write_csv(separator="\t", quote_style="never")

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfa_monitor.adapters import envs
-from tfa_monitor.adapters.remote import Answer
+from tfa_monitor.adapters.remote import Answer, with_names
 from tfa_monitor.store.log import Log
 
 _WIDEST_METRIC = 256
@@ -79,7 +79,7 @@ def flat_numbers(name: str, value: Any) -> list[tuple[str, float]]:
         return [(name, float(value))]
     if value is None:
         return []
-    parts = value._asdict() if hasattr(value, "_asdict") else value
+    parts = with_names(value)
     if isinstance(parts, Mapping):
         return [pair for key, part in parts.items() for pair in flat_numbers(f"{name}_{key}", part)]
     array = np.asarray(value)

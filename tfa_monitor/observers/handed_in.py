@@ -48,13 +48,15 @@ def record_losses(
         tf.numpy_function(add, list(found.values()), [])
 
 
+def require_eager(method: str) -> None:
+    if not tf.executing_eagerly():
+        raise RuntimeError(f"{method} would run only once inside a tf.function: call it outside")
+
+
 def metrics(given: Mapping[str, Any], phase: str) -> list[tuple[str, float]]:
     require_type("metrics", given, Mapping)
     require_choice("phase", phase, PHASES)
-    if not tf.executing_eagerly():
-        raise RuntimeError(
-            "record_metrics would run only once inside a tf.function: call it outside"
-        )
+    require_eager("record_metrics")
     for name in given:
         if not isinstance(name, str) or not name:
             raise TypeError(f"a metric's name must be a string that is not empty, got {name!r}")
@@ -63,6 +65,7 @@ def metrics(given: Mapping[str, Any], phase: str) -> list[tuple[str, float]]:
 
 def array_rows(kind: str, name: str, given: Any, now: Counters) -> Rows:
     require_name("name", name)
+    require_eager(f"record_{kind}")
     array = np.asarray(given)
     if array.dtype.kind not in "biuf" or not array.size:
         raise TypeError(f"array must hold numbers, got {array.dtype} of shape {list(array.shape)}")

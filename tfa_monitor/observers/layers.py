@@ -1,6 +1,6 @@
 """Embeddings and attention: from a layer's output to arrays, and from arrays to rows."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -28,11 +28,12 @@ def require_name(what: str, name: Any) -> None:
 
 def require_layout(kind: str, name: str, shape: Any, *, batched: bool) -> None:
     ranks, wording = _LAYOUTS[kind]
-    if len(shape) + (not batched) not in ranks or None in list(shape)[batched:]:
+    shape = tf.TensorShape(shape)
+    if (shape.rank or 0) + (not batched) not in ranks or not shape[batched:].is_fully_defined():
         batch = "batch, " if batched else ""
         raise LayerError(
             f"{kind}[{name!r}] must have the fixed shape {wording.format(batch, batch)}, "
-            f"got {list(shape)}"
+            f"got {shape}"
         )
 
 
@@ -42,7 +43,9 @@ class WatchedLayer:
     def __init__(self, kind: str, name: str, given: Any, batch_size: int) -> None:
         require_name(f"a name in {kind}", name)
         self.kind, self.name, self._batch_size = kind, name, batch_size
-        self._layer, self._function = given if isinstance(given, tuple) else (given, None)
+        is_pair = isinstance(given, tuple) and len(given) == 2 and callable(given[1])
+        self._function: Callable[[Any, Any], Any] | None
+        self._layer, self._function = given if is_pair else (given, None)
         if not isinstance(self._layer, tf.keras.layers.Layer):
             raise TypeError(
                 f"{kind}[{name!r}] must be a Keras layer or (layer, function), got {given!r}"
@@ -60,8 +63,11 @@ class WatchedLayer:
             try:
                 array = self._function(array, observation)
             except Exception as error:
-                raise LayerError(f"the function of {self.cell} failed: {error}") from error
-            array, mask = array if isinstance(array, tuple) else (array, None)
+                raise LayerError(
+                    f"the function of {self.kind}[{self.name!r}] failed: {error!r}"
+                ) from error
+            if isinstance(array, tuple) and len(array) == 2:
+                array, mask = array
         if not tf.is_tensor(array):
             raise LayerError(
                 f"{self.kind}[{self.name!r}] gives a {type(array).__name__}, not one tensor: "
@@ -71,23 +77,29 @@ class WatchedLayer:
         if array.shape[0] not in (None, self._batch_size):
             raise LayerError(
                 f"{self.kind}[{self.name!r}] must begin with the batch of {self._batch_size}, got "
-                f"{list(array.shape)}: pass (layer, function) with a function that reshapes it"
+                f"{array.shape}: pass (layer, function) with a function that reshapes it"
             )
         cells = {self.cell: array if array.dtype == tf.float64 else tf.cast(array, tf.float32)}
         if mask is not None:
-            cells[self.mask_cell] = self._full_mask(tf.cast(mask, tf.bool), array.shape)
+            cells[self.mask_cell] = self._full_mask(tf.cast(mask, tf.bool), array)
         return cells
 
-    def _full_mask(self, mask: Any, shape: Any) -> Any:
+    def _full_mask(self, mask: Any, array: Any) -> Any:
+        """[batch, node, neighbour] for attention; for an embedding, its shape less the features."""
         attention = self.kind == layout.ATTENTION
-        wanted = shape[-2:] if attention else shape[1:-1]
-        full = mask[:, :, None] & mask[:, None, :] if attention and mask.shape.rank == 2 else mask
-        if not full.shape[1:].is_compatible_with(wanted):
+        shape = [self._batch_size, *(array.shape[-2:] if attention else array.shape[1:-1])]
+        of_nodes = attention and mask.shape.rank == 2 and shape[1] == shape[2]
+        wanted = shape[:2] if of_nodes else shape
+        if not any(mask.shape.is_compatible_with([n, *wanted[1:]]) for n in (1, wanted[0])):
+            either = f"{shape[:2]} or {shape}" if attention else shape
             raise LayerError(
-                f"the mask of {self.cell} must fit {list(wanted)} after the batch, "
-                f"got {list(mask.shape)}"
+                f"the mask of {self.kind}[{self.name!r}] must have the shape {either}, or a batch "
+                f"of 1, got {mask.shape}"
             )
-        return tf.ensure_shape(full, [None, *wanted])
+        if of_nodes:  # it says which nodes are real, and not which of those are joined
+            used = array != 0 if array.shape.rank == 3 else tf.reduce_any(array != 0, axis=1)
+            mask = mask[:, :, None] & mask[:, None, :] & used
+        return tf.broadcast_to(mask, shape)
 
 
 def layer_rows(
@@ -96,7 +108,8 @@ def layer_rows(
     """`array` and `mask` begin with one entry for each row of `keys`."""
     if kind == layout.ATTENTION:
         weights = array if array.ndim == 4 else array[:, None]
-        joined = weights != 0 if mask is None else np.broadcast_to(mask[:, None], weights.shape)
+        pairs = (weights != 0).any(axis=1) if mask is None else mask
+        joined = np.broadcast_to(pairs[:, None], weights.shape)
         step, head, node, neighbour = np.nonzero(joined)
         cells = {"head": head, "node": node, "neighbour": neighbour, "weight": weights[joined]}
         fields = schema.attention_fields(array.dtype.name)

@@ -1,6 +1,5 @@
 """Who attends to whom, as a matrix."""
 
-import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 
@@ -12,7 +11,7 @@ from tfa_monitor.store import layout
 from tfa_monitor.store.run import RunLike, as_run
 
 _MAX_TICKS = 22
-_NOT_JOINED = "#E4E4E4"
+_NOT_JOINED = "#D5D5D5"
 _SMALLEST_SCALE = 0.01  # or rounding errors would look like a pattern
 
 
@@ -41,8 +40,8 @@ def attention_heatmap(
         else:
             top, bottom = np.nanmax(attention.weight), min(0, np.nanmin(attention.weight))
             shown, colours, what = weight, style.SEQUENTIAL, "weight"
-        colour_map = mpl.colormaps[colours].with_extremes(bad=_NOT_JOINED)
-        image = ax.imshow(shown, cmap=colour_map, vmin=bottom, vmax=top, interpolation="none")
+        ax.patch.set(hatch="////", edgecolor=_NOT_JOINED)  # a flat grey would pass for a value
+        image = ax.imshow(shown, cmap=colours, vmin=bottom, vmax=top, interpolation="none")
         bar = ax.figure.colorbar(image, cax=ax.inset_axes((1.04, 0, 0.045, 1)))
         bar.outline.set_visible(False)
 

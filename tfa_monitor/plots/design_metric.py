@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from tfa_monitor.analysis.episode_ends import EpisodeEnds, best_so_far, binned, episode_ends
-from tfa_monitor.analysis.objectives import Floats
+from tfa_monitor.analysis.objectives import Floats, rounded
 from tfa_monitor.plots import style
 from tfa_monitor.store.run import RunLike, as_run
 
@@ -21,7 +21,7 @@ def design_metric(run: RunLike, ax: Axes | None = None, *, name: str | None = No
         ends = episode_ends(as_run(run), name)
         goal = ends.objective
         _draw_dots(ax, ends)
-        ax.plot(*binned(ends.env_steps, ends.last), color=style.INK, label="their mean")
+        ax.plot(*binned(ends.env_steps, ends.last), color=style.INK, label="mean at the end")
         if goal.direction:
             _draw_best(ax, ends, ends.last, style.ORANGE, "best so far")
         else:
@@ -44,7 +44,7 @@ def _draw_dots(ax: Axes, ends: EpisodeEnds) -> None:
     groups = [(shown, style.SKY, "episode's end")]
     if ends.objective.target is not None:
         met = (ends.objective.sign * (ends.last - ends.target) >= 0)[shown]
-        groups = [(shown[met], style.SKY, "end, target met"), (shown[~met], style.PINK, "missed")]
+        groups = [(shown[met], style.SKY, "target met"), (shown[~met], style.PINK, "missed")]
     size = 7 if len(shown) > 200 else 18
     for rows, colour, label in groups:
         x, y = ends.env_steps[rows], ends.last[rows]
@@ -56,7 +56,7 @@ def _draw_best(ax: Axes, ends: EpisodeEnds, values: Floats, colour: str, label: 
     if not np.isnan(best[-1]):
         corners = np.flatnonzero(np.diff(best, prepend=np.nan, append=np.nan)[:-1] != 0)
         corners = np.append(corners[~np.isnan(best[corners])], len(best) - 1)
-        label = f"{label}: {best[-1]:.4g}"
+        label = f"{label}: {rounded(best[-1])}"
         ax.step(ends.env_steps[corners], best[corners], where="post", color=colour, label=label)
 
 
@@ -65,7 +65,9 @@ def _draw_target(ax: Axes, targets: Floats) -> None:
         return
     low, high = np.nanmin(targets), np.nanmax(targets)
     if low == high:
-        ax.axhline(low, color=style.VERMILION, linestyle="--", lw=1.2, label=f"target: {low:.4g}")
+        ax.axhline(
+            low, color=style.VERMILION, linestyle="--", lw=1.2, label=f"target: {rounded(low)}"
+        )
     else:
-        label = f"targets: {low:.3g}–{high:.3g}"
+        label = f"targets: {rounded(low, 3)} to {rounded(high, 3)}"
         ax.axhspan(low, high, color=style.GREY, alpha=0.14, lw=0, zorder=0, label=label)

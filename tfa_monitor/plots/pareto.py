@@ -42,8 +42,7 @@ def pareto(
             if isinstance(goal.target, int | float):
                 draw_line(goal.target, color=style.VERMILION, linestyle="--", lw=1.2)
         corner = f"{'top' if up.sign > 0 else 'bottom'} {'right' if across.sign > 0 else 'left'}"
-        names = f"{style.plain(up.name, 20)} against {style.plain(across.name, 20)}"
-        ax.set_title(f"{names}: best at {corner}")
+        ax.set_title(f"Best at {corner}")
         ax.set(xlabel=style.plain(across.title, 40), ylabel=style.plain(up.title, 40))
         style.legend(ax, columns=2)
     return ax

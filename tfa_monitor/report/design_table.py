@@ -8,7 +8,7 @@ import polars as pl
 from tfa_monitor.analysis import loaded
 from tfa_monitor.analysis.designs import Designs, designs
 from tfa_monitor.analysis.errors import NoData
-from tfa_monitor.analysis.objectives import Objective
+from tfa_monitor.analysis.objectives import Objective, rounded
 from tfa_monitor.store.run import Run
 
 
@@ -48,10 +48,10 @@ def _cells(
 
 
 def _against_target(goal: Objective, value: float | None, target: float | None) -> str:
-    text = "" if value is None else f"{value:.4g}"
+    text = "" if value is None else rounded(value)
     if target is None:
         return text
-    return f"{text} ({'≥' if goal.sign > 0 else '≤'} {target:.4g})".strip()
+    return f"{text} ({'≥' if goal.sign > 0 else '≤'} {rounded(target)})".strip()
 
 
 def _nearest(kept: pl.DataFrame, env_steps: int) -> str:

@@ -95,17 +95,17 @@ def _layer_figures(
 
 
 def _embedding_figures(run: Run, name: str) -> Iterator[ReportFigure]:
-    goals = episode_ends.objectives(run)
+    has_values = run.manifest.get("value_kind") and run.manifest["sampling"]["steps_every_episodes"]
     if projection.has_key(run.tables, name, "node"):
         colour = "node"
     elif projection.has_key(run.tables, name, "episode_id"):
-        colour = goals[0].name if goals else "episode_step"
+        colour = "value" if has_values else "episode_step"
     else:
         colour = "env_steps"
     yield ReportFigure(
         f"embeddings_{name}",
         _titled(run, f"Embeddings: {name}"),
-        "The first and the last fifth of the sampled steps, by PCA and by t-SNE. Each panel has a "
+        "The first and the last fifth of the run, by PCA and by t-SNE. Each panel has a "
         "fit of its own, so compare shapes and not positions.",
         [
             partial(embeddings, run, name=name, method=method, period=period, colour=colour)
@@ -127,7 +127,7 @@ def _attention_figures(run: Run, name: str) -> Iterator[ReportFigure]:
     yield ReportFigure(
         f"attention_{name}",
         _titled(run, f"Attention: {name}"),
-        "Mean weights over the last fifth of the sampled steps; grey cells are not joined. Uniform "
+        "Mean weights over the last fifth of the run; hatched cells are not joined. Uniform "
         "is an equal share for each of a node's neighbours. An arrow runs from a neighbour to the "
         "node that attends to it, and is as wide as its weight; a ring is a node's attention to "
         "itself." + _first_of(_MAX_HEADS, count, "heads"),
