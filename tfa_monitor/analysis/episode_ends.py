@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike, NDArray
 
-from tfa_monitor.analysis import streams
+from tfa_monitor.analysis import loaded, progress, streams
 from tfa_monitor.analysis.errors import NoData
 from tfa_monitor.analysis.objectives import Floats, Objective, labelled, worst_margin
 from tfa_monitor.options import require_choice
@@ -25,7 +25,7 @@ class EpisodeEnds(NamedTuple):
     """Arrays over the finished episodes that reported a metric, in order."""
 
     objective: Objective
-    env_steps: Floats
+    at: Floats  # on the x axis
     last: Floats
     mean: Floats  # over the episode's steps
     target: Floats
@@ -70,13 +70,13 @@ def episode_targets(run: Run, objective: Objective, episodes: pl.DataFrame) -> F
     return np.full(episodes.height, np.nan if objective.target is None else objective.target, float)
 
 
-def episode_ends(run: Run, name: str | None) -> EpisodeEnds:
+def episode_ends(run: Run, name: str | None, x: str) -> EpisodeEnds:
     metrics = {metric.name: metric for metric in info_metrics(run)}
     if not metrics:
         raise NoData(NO_INFO)
     name = next(iter(metrics)) if name is None else name
     require_choice("name", name, list(metrics))
-    episodes = _finished(run.tables)
+    episodes = _finished(run, x)
     episodes = episodes.filter(~np.isnan(last_values(run, name, episodes)))
     if not episodes.height:
         raise NoData(f"no finished episode has a finite {name}")
@@ -85,7 +85,7 @@ def episode_ends(run: Run, name: str | None) -> EpisodeEnds:
     targets = np.column_stack([episode_targets(run, goal, episodes) for goal in goals])
     return EpisodeEnds(
         metrics[name],
-        finite(episodes["env_steps"]),
+        finite(episodes[x]),
         last_values(run, name, episodes),
         last_values(run, name, episodes, "mean"),
         episode_targets(run, metrics[name], episodes),
@@ -93,12 +93,12 @@ def episode_ends(run: Run, name: str | None) -> EpisodeEnds:
     )
 
 
-def targets_reached(run: Run) -> tuple[Floats, dict[str, NDArray[np.bool_]]]:
+def targets_reached(run: Run, x: str) -> tuple[Floats, dict[str, NDArray[np.bool_]]]:
     """When each episode that reported a targeted metric ended, and whether it met each target."""
     goals = [goal for goal in objectives(run) if goal.target is not None]
     if not goals:
         raise NoData("no key of the env's info has a target in Labels")
-    episodes = _finished(run.tables)
+    episodes = _finished(run, x)
     reported = pl.concat([_by_name(run.tables)[goal.name] for goal in goals])
     episodes = episodes.join(
         reported, streams.EPISODE, "semi", nulls_equal=True, maintain_order="left"
@@ -110,13 +110,13 @@ def targets_reached(run: Run) -> tuple[Floats, dict[str, NDArray[np.bool_]]]:
         * (last_values(run, goal.name, episodes) - episode_targets(run, goal, episodes))
         for goal in goals
     }
-    return finite(episodes["env_steps"]), {name: each >= 0 for name, each in excess.items()}
+    return finite(episodes[x]), {name: each >= 0 for name, each in excess.items()}
 
 
-def binned(env_steps: Floats, values: ArrayLike) -> tuple[Floats, Floats]:
+def binned(at: Floats, values: ArrayLike) -> tuple[Floats, Floats]:
     """The mean moment and the mean value in each of some equal stretches of training."""
     known = np.isfinite(values)
-    columns = env_steps[known], np.asarray(values, np.float64)[known]
+    columns = at[known], np.asarray(values, np.float64)[known]
     count = len(columns[0])
     counts, edges = np.histogram(columns[0], np.clip(count // _LEAST_PER_BIN, 3, _BINS))
     x, y = (np.histogram(columns[0], edges, weights=each)[0][counts > 0] for each in columns)
@@ -129,12 +129,10 @@ def best_so_far(values: Floats, objective: Objective) -> Floats:
     return best
 
 
-@lru_cache(maxsize=2)
-def _finished(tables: Tables) -> pl.DataFrame:
-    schema = {"worker": pl.String(), "episode_id": pl.Int64(), "env_steps": pl.Int64()}
-    parts = streams.batches(tables, layout.EPISODES, ["episode_id"])
-    frames = [pl.DataFrame(schema=schema), *(part.select(*schema) for part in parts)]
-    return pl.concat(frames).sort("env_steps", maintain_order=True)
+def _finished(run: Run, x: str) -> pl.DataFrame:
+    progress.require_axis(x)
+    episodes = loaded.finished_episodes(run).drop_nulls(x)
+    return streams.with_worker(run.tables, episodes).select(*streams.EPISODE, x)
 
 
 @lru_cache(maxsize=2)

@@ -36,6 +36,7 @@ def project(
     # scikit-learn takes a second to import, which a run without embeddings should not pay.
     from sklearn.decomposition import PCA
     from sklearn.manifold import TSNE
+    from threadpoolctl import threadpool_limits  # type: ignore[import-untyped,unused-ignore]
 
     require_choice("method", method, list(MAX_POINTS))
     span = streams.span(tables, layout.EMBEDDINGS, name, period)
@@ -51,9 +52,11 @@ def project(
     if method == "pca":
         return Projection(keys, points, pca.explained_variance_ratio_, span)
     perplexity = min(30.0, (len(points) - 1) / 3)
-    tsne = TSNE(perplexity=perplexity, max_iter=_TSNE_ITERATIONS, random_state=seed, n_jobs=1)
-    # t-SNE works in float32, where very small or large features would lose their distances.
-    return Projection(keys, tsne.fit_transform(points / points[:, 0].std()), None, span)
+    tsne = TSNE(perplexity=perplexity, max_iter=_TSNE_ITERATIONS, random_state=seed)
+    # On a machine that is busy training, OpenMP's threads spend seconds waiting for each other.
+    with threadpool_limits(1):
+        # t-SNE works in float32, where very small or large features would lose their distances.
+        return Projection(keys, tsne.fit_transform(points / points[:, 0].std()), None, span)
 
 
 def has_key(tables: Tables, name: str, key: str) -> bool:

@@ -29,9 +29,12 @@ class Span(NamedTuple):
 
 
 def batches(tables: Tables, table: str, columns: Sequence[str] | None) -> Iterator[pl.DataFrame]:
+    return (with_worker(tables, batch) for batch in tables.batches(table, columns))
+
+
+def with_worker(tables: Tables, rows: pl.DataFrame) -> pl.DataFrame:
     """With a `worker` column even where there are no workers, so that keys are always alike."""
-    for batch in tables.batches(table, columns):
-        yield batch if tables.merged else batch.with_columns(worker=pl.lit(None, pl.String))
+    return rows if tables.merged else rows.with_columns(worker=pl.lit(None, pl.String))
 
 
 def whole_steps(parts: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:

@@ -6,18 +6,21 @@ import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from tfa_monitor.analysis import streams
+from tfa_monitor.analysis import progress, streams
 from tfa_monitor.analysis.attention import focus
-from tfa_monitor.plots import style
+from tfa_monitor.plots import series, style
 from tfa_monitor.store import layout
 from tfa_monitor.store.run import RunLike, as_run
 
 
-def attention_focus(run: RunLike, ax: Axes | None = None, *, name: str | None = None) -> Axes:
+def attention_focus(
+    run: RunLike, ax: Axes | None = None, *, name: str | None = None, x: str = "env_steps"
+) -> Axes:
     """For each head of a layer, the share of attention that would have to move to make it even.
 
     0 is equal weights for all of a node's neighbours; all on one of n neighbours is 1 − 1/n.
     """
+    progress.require_axis(x)
     with style.panel(ax) as ax:
         run = as_run(run)
         name = streams.choose_layer(run.tables, layout.ATTENTION, name)
@@ -26,11 +29,10 @@ def attention_focus(run: RunLike, ax: Axes | None = None, *, name: str | None = 
         for head, colour in zip(heads, cycle(style.COLOURS)):
             curve = curves.filter(pl.col("head") == head)
             label = f"head {head}" if len(heads) <= len(style.COLOURS) else None
-            ax.plot(curve["env_steps"], curve["distance"], "o-", ms=3, color=colour, label=label)
+            at = progress.from_env_steps(run, curve["env_steps"], x)
+            ax.plot(at, curve["distance"], "o-", ms=3, color=colour, label=label)
         ax.set_ylim(0, max(0.01, 1.1 * curves["distance"].to_numpy().max()))
         ax.yaxis.set_major_formatter(PercentFormatter(1))
-        ax.set(xlabel="env steps", ylabel="attention moved from uniform")
-        ax.set_title(f"{style.plain(name, 40)}: difference from uniform attention")
-        style.count_ticks(ax.xaxis)
-        style.legend(ax)
+        title = f"{style.plain(name, 24)}: difference from uniform attention"
+        series.finish(ax, run, x, title, "Attention moved from uniform")
     return ax

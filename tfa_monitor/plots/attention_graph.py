@@ -77,5 +77,5 @@ def attention_graph(
         ax.set(xlim=(-1.2, 1.2), ylim=(-1.2, 1.2), aspect="equal")
         ax.set_axis_off()
         what = "graph" if len(edges) <= _MAX_ARROWS else f"{_MAX_ARROWS} heaviest edges"
-        ax.set_title(attention_title(name, head, what, attention))
+        ax.set_title(style.titled(run, attention_title(name, head, what, attention)))
     return ax

@@ -52,6 +52,6 @@ def attention_heatmap(
         ax.tick_params(length=0)
         ax.grid(False)
         ax.spines[:].set_visible(False)
-        ax.set(xlabel="neighbour", ylabel="node")
-        ax.set_title(attention_title(name, head, what, attention))
+        ax.set(xlabel="Neighbour", ylabel="Node")
+        ax.set_title(style.titled(run, attention_title(name, head, what, attention)))
     return ax

@@ -5,36 +5,38 @@ from matplotlib.axes import Axes
 
 from tfa_monitor.analysis.episode_ends import EpisodeEnds, best_so_far, binned, episode_ends
 from tfa_monitor.analysis.objectives import Floats, rounded
-from tfa_monitor.plots import style
+from tfa_monitor.plots import series, style
 from tfa_monitor.store.run import RunLike, as_run
 
 _MAX_DOTS = 2500
 
 
-def design_metric(run: RunLike, ax: Axes | None = None, *, name: str | None = None) -> Axes:
+def design_metric(
+    run: RunLike, ax: Axes | None = None, *, name: str | None = None, x: str = "env_steps"
+) -> Axes:
     """A metric's value at the end of each episode, and its best so far against its target.
 
     `name` is a key of the env's info; by default, the first. A metric that has no direction has no
     best, so its mean over all of an episode's steps is drawn instead.
     """
+    run = as_run(run)
     with style.panel(ax) as ax:
-        ends = episode_ends(as_run(run), name)
+        ends = episode_ends(run, name, x)
         goal = ends.objective
         _draw_dots(ax, ends)
-        ax.plot(*binned(ends.env_steps, ends.last), color=style.INK, label="mean at the end")
+        ax.plot(*binned(ends.at, ends.last), color=style.INK, label="mean at the end")
         if goal.direction:
             _draw_best(ax, ends, ends.last, style.ORANGE, "best so far")
         else:
-            means = binned(ends.env_steps, ends.mean)
+            means = binned(ends.at, ends.mean)
             ax.plot(*means, color=style.ORANGE, label="mean over all steps")
         if goal.target is not None:
             feasible = np.where(ends.feasible, ends.last, np.nan)
             _draw_best(ax, ends, feasible, style.GREEN, "best feasible")
             _draw_target(ax, ends.target)
         better = {"max": ": higher is better", "min": ": lower is better", None: ""}
-        ax.set_title(style.plain(goal.name) + better[goal.direction])
-        ax.set(xlabel="env steps", ylabel=style.plain(goal.title, 40))
-        style.count_ticks(ax.xaxis)
+        title = style.plain(goal.name, 30) + better[goal.direction]
+        series.finish(ax, run, x, title, style.plain(goal.title, 36))
         style.legend(ax, columns=3)
     return ax
 
@@ -47,7 +49,7 @@ def _draw_dots(ax: Axes, ends: EpisodeEnds) -> None:
         groups = [(shown[met], style.SKY, "target met"), (shown[~met], style.PINK, "missed")]
     size = 7 if len(shown) > 200 else 18
     for rows, colour, label in groups:
-        x, y = ends.env_steps[rows], ends.last[rows]
+        x, y = ends.at[rows], ends.last[rows]
         ax.scatter(x, y, size, colour, alpha=0.6, linewidths=0, label=label, rasterized=True)
 
 
@@ -57,7 +59,7 @@ def _draw_best(ax: Axes, ends: EpisodeEnds, values: Floats, colour: str, label: 
         corners = np.flatnonzero(np.diff(best, prepend=np.nan, append=np.nan)[:-1] != 0)
         corners = np.append(corners[~np.isnan(best[corners])], len(best) - 1)
         label = f"{label}: {rounded(best[-1])}"
-        ax.step(ends.env_steps[corners], best[corners], where="post", color=colour, label=label)
+        ax.step(ends.at[corners], best[corners], where="post", color=colour, label=label)
 
 
 def _draw_target(ax: Axes, targets: Floats) -> None:

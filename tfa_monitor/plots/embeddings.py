@@ -49,7 +49,7 @@ def embeddings(
             first, second = flat.variance_shares
             ax.set(xlabel=f"PC 1 ({first:.0%} of variance)", ylabel=f"PC 2 ({second:.0%})")
         when = "" if period == "all" else f", {period}"
-        ax.set_title(f"{style.plain(name, 24)}{when}: {steps_of(flat.span)}")
+        ax.set_title(style.titled(run, f"{style.plain(name, 24)}{when}: {steps_of(flat.span)}"))
     return ax
 
 

@@ -21,8 +21,9 @@ def pareto(
     `x` and `y` are metrics that have a direction; by default, the first two. A design is feasible
     if it meets every target, drawn or not. The dots are a sample, and the fronts are exact.
     """
+    run = as_run(run)
     with style.panel(ax) as ax:
-        found = designs(as_run(run))
+        found = designs(run)
         pair = _pair(found, x, y)
         across, up = (found.objectives[index] for index in pair)
         if found.fronts.drop_nulls([f"value_{index}" for index in pair]).is_empty():
@@ -42,7 +43,7 @@ def pareto(
             if isinstance(goal.target, int | float):
                 draw_line(goal.target, color=style.VERMILION, linestyle="--", lw=1.2)
         corner = f"{'top' if up.sign > 0 else 'bottom'} {'right' if across.sign > 0 else 'left'}"
-        ax.set_title(f"Best at {corner}")
+        ax.set_title(style.titled(run, f"Best at {corner}"))
         ax.set(xlabel=style.plain(across.title, 40), ylabel=style.plain(up.title, 40))
         style.legend(ax, columns=2)
     return ax

@@ -12,6 +12,7 @@ from tfa_monitor.plots.attention_heatmap import attention_heatmap
 from tfa_monitor.plots.design_metric import design_metric
 from tfa_monitor.plots.embeddings import embeddings
 from tfa_monitor.plots.pareto import pareto
+from tfa_monitor.plots.style import titled
 from tfa_monitor.plots.targets_met import targets_met
 from tfa_monitor.report.design_table import DesignTable, design_table
 from tfa_monitor.report.figures import Panel, ReportFigure
@@ -24,12 +25,12 @@ _MAX_LAYERS = 6
 _MAX_HEADS = 4
 
 
-def figures(run: Run) -> list[ReportFigure]:
+def figures(run: Run, x: str = "env_steps") -> list[ReportFigure]:
     """Each is drawn from training, or from evaluation if only that recorded it."""
     return [
-        *_design_figures(_with_info(run)),
+        *_design_figures(_with_info(run), x),
         *_layer_figures(run, layout.EMBEDDINGS, _embedding_figures),
-        *_layer_figures(run, layout.ATTENTION, _attention_figures),
+        *_layer_figures(run, layout.ATTENTION, partial(_attention_figures, x=x)),
     ]
 
 
@@ -43,34 +44,32 @@ def _with_info(run: Run) -> Run:
     return run.eval if only_eval else run
 
 
-def _titled(run: Run, title: str) -> str:
-    return title if run.tables.phase == "train" else f"{title} (evaluation)"
-
-
 def _first_of(shown: int, count: int, what: str) -> str:
     return f" The first {shown} of {count} {what} are drawn." if count > shown else ""
 
 
-def _design_figures(run: Run) -> Iterator[ReportFigure]:
+def _design_figures(run: Run, x: str) -> Iterator[ReportFigure]:
     metrics, goals = episode_ends.info_metrics(run), episode_ends.objectives(run)
-    title = _titled(run, "Design metrics")
+    title = titled(run, "Design metrics")
     if not metrics:
-        yield ReportFigure("design_metrics", title, left_out_because=episode_ends.NO_INFO)
+        yield ReportFigure("design-metrics", title, left_out_because=episode_ends.NO_INFO)
         return
-    panels: list[Panel] = [partial(design_metric, run, name=m.name) for m in metrics[:_MAX_METRICS]]
+    panels: list[Panel] = [
+        partial(design_metric, run, name=m.name, x=x) for m in metrics[:_MAX_METRICS]
+    ]
     caption = "The env's info at the end of each episode."
     if any(goal.target is not None for goal in goals):
-        panels.append(partial(targets_met, run))
+        panels.append(partial(targets_met, run, x=x))
         caption += " An episode is feasible if it ends with every target met."
     caption += _first_of(_MAX_METRICS, len(metrics), "metrics")
-    yield ReportFigure("design_metrics", title, caption, panels, 2, (5.0, 3.3))
+    yield ReportFigure("design-metrics", title, caption, panels, 2, (5.0, 3.3))
     pairs = combinations(goals[:_MAX_TRADED], 2)
     yield ReportFigure(
         "pareto",
-        _titled(run, "Trade-offs"),
+        titled(run, "Trade-offs"),
         "Each dot is one step's design. No design beats one on a front in both metrics. A feasible "
         "design meets every target, drawn or not." + _first_of(_MAX_TRADED, len(goals), "metrics"),
-        [partial(pareto, run, x=x.name, y=y.name) for y, x in pairs],
+        [partial(pareto, run, x=across.name, y=up.name) for up, across in pairs],
         columns=3 if len(goals) > 2 else 1,
         panel_inches=(3.7, 3.6) if len(goals) > 2 else (5.0, 4.0),
         left_out_because=episode_ends.NO_TRADE_OFF,
@@ -103,8 +102,8 @@ def _embedding_figures(run: Run, name: str) -> Iterator[ReportFigure]:
     else:
         colour = "env_steps"
     yield ReportFigure(
-        f"embeddings_{name}",
-        _titled(run, f"Embeddings: {name}"),
+        f"embeddings-{name}",
+        titled(run, f"Embeddings: {name}"),
         "The first and the last fifth of the run, by PCA and by t-SNE. Each panel has a "
         "fit of its own, so compare shapes and not positions.",
         [
@@ -117,7 +116,7 @@ def _embedding_figures(run: Run, name: str) -> Iterator[ReportFigure]:
     )
 
 
-def _attention_figures(run: Run, name: str) -> Iterator[ReportFigure]:
+def _attention_figures(run: Run, name: str, x: str) -> Iterator[ReportFigure]:
     count = head_count(run.tables, name)
     panels: list[Panel] = []
     for head in range(min(count, _MAX_HEADS)):
@@ -125,8 +124,8 @@ def _attention_figures(run: Run, name: str) -> Iterator[ReportFigure]:
         graph = partial(attention_graph, run, name=name, head=head)
         panels += [heatmap, partial(heatmap, against_uniform=True), graph]
     yield ReportFigure(
-        f"attention_{name}",
-        _titled(run, f"Attention: {name}"),
+        f"attention-{name}",
+        titled(run, f"Attention: {name}"),
         "Mean weights over the last fifth of the run; hatched cells are not joined. Uniform "
         "is an equal share for each of a node's neighbours. An arrow runs from a neighbour to the "
         "node that attends to it, and is as wide as its weight; a ring is a node's attention to "
@@ -136,9 +135,9 @@ def _attention_figures(run: Run, name: str) -> Iterator[ReportFigure]:
         panel_inches=(3.7, 3.4),
     )
     yield ReportFigure(
-        f"attention_focus_{name}",
-        _titled(run, f"Attention over training: {name}"),
+        f"focus-{name}",
+        titled(run, f"Attention over training: {name}"),
         "The share of a node's attention that would have to move to make it even, averaged over "
         "the nodes that have a choice of neighbours.",
-        [partial(attention_focus, run, name=name)],
+        [partial(attention_focus, run, name=name, x=x)],
     )
