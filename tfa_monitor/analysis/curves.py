@@ -10,7 +10,7 @@ Floats = NDArray[np.float64]
 
 def default_window(count: int) -> int:
     """A twentieth of a short series, 100 for most, and a two-hundredth of a very long one."""
-    return max(10, min(100, count // 20), count // 200)
+    return max(5, min(100, count // 20), count // 200)
 
 
 def trailing_mean(values: ArrayLike, window: int) -> Floats:

@@ -40,7 +40,8 @@ def episodes(run: Run) -> pl.DataFrame:
 
 def finished_episodes(run: Run) -> pl.DataFrame:
     if not episodes(run).height:
-        raise NoData(f"no episode has finished in {layout.EPISODES}")
+        kind = "evaluation episode" if run.tables.phase == "eval" else "episode"
+        raise NoData(f"no {kind} has finished")
     return episodes(run)
 
 

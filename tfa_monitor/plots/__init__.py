@@ -20,6 +20,7 @@ from tfa_monitor.plots.loss import loss
 from tfa_monitor.plots.metric import metric
 from tfa_monitor.plots.pareto import pareto
 from tfa_monitor.plots.reward import reward
+from tfa_monitor.plots.targets_met import targets_met
 from tfa_monitor.plots.value_fit import value_fit
 from tfa_monitor.plots.value_trend import value_trend
 
@@ -40,6 +41,7 @@ __all__ = [
     "metric",
     "pareto",
     "reward",
+    "targets_met",
     "value_fit",
     "value_trend",
 ]

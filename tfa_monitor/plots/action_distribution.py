@@ -10,7 +10,7 @@ from tfa_monitor.plots import style
 from tfa_monitor.store.run import Run, RunLike, as_run
 
 _MAX_BARS = 24
-_LOOKS = (("whole run", style.GREY), ("first fifth", style.ORANGE), ("last fifth", style.BLUE))
+_LOOKS = (("whole run", style.GREY), ("first fifth", style.PINK), ("last fifth", style.INK))
 
 
 def action_distribution(run: RunLike, ax: Axes | None = None, *, dimension: int = 0) -> Axes:
@@ -42,7 +42,8 @@ def action_distribution(run: RunLike, ax: Axes | None = None, *, dimension: int 
 def _draw_bars(ax: Axes, action: Dimension, shares: list[np.ndarray]) -> None:
     places = np.arange(len(shares[0]))
     for index, (share, (label, colour)) in enumerate(zip(shares, _LOOKS, strict=True)):
-        ax.bar(places + 0.27 * (index - 1), share, 0.25, color=colour, label=label)
+        alpha = 0.4 if colour == style.GREY else 1
+        ax.bar(places + 0.27 * (index - 1), share, 0.25, color=colour, alpha=alpha, label=label)
     names = [style.plain(action.choice_name(choice), 16) for choice in action.choices or ()]
     crowded = max(map(len, names)) * len(names) > 50
     ax.set_xticks(places, names, rotation=90 * crowded)

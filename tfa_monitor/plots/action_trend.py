@@ -43,5 +43,6 @@ def action_trend(
                 if bound is not None and not choices:
                     ax.axhline(bound, color=style.INK, ls="--", lw=0.9)
         ax.grid(visible=False)
-        series.finish(ax, run, x, f"{style.plain(action.name, 30)} over training", ylabel)
+        named = "" if action.name == "action" else f": {style.plain(action.name, 24)}"
+        series.finish(ax, run, x, f"Actions over training{named}", ylabel)
     return ax

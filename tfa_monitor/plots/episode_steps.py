@@ -60,8 +60,8 @@ def _draw(ax: Axes, rows: pl.DataFrame, column: pl.Series, colour: str, label: s
     ax.plot(
         rows["episode_step"].to_numpy()[shown],
         values[shown],
-        drawstyle="default" if column.dtype.is_float() else "steps-mid",
-        marker=series.marker(len(values)),
+        linestyle="-" if column.dtype.is_float() else "",
+        marker=series.marker(len(values)) if column.dtype.is_float() else "o",
         ms=3,
         lw=1.1,
         color=colour,

@@ -75,7 +75,8 @@ def _shade_warm_up(ax: Axes, rows: pl.DataFrame, x: str) -> None:
     first, last = rows["policy"][0], rows["policy"][-1]
     if first != last:
         end = rows[x][rows["policy"].ne_missing(first).arg_true()[0] - 1]
-        ax.axvspan(0, end, color=style.GREY, alpha=0.15, lw=0, label=style.plain(first, 24))
+        label = f"by {style.plain(first, 24)}"
+        ax.axvspan(0, end, color=style.GREY, alpha=0.15, lw=0, label=label)
 
 
 def mark_non_finite(ax: Axes, at: Floats) -> None:

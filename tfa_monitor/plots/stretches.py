@@ -14,7 +14,7 @@ _STRETCHES = 250
 def draw_stretches(ax: Axes, run: Run, name: str, x: str, why_absent: str) -> None:
     progress.require_axis(x)
     digest = steps.recorded(run)
-    bins, factor = steps.coarse_bins(digest, _STRETCHES)
+    bins, factor = steps.even_bins(digest, _STRETCHES)
     if not bins[f"{name}_count"].sum():
         raise NoData(why_absent)
     middles = (bins["env_steps_min"] + bins["env_steps_max"]) / 2

@@ -7,12 +7,13 @@ from tfa_monitor import plots
 from tfa_monitor.analysis import actions, loaded
 from tfa_monitor.analysis.episode import Choice
 from tfa_monitor.plots.episode_steps import QUANTITIES
+from tfa_monitor.report import insides
 from tfa_monitor.report.figures import Panel, ReportFigure
 from tfa_monitor.store.run import Run
 
 _HALF = (4.9, 3.2)
 _MAX_PANELS = 12
-_MAIN_LOSSES = ("actor_loss", "critic_loss", "loss")
+_MAIN_LOSSES = ("actor_loss", "critic_loss")
 
 
 def figures(run: Run, x: str, window: int | None, episode: Choice) -> Iterator[ReportFigure]:
@@ -42,15 +43,13 @@ def figures(run: Run, x: str, window: int | None, episode: Choice) -> Iterator[R
         "losses",
         "Actor and critic loss",
         "As the agent reports them. An axis is logarithmic where a few values dwarf the rest.",
-        [curve(plots.loss, name=name) for name in _MAIN_LOSSES[:2]],
+        [curve(plots.loss, name=name) for name in _MAIN_LOSSES],
     )
-    others = [name for name in loaded.loss_names(run) if name not in _MAIN_LOSSES[:2]]
-    # PPO reports the terms that are switched off too.
-    if others := [name for name in others if (loaded.losses(run)[name] != 0).any()]:
+    if others := _other_losses(run):
         yield _grid(
             "other-losses",
             "Total loss and other terms",
-            "Terms that are always 0 are not drawn.",
+            "Terms that are always 0, or the same as another, are not drawn.",
             [curve(plots.loss, name=name) for name in others],
         )
     yield from _actions(run, x)
@@ -76,6 +75,15 @@ def figures(run: Run, x: str, window: int | None, episode: Choice) -> Iterator[R
     for name, of in (("metrics", run), ("evaluation-metrics", run.eval)):
         panels = [curve(plots.metric, of, name=metric) for metric in loaded.metric_names(of)]
         yield from _pages(name, name.replace("-", " ").capitalize(), "", panels)
+    yield from insides.figures(run)
+
+
+def _other_losses(run: Run) -> list[str]:
+    table, drawn = loaded.losses(run), list(_MAIN_LOSSES)
+    for name in loaded.loss_names(run):
+        if (table[name] != 0).any() and not any(table[name].equals(table[d]) for d in drawn):
+            drawn.append(name)
+    return drawn[len(_MAIN_LOSSES) :]
 
 
 def _actions(run: Run, x: str) -> Iterator[ReportFigure]:

@@ -8,8 +8,9 @@ import polars as pl
 
 from tfa_monitor.analysis import config, curves, evaluations, loaded, progress
 from tfa_monitor.analysis.episode import Choice, require_episode
+from tfa_monitor.analysis.errors import NoData
 from tfa_monitor.options import require_count
-from tfa_monitor.report import contents, summary
+from tfa_monitor.report import contents, insides, summary
 from tfa_monitor.report.page import Table, write_page
 from tfa_monitor.report.status import RECENT_EPISODES, Status, status_of
 from tfa_monitor.store import layout
@@ -50,7 +51,7 @@ def write_report(
         _facts(run, status),
         status.findings,
         contents.figures(run, x, window, episode),
-        [_workers(status), _checkpoints(run), *_settings(run)],
+        [*_designs(run), _workers(status), _checkpoints(run), *_settings(run)],
     )
 
 
@@ -81,6 +82,14 @@ def _best_returns(run: Run) -> summary.Facts:
         last, best = summary.number(means[-1]), summary.number(np.fmax.reduce(means))
         facts.append(("Evaluation return", f"{last} in the last evaluation; {best} in the best"))
     return facts
+
+
+def _designs(run: Run) -> list[Table]:
+    try:
+        designs = insides.best_designs(run)
+    except NoData:  # the design figures give the reason
+        return []
+    return [Table("Best designs", designs.header, designs.rows, designs.caption)]
 
 
 def _workers(status: Status) -> Table:

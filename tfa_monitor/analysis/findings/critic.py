@@ -7,6 +7,7 @@ from tfa_monitor.analysis import loaded, steps, values
 from tfa_monitor.analysis.curves import Floats, final_stretch
 from tfa_monitor.analysis.errors import NoData
 from tfa_monitor.analysis.findings.finding import Finding
+from tfa_monitor.analysis.findings.returns import has_learned
 from tfa_monitor.store.run import Run
 
 RUNAWAY_FACTOR = 5
@@ -15,6 +16,7 @@ STRETCHES = 8
 MIN_STRETCH_STEPS = 250
 MIN_UPDATES = 20
 EXPLAINED = 0.05
+LEAST_SIZE = 0.25
 
 
 def values_ran_away(run: Run) -> Finding | None:
@@ -56,13 +58,18 @@ def explains_nothing(run: Run) -> Finding | None:
     began = final_stretch(np.array(list(map(_is_blind, estimates, realised))))
     if began is None or began > STRETCHES // 2:
         return None
+    # A policy that has learned may leave only luck or a time limit to explain, which no critic can.
+    # Its critic should still have found the size of the returns.
+    if has_learned(run) and abs(estimates[-1].mean()) >= LEAST_SIZE * abs(realised[-1].mean()):
+        return None
     best = max(map(values.explained_variance, estimates[began:], realised[began:]))
     count = sum(map(len, realised[began:]))
     return Finding(
         "critic_explains_nothing",
         "The critic explains nothing",
         f"Over {count:,} steps its estimates did not follow the returns: the explained variance "
-        f"was {best:.2g} at best, where 1 is perfect and 0 is a constant guess.",
+        f"was {best:.2g} at best, where 1 is perfect and 0 is a constant guess. Of late they "
+        f"average {estimates[-1].mean():.3g}, and the returns {realised[-1].mean():.3g}.",
         rows["env_steps"][rows.height - count],
     )
 

@@ -1,0 +1,183 @@
+"""Times the report and `status` on a very long run, and the merging of 64 workers' tables.
+
+python -m benchmarks.reading [--out DIR] [--repeats 3]
+
+The tables are generated, in the monitor's format and with CartPole's columns. They take 2 GB.
+"""
+
+import argparse
+import multiprocessing
+import os
+import statistics
+import subprocess
+import sys
+import time
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+
+from tfa_monitor.store import layout, schema
+from tfa_monitor.store.files import write_json
+from tfa_monitor.store.rows import Rows
+from tfa_monitor.store.schema import Field
+from tfa_monitor.store.writer import TableWriter
+
+LENGTH = 10
+EPISODES = 1_000_000
+WORKERS, WORKER_EPISODES = 64, 5000
+BLOCK_EPISODES = 25_000
+BEGAN, SECONDS_PER_EPISODE = 1.8e9, 0.01
+SPIKE, SPIKE_STEP = 1000.0, 6_543_211
+
+SHAPES = schema.Shapes(
+    observations=[Field("observation", "float32", (4,))],
+    actions=[Field("action", "int64")],
+    rewards=[Field("reward", "float32")],
+    discount=Field("discount", "float32"),
+    probabilities=[Field("probability", "float32", (2,))],
+    q_values=[],
+    discrete=True,
+)
+TABLES = schema.step_tables(SHAPES, 256) | {layout.LOSSES: schema.loss_fields([])}
+
+
+def block(ids, total, began, rng):
+    """The cells of some episodes' steps, of the episodes, and of one loss for each."""
+    count = len(ids) * LENGTH
+
+    def noise(*shape):
+        return rng.random((count, *shape), np.float32)
+
+    env_steps = ids[0] * LENGTH + 1 + np.arange(count)
+    episode_ids, places = np.divmod(env_steps - 1, LENGTH)
+    rewards = (noise() + episode_ids / total).astype(np.float32)
+    rewards[env_steps == SPIKE_STEP] = SPIKE
+    sums = rewards.reshape(-1, LENGTH).cumsum(axis=1, dtype=np.float64)
+    chances = 0.1 + 0.8 * noise()
+    both = np.stack([chances, 1 - chances], axis=1)
+    steps = {
+        "env_steps": env_steps,
+        "episode_id": episode_ids,
+        "env_index": np.zeros(count, int),
+        "episode_step": places,
+        "train_steps": episode_ids,
+        "reward": rewards,
+        "cumulative_reward": sums.ravel(),
+        "discount": (places < LENGTH - 1).astype(np.float32),
+        "action": (noise() < chances).astype(int),
+        "probability": chances,
+        "log_probability": np.log(chances),
+        "probability[]": both,
+        "entropy": -(both * np.log(both)).sum(axis=1),
+        "value": ((LENGTH - places) * (noise() + episode_ids / total)).astype(np.float32),
+        "value_scale": np.ones(count, np.float32),
+        "observation[]": noise(4),
+    }
+    last = {name: cells[LENGTH - 1 :: LENGTH] for name, cells in steps.items()}
+    seconds = (ids + 1) * SECONDS_PER_EPISODE
+    episodes = last | {
+        "episodes": ids + 1,
+        "seconds": seconds,
+        "wall_time": began + seconds,
+        "policy": np.full(len(ids), "PPOPolicy", object),
+        "episode_return": sums[:, -1],
+        "episode_length": np.full(len(ids), LENGTH),
+        "end": np.full(len(ids), "terminated", object),
+        "mean_entropy": steps["entropy"].reshape(-1, LENGTH).mean(axis=1, dtype=np.float64),
+        "mean_value": steps["value"].reshape(-1, LENGTH).mean(axis=1, dtype=np.float64),
+        "final_observation[]": last["observation[]"],
+    }
+    actor, critic = rng.normal(size=len(ids)), rng.exponential(size=len(ids))
+    losses = episodes | {"loss": actor + critic, "actor_loss": actor, "critic_loss": critic}
+    return {layout.STEPS: steps, layout.EPISODES: episodes, layout.LOSSES: losses}
+
+
+def generate(folder, episodes, tables, seed):
+    if (folder / layout.HEARTBEAT).exists():
+        return
+    folder.mkdir(parents=True)
+    rng, began = np.random.default_rng(seed), BEGAN + seed / 1000
+    manifest = {
+        "format_version": 1,
+        "agent": "PPOAgent",
+        "discount_factor": 0.99,
+        "value_kind": "V",
+        "specs": {"action": [asdict(SHAPES.actions[0]) | {"minimum": [0], "maximum": [1]}]},
+        "tables": {},
+        "sampling": {"steps_every_episodes": 1},
+        "starts": [{"wall_time": began, "resumed_from": None, **schema.Counters()._asdict()}],
+    }
+    writer = TableWriter(folder, manifest)
+    for first in range(0, episodes, BLOCK_EPISODES):
+        cells = block(np.arange(first, min(episodes, first + BLOCK_EPISODES)), episodes, began, rng)
+        for table in tables:
+            writer.write(Rows(table, "train", TABLES[table], cells[table]))
+    seconds = episodes * SECONDS_PER_EPISODE
+    counters = schema.Counters(episodes, episodes * LENGTH, episodes, seconds)._asdict()
+    beat = {"state": "finished", "wall_time": began + seconds, **counters}
+    write_json(folder / layout.HEARTBEAT, beat)
+
+
+def measure(label, code, repeats):
+    """In a new process each time, imports included."""
+    walls, cpus, peaks = [], [], []
+    for _ in range(repeats):
+        began = time.perf_counter()
+        process = subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.DEVNULL)
+        _, failed, usage = os.wait4(process.pid, 0)
+        if failed:
+            raise SystemExit(f"{label} failed")
+        walls.append(time.perf_counter() - began)
+        cpus.append(usage.ru_utime + usage.ru_stime)
+        peaks.append(usage.ru_maxrss / 1024)
+    print(
+        f"{label:<34} {statistics.median(walls):5.1f} s ({min(walls):.1f}–{max(walls):.1f}), "
+        f"CPU {statistics.median(cpus):5.1f} s, peak {max(peaks):4.0f} MiB, "
+        f"load {os.getloadavg()[0]:.1f}",
+        flush=True,
+    )
+
+
+def command(*arguments):
+    return f"from tfa_monitor.cli import main; raise SystemExit(main({list(map(str, arguments))}))"
+
+
+def check_spike(run_dir):
+    from matplotlib.figure import Figure
+
+    from tfa_monitor import Run, plots
+
+    run = Run(run_dir)
+    for plot in (plots.reward, plots.episode_return):
+        top = plot(run, Figure().add_subplot()).dataLim.ymax
+        print(f"One step paid {SPIKE:g}; the highest point of plots.{plot.__name__} is {top:g}")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--out", type=Path, default="runs/reading")
+    parser.add_argument("--repeats", type=int, default=3)
+    options = parser.parse_args()
+    long, many = options.out / "long", options.out / "many"
+    # Elsewhere, because a child's peak memory is reported as at least its parent's.
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        pool.apply(generate, (long, EPISODES, TABLES, 0))
+        for worker in range(WORKERS):
+            folder = layout.worker_folder(many, f"actor-{worker}")
+            pool.apply(generate, (folder, WORKER_EPISODES, (layout.STEPS, layout.EPISODES), worker))
+    frame = f"from tfa_monitor import Run; Run({str(many)!r})"
+    for label, code in {
+        "10 million steps: report": command("report", long),
+        "10 million steps: status": command("status", long),
+        "64 workers: Run.episodes": f"{frame}.episodes",
+        "64 workers: Run.steps": f"{frame}.steps",
+        "64 workers: report": command("report", many),
+        "64 workers: status": command("status", many),
+    }.items():
+        measure(label, code, options.repeats)
+    check_spike(long)
+
+
+if __name__ == "__main__":
+    main()
