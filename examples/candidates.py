@@ -22,6 +22,7 @@ layers = tf.keras.layers
 FEWEST, MOST, FEATURES = 2, 8, 4
 PICKS_PER_EPISODE = 5
 ENVS = 32
+TEST_EPISODES = 10 * ENVS
 UPDATES_PER_ITERATION = 4
 INFO = ["candidates", "rank", "invalid"]
 
@@ -150,10 +151,9 @@ def train(run_dir, *, seed, iterations):
     agent = make_agent(env)
     buffer = TFUniformReplayBuffer(agent.collect_data_spec, ENVS, PICKS_PER_EPISODE + 1)
     driver = DynamicEpisodeDriver(env, agent.collect_policy, [buffer.add_batch], num_episodes=ENVS)
-    test = DynamicEpisodeDriver(test_env, agent.policy, num_episodes=10 * ENVS)
-    labels = tfa_monitor.Labels(metrics={"rank": {"direction": "min", "target": 1}})
+    test = DynamicEpisodeDriver(test_env, agent.policy, num_episodes=TEST_EPISODES)
 
-    with tfa_monitor.Monitor(run_dir, agent, labels=labels, config={"seed": seed}) as monitor:
+    with tfa_monitor.Monitor(run_dir, agent, config={"seed": seed}) as monitor:
         embeddings = {"candidates": (agent.actor_net.hidden, real_candidates)}
         monitor.attach(driver, info=INFO, embeddings=embeddings)
         monitor.attach(test, phase="eval", info=INFO)
@@ -177,8 +177,7 @@ def main(arguments=None):
     options = parser.parse_args(arguments)
     agent = train(**vars(options))
 
-    picks = tfa_monitor.Run(options.run_dir).eval.metrics
-    picks = picks[picks["train_steps"] == picks["train_steps"].max()]
+    picks = tfa_monitor.Run(options.run_dir).eval.metrics.tail(TEST_EPISODES * PICKS_PER_EPISODE)
     print(f"Of {len(picks)} fresh sets, the best was picked in {(picks['rank'] == 1).mean():.1%}")
     print(f"Chance would give {(1 / picks['candidates']).mean():.1%}")
     print(f"Invalid picks: {picks['invalid'].sum():.0f}")

@@ -48,11 +48,9 @@ class CircuitEncoder(layers.Layer):
         self.readout = layers.Dense(64, activation="tanh", name="readout")
 
     def call(self, observation):
-        goal = tf.concat([observation["margins"], observation["difficulty"]], axis=-1)
-        goal_at_nodes = tf.repeat(goal[:, None], len(circuit.DEVICES), axis=1)
-        nodes = self._embed(tf.concat([observation["devices"], goal_at_nodes], axis=-1))
-        nodes = self.gat_2(self.gat_1(nodes))
-        return self.readout(tf.concat([self._flatten(nodes), goal], axis=-1))
+        nodes = self.gat_2(self.gat_1(self._embed(observation["devices"])))
+        goal = observation["margins"], observation["difficulty"]
+        return self.readout(tf.concat([self._flatten(nodes), *goal], axis=-1))
 
 
 class _CircuitNetwork(network.Network):

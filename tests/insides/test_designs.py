@@ -84,22 +84,22 @@ def test_the_front_is_what_a_search_of_all_pairs_finds():
 
 def test_the_best_designs_name_their_episode_step_and_nearest_checkpoint(run):
     table = insides.best_designs(run)
-    assert table.rows[0] == ["88 (≥ 80)", "0.4 (≤ 0.5)", "yes", "+10.0%", "1", "0", "3", "ckpt-1"]
-    assert column(table, "env_steps") == ["3", "6", "7", "2", "5", "1", "4"]
-    assert column(table, "feasible") == ["yes"] * 3 + ["no"] * 4
-    assert column(table, "nearest checkpoint")[1] == "ckpt-2"
+    assert table.rows[0] == ["88 (≥80)", "0.4 (≤0.5)", "yes", "+10.0%", "1", "0", "3", "ckpt-1"]
+    assert column(table, "Env step") == ["3", "6", "7", "2", "5", "1", "4"]
+    assert column(table, "Feasible") == ["yes"] * 3 + ["no"] * 4
+    assert column(table, "Nearest checkpoint")[1] == "ckpt-2"
 
 
 def test_a_pruned_checkpoint_is_not_offered(run):
     (run.path / "checkpoints/ckpt-1.index").unlink()
-    assert set(column(insides.best_designs(run), "nearest checkpoint")) == {"ckpt-2"}
+    assert set(column(insides.best_designs(run), "Nearest checkpoint")) == {"ckpt-2"}
 
 
 def test_among_feasible_designs_a_metric_with_no_target_decides(run_dir):
     run = design_run(run_dir, EPISODES, GOALS | {"power": {"direction": "min"}})
     table = insides.best_designs(run)
     assert column(table, "power")[:5] == ["0.25", "0.4", "0.5", "0.9", "0.6"]
-    assert set(column(table, "nearest checkpoint")) == {"none"}
+    assert set(column(table, "Nearest checkpoint")) == {"none"}
 
 
 def test_each_episode_may_have_its_own_target_reported_once(run_dir):
@@ -109,8 +109,8 @@ def test_each_episode_may_have_its_own_target_reported_once(run_dir):
     ]
     run = design_run(run_dir, episodes, {"gain": {"direction": "max", "target": "wanted"}})
     table = insides.best_designs(run)
-    assert column(table, "gain") == ["75 (≥ 70)", "88 (≥ 90)", "85 (≥ 90)", "60 (≥ 70)"]
-    assert column(table, "feasible") == ["yes", "no", "no", "no"]
+    assert column(table, "gain") == ["75 (≥70)", "88 (≥90)", "85 (≥90)", "60 (≥70)"]
+    assert column(table, "Feasible") == ["yes", "no", "no", "no"]
     assert len(insides.figures(run)[0].panels) == 2  # gain, and the share that met it
 
 
@@ -118,8 +118,8 @@ def test_a_failed_simulation_is_never_the_best_or_feasible(run_dir):
     episodes = [infos((np.inf, 0.1)), infos((np.nan, np.nan)), [{"gain": 99}], infos((81, 0.5))]
     run = design_run(run_dir, episodes, GOALS)
     table = insides.best_designs(run)
-    assert column(table, "feasible") == ["yes", "no", "no"]
-    assert column(table, "env_steps")[0] == "4"
+    assert column(table, "Feasible") == ["yes", "no", "no"]
+    assert column(table, "Env step")[0] == "4"
     assert drawn(plots.design_metric(run, axes()), "best so far")[-1] == [4, 99]
 
 
@@ -136,8 +136,8 @@ def test_workers_episodes_with_the_same_id_stay_apart(run_dir):
     design_run(run_dir / "workers/a", [infos((85, 0.9))], GOALS)
     design_run(run_dir / "workers/b", [infos((70, 0.1)), infos((82, 0.2))], GOALS)
     table = insides.best_designs(Run(run_dir))
-    assert column(table, "worker") == ["b", "b", "a"]
-    assert column(table, "feasible") == ["yes", "no", "no"]
+    assert column(table, "Worker") == ["b", "b", "a"]
+    assert column(table, "Feasible") == ["yes", "no", "no"]
     met = drawn(plots.design_metric(run_dir, axes()), "target met")
     assert sorted(gain for _, gain in met) == [82, 85]
 

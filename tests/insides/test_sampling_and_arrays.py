@@ -97,11 +97,7 @@ def test_arrays_handed_in_are_keyed_by_the_moment_and_may_change_size(run_dir):
         (lambda m: m.record_embeddings("x", []), "array must hold numbers"),
         (lambda m: m.record_embeddings("", [1]), "name must be a string"),
         (lambda m: m.record_embeddings("kept", [1, 2, 3]), r"embeddings/kept.csv.*\[2\].*\[3\]"),
-        pytest.param(
-            lambda m: tf.function(m.record_attention)("x", tf.eye(2)),
-            "inside a tf.function",
-            marks=pytest.mark.xfail,
-        ),
+        (lambda m: tf.function(m.record_attention)("x", tf.eye(2)), "inside a tf.function"),
     ],
 )
 def test_a_bad_array_is_refused_and_the_run_goes_on(run_dir, call, message):

@@ -56,7 +56,6 @@ def require_eager(method: str) -> None:
 def metrics(given: Mapping[str, Any], phase: str) -> list[tuple[str, float]]:
     require_type("metrics", given, Mapping)
     require_choice("phase", phase, PHASES)
-    require_eager("record_metrics")
     for name in given:
         if not isinstance(name, str) or not name:
             raise TypeError(f"a metric's name must be a string that is not empty, got {name!r}")
@@ -65,7 +64,6 @@ def metrics(given: Mapping[str, Any], phase: str) -> list[tuple[str, float]]:
 
 def array_rows(kind: str, name: str, given: Any, now: Counters) -> Rows:
     require_name("name", name)
-    require_eager(f"record_{kind}")
     array = np.asarray(given)
     if array.dtype.kind not in "biuf" or not array.size:
         raise TypeError(f"array must hold numbers, got {array.dtype} of shape {list(array.shape)}")

@@ -11,6 +11,8 @@ from tfa_monitor.analysis.errors import NoData
 from tfa_monitor.analysis.objectives import Objective, rounded
 from tfa_monitor.store.run import Run
 
+_KEYS = {"episode_id": "Episode id", "episode_step": "Step", "env_steps": "Env step"}
+
 
 class DesignTable(NamedTuple):
     """All of it is plain text, and may be a user's."""
@@ -40,18 +42,19 @@ def _cells(
     ]
     if found.has_targets:
         margin = design["worst_margin"]
-        cells.append(("feasible", "yes" if design["feasible"] else "no"))
-        cells.append(("worst margin", f"{margin:+.1%}" if math.isfinite(margin) else ""))
-    keys = ["worker"] * run.tables.merged + ["episode_id", "episode_step", "env_steps"]
-    cells += [(key, "" if design[key] is None else str(design[key])) for key in keys]
-    return [*cells, ("nearest checkpoint", _nearest(kept, design["env_steps"]))]
+        cells.append(("Feasible", "yes" if design["feasible"] else "no"))
+        cells.append(("Worst margin", f"{margin:+.1%}" if math.isfinite(margin) else ""))
+    if run.tables.merged:
+        cells.append(("Worker", design["worker"] or ""))
+    cells += [(title, "" if design[k] is None else str(design[k])) for k, title in _KEYS.items()]
+    return [*cells, ("Nearest checkpoint", _nearest(kept, design["env_steps"]))]
 
 
 def _against_target(goal: Objective, value: float | None, target: float | None) -> str:
     text = "" if value is None else rounded(value)
     if target is None:
         return text
-    return f"{text} ({'≥' if goal.sign > 0 else '≤'} {rounded(target)})".strip()
+    return f"{text} ({'≥' if goal.sign > 0 else '≤'}{rounded(target)})".strip()
 
 
 def _nearest(kept: pl.DataFrame, env_steps: int) -> str:
