@@ -32,19 +32,8 @@ def controls_cut(env):
     env._step = lambda action: step(action if next(count) < 15_000 else np.zeros_like(action))
 
 
-def unscaled_observations(env):
-    def scaled(call):
-        def wrapped(*action):
-            time_step = call(*action)
-            return time_step._replace(observation=time_step.observation * np.float32(1000))
-
-        return wrapped
-
-    env._step, env._reset = scaled(env._step), scaled(env._reset)
-
-
 def no_time_limit(env):
-    env._duration = 10**9
+    env._duration = env.gym._max_episode_steps = 10**9  # TF-Agents' limit, and gym's own
 
 
 def critic_not_trained(agent):
@@ -54,6 +43,11 @@ def critic_not_trained(agent):
 def inflated_targets(agent):
     next_values = agent._compute_next_q_values
     agent._compute_next_q_values = lambda *arguments: 1.5 * next_values(*arguments)
+
+
+def saturated_actor(agent):
+    agent._actor_network.variables[-1].assign([8.0, -2.0])  # the bias of the mean and log spread
+    agent._actor_loss_weight = 1e-12  # so little gradient that Adam's epsilon swamps it
 
 
 def action_masked(agent):
@@ -83,7 +77,7 @@ CASES = [
     Case("huge-learning-rate", PPO, (*FEW, "--learning-rate", "0.5"), "entropy_collapsed"),
     Case("critic-not-trained", PPO, FEW, "critic_explains_nothing", spoil_agent=critic_not_trained),
     Case("inflated-targets", DQN, SHORT, "values_ran_away", spoil_agent=inflated_targets),
-    Case("unscaled-observations", SAC, SHORT, "actions_at_bounds", unscaled_observations),
+    Case("saturated-actor", SAC, SHORT, "actions_at_bounds", spoil_agent=saturated_actor),
     Case("action-masked", PPO, FEW, "action_never_taken", spoil_agent=action_masked),
     Case("no-time-limit", SAC, SHORT, "episodes_never_end", no_time_limit),
 ]

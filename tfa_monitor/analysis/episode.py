@@ -49,31 +49,25 @@ def _read(run: Run, episode: Choice) -> Episode:
     if isinstance(episode, str):
         candidates = (
             loaded.finished_episodes(run)
-            .select(*keys, "episode_return", "episode_length")
-            .filter(pl.col("episode_return").is_finite())
+            .select(*keys, "episode_return")
             .join(begun, on=keys, how="semi", nulls_equal=True, maintain_order="left")
-            .reverse()  # of equals, the latest
         )
-        if not candidates.height:
+        if not (chosen := loaded.extreme(candidates, episode)):
             raise NoData("no episode with a finite return has its steps recorded")
-        returns = candidates["episode_return"]
-        place = returns.arg_max() if episode == "best" else returns.arg_min()
-        chosen = candidates.row(place or 0, named=True)
     else:
         candidates = begun.filter(episode_id=episode)
         if not candidates.height:
             raise NoData(f"{layout.STEPS} holds no episode with the id {episode}")
         chosen = candidates.row(-1, named=True)
 
-    columns = [c for c in run.tables.columns(layout.STEPS) if not c.startswith("observation")]
-    parts = []
-    for batch in run.tables.batches(layout.STEPS, columns):
-        parts.append(batch.filter(pl.col(key).eq_missing(chosen[key]) for key in keys))
-        if sum(part.height for part in parts) == chosen.get("episode_length"):
-            break
+    wanted = [pl.col(key).eq_missing(chosen[key]) for key in keys]
+    rows = steps.digest(run).extremes.filter(wanted)
+    if not rows.height:
+        batches = run.tables.batches(layout.STEPS, steps.columns(run))
+        rows = pl.concat([batch.filter(wanted) for batch in batches], how="diagonal_relaxed")
     title = f"Episode {chosen['episode_id']}"
     if chosen.get("worker"):
         title += f" of {chosen['worker']}"
     if isinstance(episode, str):
         title += f", the {episode} recorded"
-    return Episode(title, pl.concat(parts, how="diagonal_relaxed").sort("episode_step"))
+    return Episode(title, rows.sort("episode_step"))

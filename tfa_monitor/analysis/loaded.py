@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import TypeVar
+from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 import polars as pl
@@ -43,6 +43,14 @@ def finished_episodes(run: Run) -> pl.DataFrame:
         kind = "evaluation episode" if run.tables.phase == "eval" else "episode"
         raise NoData(f"no {kind} has finished")
     return episodes(run)
+
+
+def extreme(rows: pl.DataFrame, end: str) -> dict[str, Any] | None:
+    """The row with the "best" or the "worst" finite return; of equals, the latest."""
+    rows = rows.filter(pl.col("episode_return").is_finite()).reverse()
+    returns = rows["episode_return"]
+    place = returns.arg_max() if end == "best" else returns.arg_min()
+    return None if place is None else rows.row(place, named=True)
 
 
 @once_per_run

@@ -1,6 +1,6 @@
 """All that the figures and findings need of steps.csv, from one pass in bounded memory."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -14,8 +14,12 @@ MAX_BINS = 2048
 _SAMPLE_ROWS = 200_000
 _SAMPLE_CELLS = 4_000_000
 _PIECE_STEPS = 2048
+_BATCH_ROWS = 60_000
 _KEYS = ("env_steps", "episode_id", "env_index", "episode_step", "train_steps")
-_NUMBERS = ("reward", "cumulative_reward", "discount", "entropy", "value", "value_scale")
+_NUMBERS = (
+    *("reward", "cumulative_reward", "discount"),
+    *("probability", "entropy", "value", "value_scale"),
+)
 
 
 @dataclass
@@ -28,6 +32,7 @@ class Digest:
     choices: for each discrete action column, `bin`, `choice` and `steps`.
     envs: each env's `steps`, and its last recorded step.
     begun: the keys of the episodes whose first step is recorded.
+    extremes: the rows of the best and the worst episode, which spare their figure a second pass.
     sample: rows as in steps.csv. An episode of over 2048 steps is sampled in pieces.
     non_finite: the first `env_steps` at which each column is NaN or infinite.
     """
@@ -36,6 +41,7 @@ class Digest:
     choices: dict[str, pl.DataFrame] = field(default_factory=dict)
     envs: pl.DataFrame = field(default_factory=pl.DataFrame)
     begun: pl.DataFrame = field(default_factory=pl.DataFrame)
+    extremes: pl.DataFrame = field(default_factory=pl.DataFrame)
     sample: pl.DataFrame = field(default_factory=pl.DataFrame)
     non_finite: dict[str, int] = field(default_factory=dict)
     bin_steps: int = 1
@@ -46,17 +52,21 @@ class Digest:
 def digest(run: Run) -> Digest:
     dimensions = actions.dimensions(run)
     keys = loaded.episode_keys(run)
-    result = Digest()
-    for batch in run.tables.batches(
-        layout.STEPS, (*_KEYS, *_NUMBERS, *(d.column for d in dimensions))
-    ):
-        if batch.height:
-            _add_to_bins(result, batch, dimensions)
-            _add_envs(result, batch, [*keys[:-1], "env_index"])
-            _add_to_sample(result, batch, keys)
-            _add_non_finite(result, batch)
-            result.begun = _stack(result.begun, batch.filter(episode_step=0).select(keys))
+    result, extremes = Digest(), _extreme_ids(run)
+    for batch in _gathered(run.tables.batches(layout.STEPS, columns(run))):
+        _add_to_bins(result, batch, dimensions)
+        _add_envs(result, batch, [*keys[:-1], "env_index"])
+        _add_to_sample(result, batch, keys)
+        _add_non_finite(result, batch)
+        result.begun = _stack(result.begun, batch.filter(episode_step=0).select(keys))
+        result.extremes = _stack(
+            result.extremes, batch.filter(pl.col("episode_id").is_in(extremes))
+        )
     return result
+
+
+def columns(run: Run) -> list[str]:
+    return [*_KEYS, *_NUMBERS, *(d.column for d in actions.dimensions(run))]
 
 
 def recorded(run: Run) -> Digest:
@@ -81,6 +91,25 @@ def even_bins(steps: Digest, most: int) -> tuple[pl.DataFrame, int]:
 
 def merged_choices(choices: pl.DataFrame, factor: int) -> pl.DataFrame:
     return choices.group_by(pl.col("bin") // factor, "choice").agg(pl.col("steps").sum())
+
+
+def _extreme_ids(run: Run) -> list[int]:
+    if not (episodes := loaded.episodes(run)).height:
+        return []
+    ranked = episodes.select("episode_id", "episode_return")
+    return [row["episode_id"] for end in ("best", "worst") if (row := loaded.extreme(ranked, end))]
+
+
+def _gathered(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Joins small batches, as many workers give, because each batch has a fixed cost."""
+    held: list[pl.DataFrame] = []
+    for batch in batches:
+        held.append(batch)
+        if sum(map(len, held)) >= _BATCH_ROWS:
+            yield pl.concat(held, how="diagonal_relaxed", rechunk=True)
+            held = []
+    if sum(map(len, held)):
+        yield pl.concat(held, how="diagonal_relaxed", rechunk=True)
 
 
 def _stack(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:

@@ -89,7 +89,7 @@ def mark_non_finite(ax: Axes, at: Floats) -> None:
 
 def fit_scale(ax: Axes, values: Floats) -> None:
     """Logarithmic where a linear axis would flatten nearly all of the curve."""
-    finite = values[np.isfinite(values)]
+    finite = drawable(values[np.isfinite(values)])
     sizes = np.abs(finite[finite != 0])
     if len(sizes) > 1 and sizes.max() > 100 * (usual := float(np.median(sizes))):
         if finite.min() > 0:

@@ -12,7 +12,7 @@ from tfa_monitor.report.figures import Panel, ReportFigure
 from tfa_monitor.store.run import Run
 
 _HALF = (4.9, 3.2)
-_MAX_PANELS = 12
+_PAGE_PANELS, _MAX_PANELS = 12, 48
 _MAIN_LOSSES = ("actor_loss", "critic_loss")
 
 
@@ -75,7 +75,7 @@ def figures(run: Run, x: str, window: int | None, episode: Choice) -> Iterator[R
     for name, of in (("metrics", run), ("evaluation-metrics", run.eval)):
         panels = [curve(plots.metric, of, name=metric) for metric in loaded.metric_names(of)]
         yield from _pages(name, name.replace("-", " ").capitalize(), "", panels)
-    yield from insides.figures(run)
+    yield from insides.figures(run, x)
 
 
 def _other_losses(run: Run) -> list[str]:
@@ -110,6 +110,10 @@ def _grid(name: str, title: str, caption: str, panels: Sequence[Panel]) -> Repor
 
 
 def _pages(name: str, title: str, caption: str, panels: Sequence[Panel]) -> Iterator[ReportFigure]:
-    for page, first in enumerate(range(0, len(panels), _MAX_PANELS), start=1):
+    drawn = panels[:_MAX_PANELS]
+    for page, first in enumerate(range(0, len(drawn), _PAGE_PANELS), start=1):
         named = (name, title) if page == 1 else (f"{name}-{page}", f"{title}, part {page}")
-        yield _grid(*named, caption, panels[first : first + _MAX_PANELS])
+        yield _grid(*named, caption, drawn[first : first + _PAGE_PANELS])
+    if len(panels) > len(drawn):
+        reason = f"the page holds {len(drawn)} of {len(panels)} panels; tfa_monitor.plots draws any"
+        yield ReportFigure(f"{name}-rest", f"{title}, the rest", left_out_because=reason)

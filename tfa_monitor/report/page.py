@@ -3,7 +3,6 @@
 import base64
 import io
 import warnings
-import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -47,13 +46,14 @@ def write_page(
 ) -> Path:
     """With `findings=None`, the page has no such section."""
     shown, left_out, pdf_bytes = [], [], io.BytesIO()
+    stems: set[str] = set()
     with mpl.rc_context(style.RC), warnings.catch_warnings():
         # A name in a script that the font lacks is still right on the page.
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         with PdfPages(pdf_bytes, metadata={"CreationDate": None}) as pdf:
             _add_page(pdf, cover(title, facts, findings))
             for figure in figures:
-                saved, reasons = _save(figure, out_dir, pdf)
+                saved, reasons = _save(figure, _stem(figure.name, stems), out_dir, pdf)
                 if saved:
                     shown.append({"figure": figure, "reasons": reasons, **saved})
                 else:
@@ -79,8 +79,9 @@ def write_page(
     return out_dir / PAGE
 
 
-def _save(figure: ReportFigure, out_dir: Path, pdf: PdfPages) -> tuple[dict[str, Any], list[str]]:
-    stem = _stem(figure.name)
+def _save(
+    figure: ReportFigure, stem: str, out_dir: Path, pdf: PdfPages
+) -> tuple[dict[str, Any], list[str]]:
     png, svg = out_dir / f"{stem}.png", out_dir / f"{stem}.svg"
     drawing, reasons = report_figures.draw(figure)
     if drawing is None:
@@ -104,6 +105,10 @@ def _add_page(pdf: PdfPages, drawing: Figure) -> None:
     pdf.savefig(drawing, dpi=_DPI)  # type: ignore[no-untyped-call]
 
 
-def _stem(name: str) -> str:
-    stem = layout.file_name(name)
-    return stem if len(stem) <= _MAX_STEM else f"{stem[:_MAX_STEM]}-{zlib.crc32(stem.encode()):x}"
+def _stem(name: str, taken: set[str]) -> str:
+    """Unique even where the file system ignores case."""
+    stem = layout.file_name(name)[:_MAX_STEM]
+    while stem.lower() in taken:
+        stem += "_"
+    taken.add(stem.lower())
+    return stem

@@ -7,8 +7,8 @@ from typing import Any
 
 import polars as pl
 
-from tfa_monitor.analysis import findings, loaded, progress
-from tfa_monitor.store import lock
+from tfa_monitor.analysis import findings, loaded, progress, steps
+from tfa_monitor.store import layout, lock
 from tfa_monitor.store.run import Run, skim
 from tfa_monitor.store.source import Source
 
@@ -35,6 +35,7 @@ class Status:
     next_checkpoint: dict[str, float]
     workers: dict[str, dict[str, Any]]
     findings: list[findings.Finding]
+    missing_rows: dict[str, int]
     sampled: bool
 
 
@@ -50,6 +51,7 @@ def status_of(run: Run) -> Status:
     beat, counters = lead.heartbeat, progress.counters(run)
     episodes, saves = loaded.episodes(run), loaded.checkpoints(run)
     recent = episodes.tail(RECENT_EPISODES)
+    sampled = any(source.skimmed for source in run.sources)
     return Status(
         state=states[lead.worker],
         error=beat.get("error"),
@@ -72,8 +74,26 @@ def status_of(run: Run) -> Status:
             if source.worker is not None and run.worker is None
         },
         findings=findings.find(run),
-        sampled=any(source.skimmed for source in run.sources),
+        missing_rows={} if sampled else _missing_rows(run),
+        sampled=sampled,
     )
+
+
+def _missing_rows(run: Run) -> dict[str, int]:
+    """Of a run that ended in good order. A spreadsheet cuts a table off at its own last row."""
+    source = run.sources[0]
+    if run.tables.merged or not source.closed:
+        return {}
+    first = (source.manifest.get("starts") or [{}])[0]
+    found = {(layout.EPISODES, "episodes"): loaded.episodes(run).height}
+    if source.manifest.get("sampling", {}).get("steps_every_episodes") == 1:
+        bins = steps.digest(run).bins
+        found[layout.STEPS, "env_steps"] = int(bins["steps"].sum()) if bins.height else 0
+    return {
+        table: missing
+        for (table, unit), count in found.items()
+        if (missing := source.heartbeat[unit] - first.get(unit, 0) - count) > 0
+    }
 
 
 def _state(source: Source) -> str:

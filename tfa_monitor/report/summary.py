@@ -37,6 +37,8 @@ def facts(status: Status) -> Facts:
     if status.workers:
         states = Counter(worker["state"] for worker in status.workers.values())
         rows.append(("Workers", ", ".join(f"{count} {state}" for state, count in states.items())))
+    for table, count in status.missing_rows.items():
+        rows.append(("Missing rows", f"{table} lacks {count:,} of the rows that the run wrote"))
     return rows
 
 

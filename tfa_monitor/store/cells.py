@@ -4,8 +4,10 @@ import csv
 import io
 from collections.abc import Mapping
 
+import numpy as np
 import polars as pl
 
+from tfa_monitor.options import UNITS
 from tfa_monitor.store.header import Header
 from tfa_monitor.store.text import unescape
 
@@ -20,7 +22,7 @@ _DTYPES: dict[str, pl.DataType] = {
     **{f"float{bits}": getattr(pl, f"Float{bits}")() for bits in (16, 32, 64)},
 }
 _TRUTH = {"true": True, "false": False, "1": True, "0": False}
-_ALWAYS_FILLED = ("env_steps", "episode_return", "episode_length", "reward")
+_ALWAYS_FILLED = (*UNITS, "episode_return", "episode_length", "reward", "wall_time")
 
 
 class BadLine(Exception):
@@ -45,12 +47,13 @@ def parse(block: bytes, header: Header, schema: Schema) -> pl.DataFrame:
 
 def count_separators(block: bytes, separator: str) -> int:
     outside_quotes = b"".join(block.split(b'"')[::2]) if b'"' in block else block
-    return outside_quotes.count(separator.encode())
+    # Several times faster than bytes.count.
+    return int(np.count_nonzero(np.frombuffer(outside_quotes, np.uint8) == ord(separator)))
 
 
 def _parse_as_written(block: bytes, header: Header, schema: Schema) -> pl.DataFrame | None:
     """The fast way, which gives up on anything that the monitor would not have written."""
-    if header.separator != ",":
+    if header.separator != "," or header.spaced:
         return None
     names = {header.positions[name]: name for name in schema}
     in_file = {
@@ -86,15 +89,23 @@ def _split(block: bytes, header: Header) -> tuple[list[int], list[list[str]]]:
     except UnicodeDecodeError as error:
         line = block.count(b"\n", 0, error.start) + 1
         raise BadLine(line, "is not UTF-8: save it as CSV UTF-8") from None
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=header.separator)
-    lines, rows = [], []
+    reader = csv.reader(
+        io.StringIO(text, newline=""), delimiter=header.separator, skipinitialspace=header.spaced
+    )
+    lines: list[int] = []
+    rows: list[list[str]] = []
     try:
         for row in reader:
             if not "".join(row).strip():
                 continue
-            if len(row) < header.width or "".join(row[header.width :]).strip():
-                cause = f"has {len(row)} cells, and the header has {header.width}"
-                raise BadLine(reader.line_num, cause)
+            # Empty cells beyond the header's may be padding, but only if every row has them.
+            uneven = rows and len(row) != len(rows[0])
+            if uneven or len(row) < header.width or "".join(row[header.width :]).strip():
+                first_is_odd = len(row) == header.width
+                line, count = (
+                    (lines[0], len(rows[0])) if first_is_odd else (reader.line_num, len(row))
+                )
+                raise BadLine(line, f"has {count} cells, and the header has {header.width}")
             lines.append(reader.line_num)
             rows.append(row)
     except csv.Error as error:

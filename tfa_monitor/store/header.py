@@ -18,6 +18,7 @@ class Header:
     width: int
     positions: dict[str, int]
     rows_start_byte: int
+    spaced: bool  # a space follows each separator
 
 
 def read_header(path: Path, expected: Collection[str]) -> Header | None:
@@ -28,12 +29,13 @@ def read_header(path: Path, expected: Collection[str]) -> Header | None:
             if number == 1 and ",".join(expected).encode().startswith(raw):
                 return None
             line = _decode(path, raw, number)
-            splits = {s: next(csv.reader([line], delimiter=s), []) for s in _SEPARATORS}
+            splits = {s: _split(path, line, s) for s in _SEPARATORS}
             known = {s: _known_names(cells, expected) for s, cells in splits.items()}
             separator = max(known, key=lambda s: len(known[s]))
             if len(known[separator]) >= 2:
                 positions = _positions(path, known[separator])
-                return Header(path, separator, len(splits[separator]), positions, file.tell())
+                width, spaced = len(splits[separator]), f"{separator} " in line
+                return Header(path, separator, width, positions, file.tell(), spaced)
     raise RunFolderError(
         f"{path} has no header: no line near its top names the columns "
         f"{', '.join(list(expected)[:3])}, … separated by commas, semicolons or tabs"
@@ -48,6 +50,13 @@ def _decode(path: Path, raw: bytes, number: int) -> str:
     if "\r" in line:
         raise RunFolderError(f"{path} ends its lines with a bare CR: save it with LF or CRLF")
     return line
+
+
+def _split(path: Path, line: str, separator: str) -> list[str]:
+    try:
+        return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    except csv.Error as error:
+        raise RunFolderError(f"{path} is not CSV: {error}") from None
 
 
 def _known_names(cells: list[str], expected: Collection[str]) -> list[tuple[str, int]]:

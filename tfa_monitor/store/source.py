@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from tfa_monitor.options import UNITS
 from tfa_monitor.store import layout
 from tfa_monitor.store.errors import RunFolderError
 from tfa_monitor.store.files import read_json
@@ -25,7 +26,17 @@ class Source:
 
     def read_heartbeat(self) -> dict[str, Any]:
         path = self.folder / layout.HEARTBEAT
-        return read_json(path) if path.is_file() else {}
+        if not path.is_file():
+            return {}
+        beat = read_json(path)
+        if missing := [key for key in ("state", "wall_time", *UNITS) if key not in beat]:
+            raise RunFolderError(f"{path} has no {', '.join(missing)}")
+        return beat
+
+    @property
+    def closed(self) -> bool:
+        """Its writer ended in good order."""
+        return self.heartbeat.get("state") in ("finished", "paused")
 
     @property
     def skimmed(self) -> bool:
@@ -38,7 +49,7 @@ class Source:
         return TableReader(
             self.folder / layout.in_phase(name, phase),
             column_dtypes(self.manifest, name),
-            closed=self.heartbeat.get("state") in ("finished", "paused"),
+            closed=self.closed,
             skim_bytes=self.skim_bytes,
         )
 

@@ -11,6 +11,8 @@ from tfa_monitor.store.run import Run
 COLLAPSED_SHARE = 0.05
 COLLAPSED_NATS_PER_DIMENSION = 3.0
 ENTROPY_WINDOW = 10
+RECOVERED_SHARE = 0.1
+EARNED_SHARE = 0.25
 STUCK_SHARE = 0.9
 MIN_STEPS = 1000
 
@@ -31,14 +33,23 @@ def entropy_collapsed(run: Run) -> Finding | None:
         floor = COLLAPSED_SHARE * uniform
     else:
         floor = highest - COLLAPSED_NATS_PER_DIMENSION * len(dimensions)
-    began = final_stretch(means < floor)
-    if not began or has_learned(run):
+    # A flicker above the floor is no recovery.
+    low_since = final_stretch(means < floor + RECOVERED_SHARE * (highest - floor))
+    if not low_since or means[-1] >= floor:
         return None
+    began = low_since + int((means[low_since:] < floor).argmax())
+    returns, verdict = episodes["episode_return"].to_numpy(), "The return shows no lasting gain"
+    if has_learned(run):  # certainty that came with the gain is earned
+        starts = (0, began, len(returns) - ENTROPY_WINDOW)
+        first, then, last = (returns[at : at + ENTROPY_WINDOW].mean() for at in starts)
+        if then - first >= EARNED_SHARE * (last - first):
+            return None
+        verdict = f"That was before it had learned: the return was {then:.4g}, and is {last:.4g}"
     return Finding(
         "entropy_collapsed",
         "The policy's entropy collapsed",
-        f"It fell from {highest:.3g} to {means[-1]:.3g} nats, so the policy no longer explores, "
-        "and the return shows no lasting gain.",
+        f"It fell from {highest:.3g} to {means[-1]:.3g} nats, so the policy no longer explores. "
+        f"{verdict}.",
         episodes["env_steps"][max(0, began - ENTROPY_WINDOW)],
     )
 
