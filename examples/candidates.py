@@ -1,8 +1,5 @@
-"""An agent picks one of a varying number of candidates: python examples/candidates.py"""
+"""An agent picks one of a varying number of candidates: python -m examples.candidates"""
 
-import tfa_monitor  # selects Keras 2 for TF-Agents, so it has to come before TensorFlow
-
-# isort: split
 import argparse
 
 import numpy as np
@@ -16,6 +13,8 @@ from tf_agents.replay_buffers.tf_uniform_replay_buffer import TFUniformReplayBuf
 from tf_agents.specs import ArraySpec, BoundedArraySpec
 from tf_agents.trajectories import time_step as ts
 from tf_agents.utils import common
+
+from tfa_monitor import Monitor, Run
 
 layers = tf.keras.layers
 
@@ -153,7 +152,7 @@ def train(run_dir, *, seed, iterations):
     driver = DynamicEpisodeDriver(env, agent.collect_policy, [buffer.add_batch], num_episodes=ENVS)
     test = DynamicEpisodeDriver(test_env, agent.policy, num_episodes=TEST_EPISODES)
 
-    with tfa_monitor.Monitor(run_dir, agent, config={"seed": seed}) as monitor:
+    with Monitor(run_dir, agent, config={"seed": seed}) as monitor:
         embeddings = {"candidates": (agent.actor_net.hidden, real_candidates)}
         monitor.attach(driver, info=INFO, embeddings=embeddings)
         monitor.attach(test, phase="eval", info=INFO)
@@ -177,7 +176,7 @@ def main(arguments=None):
     options = parser.parse_args(arguments)
     agent = train(**vars(options))
 
-    picks = tfa_monitor.Run(options.run_dir).eval.metrics.tail(TEST_EPISODES * PICKS_PER_EPISODE)
+    picks = Run(options.run_dir).eval.metrics.tail(TEST_EPISODES * PICKS_PER_EPISODE)
     print(f"Of {len(picks)} fresh sets, the best was picked in {(picks['rank'] == 1).mean():.1%}")
     print(f"Chance would give {(1 / picks['candidates']).mean():.1%}")
     print(f"Invalid picks: {picks['invalid'].sum():.0f}")
