@@ -58,7 +58,7 @@ def test_a_return_that_fell_is_found_and_one_that_came_back_is_not(run_dir, tmp_
     fell = [5] * 30 + [40] * 30 + [5] * 30
     finding = found(run_dir, fell)["return_fell"]
     assert finding.evidence == "The mean of 20 episodes reached 40, and is now 5."
-    assert abs(finding.env_steps - 1350) <= 10 * 40  # within half a window of the fall
+    assert finding.env_steps == 5 * 30 + 40 * 30 + 1
     assert found(tmp_path / "back", fell + [40] * 30) == {}
 
 
@@ -93,7 +93,12 @@ def test_after_learning_a_critic_need_only_know_the_size_of_returns(run_dir, val
 
 
 def test_values_beyond_any_possible_return_ran_away(run_dir):
-    findings = found(run_dir, step=after(2500, value=1e4), discount_factor=0.95)
+    findings = found(
+        run_dir,
+        step=lambda row: {"value": 1e4 if row["env_steps"] > 2500 else 10.0},
+        discount_factor=0.95,
+    )
+    assert list(findings) == ["values_ran_away"]
     assert "now 1e+04 in reward units" in findings["values_ran_away"].evidence
     assert "add up to 20 at most" in findings["values_ran_away"].evidence
     assert abs(findings["values_ran_away"].env_steps - 2500) <= 32

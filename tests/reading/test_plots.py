@@ -120,6 +120,16 @@ def test_discrete_actions_have_their_names_and_shares(run_dir):
     assert left.contains_point((100, 50)) and right.contains_point((900, 50))
 
 
+def test_long_names_stand_beside_bars_that_lie_down(run_dir):
+    names = [f"a long name for action {i}" for i in range(5)]
+    manifest = json.loads((make_run(run_dir, labels={"actions": names}) / "run.json").read_text())
+    manifest["specs"]["action"][0]["maximum"] = [4]
+    (run_dir / "run.json").write_text(json.dumps(manifest))
+    ax = draw(plots.action_distribution, run_dir)
+    assert [bar.get_width() for bar in ax.containers[0]] == [50, 50, 0, 0, 0]
+    assert ax.get_yticklabels()[0].get_text().startswith("a long name")
+
+
 def test_a_continuous_action_shows_its_bounds_and_the_share_clipped(run_dir):
     taken = [-2.0, 0.0, 1.0, 3.0]
     make_run(run_dir, [4], continuous=True, step=lambda r: {"action_1": taken[r["episode_step"]]})

@@ -81,12 +81,12 @@ def coarse_bins(steps: Digest, most: int) -> tuple[pl.DataFrame, int]:
     return _merged_bins(steps.bins, factor), factor
 
 
-def even_bins(steps: Digest, most: int) -> tuple[pl.DataFrame, int]:
+def even_bins(steps: Digest, most: int) -> pl.DataFrame:
     """As `coarse_bins`, but a stub at the end joins the bin before: its mean would be a spike."""
-    bins, factor = coarse_bins(steps, most)
+    bins, _ = coarse_bins(steps, most)
     if bins.height > 1 and 2 * bins["steps"][-1] < bins["steps"][-2]:
         bins = _merged_bins(bins.with_columns(pl.col("bin").clip(upper_bound=bins["bin"][-2])), 1)
-    return bins, factor
+    return bins
 
 
 def merged_choices(choices: pl.DataFrame, factor: int) -> pl.DataFrame:

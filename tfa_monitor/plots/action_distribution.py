@@ -9,7 +9,8 @@ from tfa_monitor.analysis.actions import Dimension
 from tfa_monitor.plots import style
 from tfa_monitor.store.run import Run, RunLike, as_run
 
-_MAX_BARS = 24
+_MAX_BARS = 16
+_SHARE = "Share of steps (%)"
 _LOOKS = (("whole run", style.GREY), ("first fifth", style.PINK), ("last fifth", style.INK))
 
 
@@ -31,9 +32,9 @@ def action_distribution(run: RunLike, ax: Axes | None = None, *, dimension: int 
                 whole = colour == style.GREY
                 steps_drawn = ax.stairs(share, counted.edges, color=colour, label=label, fill=whole)
                 steps_drawn.set(alpha=0.3 if whole else 1, lw=0 if whole else 1.4)
+            ax.set(xlabel=style.plain(action.name, 40), ylabel=_SHARE)
         if not action.discrete:
             title += _draw_bounds(ax, run, action)
-        ax.set(xlabel=style.plain(action.name, 40), ylabel="Share of steps (%)")
         ax.set_title(style.titled(run, title))
         style.legend(ax)
     return ax
@@ -41,15 +42,18 @@ def action_distribution(run: RunLike, ax: Axes | None = None, *, dimension: int 
 
 def _draw_bars(ax: Axes, action: Dimension, shares: list[np.ndarray]) -> None:
     places = np.arange(len(shares[0]))
+    names = [style.plain(action.choice_name(choice), 16) for choice in action.choices or ()]
+    crowded = max(map(len, names)) * len(names) > 50  # so the bars lie down
+    draw, named, measured = (
+        (ax.barh, ax.yaxis, ax.xaxis) if crowded else (ax.bar, ax.xaxis, ax.yaxis)
+    )
     for index, (share, (label, colour)) in enumerate(zip(shares, _LOOKS, strict=True)):
         alpha = 0.4 if colour == style.GREY else 1
-        ax.bar(places + 0.27 * (index - 1), share, 0.25, color=colour, alpha=alpha, label=label)
-    names = [style.plain(action.choice_name(choice), 16) for choice in action.choices or ()]
-    crowded = max(map(len, names)) * len(names) > 50
-    ax.set_xticks(places, names, rotation=90 * crowded)
-    ax.grid(visible=False, axis="x")
-    if crowded:
-        ax.xaxis.label.set_visible(False)
+        draw(places + 0.27 * (index - 1), share, 0.25, color=colour, alpha=alpha, label=label)
+    named.set_ticks(places, names)
+    named.grid(visible=False)
+    named.set_label_text(style.plain(action.name, 40))
+    measured.set_label_text(_SHARE)
 
 
 def _draw_bounds(ax: Axes, run: Run, action: Dimension) -> str:

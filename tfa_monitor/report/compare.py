@@ -15,6 +15,7 @@ from tfa_monitor.plots.groups import draw_groups
 from tfa_monitor.report import summary
 from tfa_monitor.report.figures import ReportFigure
 from tfa_monitor.report.page import Table, write_page
+from tfa_monitor.report.status import RECENT_EPISODES
 from tfa_monitor.store import text
 from tfa_monitor.store.files import replace_file
 from tfa_monitor.store.frames import to_pandas
@@ -54,7 +55,8 @@ class Comparison:
         labels = comparison.group_labels(runs, by)
         raw = {name: comparison.returns(run, x) for name, run in runs.items()}
         shortest = min(len(at) for at, _ in raw.values())
-        self._window = int(window or (1 if self._evaluation else curves.default_window(shortest)))
+        steady = max(curves.default_window(shortest), min(RECENT_EPISODES, shortest // 4))
+        self._window = int(window or (1 if self._evaluation else steady))
         members: dict[str, dict[str, comparison.Curve]] = {}
         for name, label in labels.items():
             members.setdefault(label, {})[name] = comparison.smoothed(raw[name], self._window)
@@ -91,7 +93,7 @@ class Comparison:
         figure = ReportFigure("comparison", "Return", caption, [self.plot], panel_inches=inches)
         scores, differing = self._tables()
         facts = [
-            (label, f"{score} at {at}; runs: {count}; interval: {interval}")
+            (f"{count} run{'s' * (count != '1')}", f"{label}: {score} ({interval}) at {at}")
             for label, count, at, score, interval in scores.rows
         ]
         return write_page(Path(out_dir), "Comparison", facts, None, [figure], [scores, differing])
@@ -112,7 +114,7 @@ class Comparison:
                 str(count),
                 summary.amount(self._x, at),
                 summary.number(score),
-                "needs 2 runs" if low is None else " to ".join(map(summary.number, (low, high))),
+                "no interval" if low is None else " to ".join(map(summary.number, (low, high))),
             )
             for label, count, at, score, low, high in self._scores.rows()
         ]

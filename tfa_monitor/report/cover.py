@@ -16,8 +16,8 @@ _COLUMNS = 88
 def cover(title: str, facts: Facts, findings: Sequence[Finding] | None) -> Figure:
     rows = list(facts)
     if findings is not None:
-        texts = [f"{f.headline}. {f.evidence} {f.when}" for f in findings] or [NO_FINDINGS]
-        rows += [("", ""), *(("Findings" * (i == 0), text) for i, text in enumerate(texts))]
+        found = [("Finding", f"{f.headline}. {f.evidence} {f.when}") for f in findings]
+        rows += [("", ""), *(found or [("Findings", NO_FINDINGS)])]
     lines = list(_wrapped(rows))
     height = 2 * _MARGIN + (len(lines) + 2) * _LINE
     page = Figure(figsize=(_WIDTH, height))

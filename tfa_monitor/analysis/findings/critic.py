@@ -46,6 +46,8 @@ def values_ran_away(run: Run) -> Finding | None:
 
 
 def explains_nothing(run: Run) -> Finding | None:
+    if values_ran_away(run):  # which says more
+        return None
     try:
         rows = values.against_returns(run).filter(pl.col("tail_weight") <= values.MAX_TAIL_WEIGHT)
     except NoData:

@@ -43,12 +43,13 @@ def fell_from_peak(run: Run) -> Finding | None:
     # A run that began at its peak gained nothing, so the peak's own size sets the scale.
     if fall <= LOST_SHARE * max(gain, 0.2 * abs(peak)) or fall <= STANDARD_ERRORS * noise:
         return None
-    last_good = int(np.flatnonzero(means >= peak - 0.1 * fall)[-1])
+    # The split that best parts the episodes into those like the peak and those like now.
+    last_good = top + int(np.cumsum(returns[top:] - (peak + recent) / 2).argmax())
     return Finding(
         "return_fell",
         "The return fell from its peak",
         f"The mean of {window} episodes reached {peak:.4g}, and is now {recent:.4g}.",
-        episodes["env_steps"][last_good + window // 2],
+        episodes["env_steps"][last_good] + 1,
     )
 
 
