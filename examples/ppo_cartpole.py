@@ -25,14 +25,15 @@ def make_agent(env, learning_rate):
         env.action_spec(),
         optimizer=tf.keras.optimizers.Adam(learning_rate),
         actor_net=ActorDistributionNetwork(env.observation_spec(), env.action_spec(), **layers),
-        value_net=ValueNetwork(env.observation_spec(), **layers),
+        value_net=ValueNetwork(env.observation_spec(), fc_layer_params=(64, 64)),
+        discount_factor=0.98,
         importance_ratio_clipping=0.2,
         use_gae=True,
         use_td_lambda_return=True,
         normalize_observations=False,
+        normalize_rewards=False,  # CartPole's reward is constant, so it has no spread to scale by
         num_epochs=1,  # PPO unrolls its epochs, so several calls trace far faster
         compute_value_and_advantage_in_train=False,
-        update_normalizers_in_train=False,
         train_step_counter=tf.Variable(0, dtype=tf.int64),
     )
     agent.initialize()
@@ -53,7 +54,6 @@ def train(run_dir, *, seed, episodes, learning_rate):
     def learn():
         batch = buffer.gather_all()
         buffer.clear()
-        agent.update_reward_normalizer(batch.reward)
         experience = agent.preprocess_sequence(batch)
         loss_info = agent.train(experience)
         for _ in tf.range(UPDATES_PER_ITERATION - 1):

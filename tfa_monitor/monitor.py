@@ -9,6 +9,8 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
 
+from tensorflow import executing_eagerly
+
 import tfa_monitor.adapters  # noqa: F401 (first, to refuse Keras 3 before TF-Agents trips on it)
 from tfa_monitor.adapters import graphs
 from tfa_monitor.adapters import metrics as stock_metrics
@@ -78,7 +80,7 @@ class Monitor:
             require_name("worker", worker)
             if trackables or keep or not isinstance(resume, bool):
                 raise ValueError(
-                    "a worker has no checkpoints: give trackables, keep and a path to resume from to its learner"
+                    "a worker has no checkpoints, so it takes no trackables, keep or resume=PATH"
                 )
         folder = Path(run_dir).expanduser().resolve()
         require_plain(folder)
@@ -208,6 +210,7 @@ class Monitor:
 
     def record_metrics(self, metrics: Mapping[str, Any], *, phase: str = "train") -> None:
         """Rows of metrics.csv: any name, at any time."""
+        handed_in.require_eager("record_metrics")
         session = self._while_training()
         session.notes.add_metrics(session.counters(), phase, handed_in.metrics(metrics, phase))
 
@@ -252,13 +255,14 @@ class Monitor:
     def _while_training(self) -> Session:
         session = self._session
         session.require_open()
-        if session.saver and session.saver.restored_checksum is not None:
+        if session.saver and session.saver.restored_checksum is not None and executing_eagerly():
             if session.counters().train_steps > session.saver.last.train_steps:
                 session.saver.restored_checksum = None  # training has changed them, as it should
             session.check_restored_variables(for_the_last_time=True)
         return session
 
     def _record_array(self, kind: str, name: str, array: Any) -> None:
+        handed_in.require_eager(f"record_{kind}")
         session = self._while_training()
         with session.recorder.lock:
             session.recorder.drain()

@@ -52,7 +52,7 @@ class Session:
         state, board = start.state, layout.board_folder(run_dir, settings.worker)
         self.resumed_from = str(start.prefix) if start.prefix else None
         self.write_graph = partial(write_graph, board)
-        self._tally = WorkerTally(run_dir) if settings.worker is None else None
+        self._tally = WorkerTally(run_dir, state.workers) if settings.worker is None else None
         self._board = Board(board, state.counters)
         if config_is_news:
             self._board.write_config(self._tables.manifest["config"])
@@ -60,6 +60,7 @@ class Session:
         self._non_finite, returns = NonFiniteWatch(log, state.first_non_finite), RecentReturns()
         # These follow the workers' episodes too, which are in no table of this process.
         self._followers: list[Sink] = [self._board, returns]
+        self._follow_workers()  # before the score follows: other weights played these episodes
         self.saver: Saver | None = None
         if settings.worker is None:
             every, keep = settings.checkpoint_every, settings.keep
@@ -121,13 +122,13 @@ class Session:
             self._save_unless_ruined(units[0])
 
     def save(self, reason: str, number: int = 0, options: Any = None) -> str:
-        if self.saver is None:
+        if self.saver is None or self._tally is None:
             raise RunFolderError("a worker saves no checkpoints: its learner does")
         with self.recorder.lock:
             now = self._flush()
             self.recorder.log_unrecorded_episodes()
-            progress = self.recorder.progress
-            path = self.saver.save(reason, now, progress, self._non_finite.first, number, options)
+            so_far = self.recorder.progress, self._non_finite.first, self._tally.position
+            path = self.saver.save(reason, now, *so_far, number, options)
             self._projector.export(unless_fresh=True)
             self._beat("running")
         return path
@@ -239,6 +240,5 @@ class Session:
                 self.log.info("".join(traceback.format_exception(error)), "ERROR")
             self._beat(state, None if error is None else f"{type(error).__name__}: {error}")
             say = self.log.announce if state == "paused" else self.log.info
-            say(
-                f"{state.capitalize()} at {now.episodes:,} episodes and {now.env_steps:,} env steps."
-            )
+            at = f"{now.episodes:,} episodes and {now.env_steps:,} env steps"
+            say(f"{state.capitalize()} at {at}.")

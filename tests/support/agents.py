@@ -29,6 +29,7 @@ from tf_agents.networks import (
 from tf_agents.policies.random_tf_policy import RandomTFPolicy
 
 from tests.support import envs
+from tfa_monitor.adapters import optimizers, variables
 
 TINY = {"fc_layer_params": (4,)}
 TINY_RNN = {"input_fc_layer_params": (4,), "lstm_size": (3,), "output_fc_layer_params": (4,)}
@@ -70,7 +71,7 @@ def _critic(env, recurrent=False):
 def constant_network(values):
     bias = tf.constant_initializer(values)
     layer = tf.keras.layers.Dense(len(values), kernel_initializer="zeros", bias_initializer=bias)
-    return networks.Sequential([layer])
+    return networks.Sequential([layer], input_spec=tf.TensorSpec([2]))
 
 
 def dqn(env, kind=agents.DqnAgent, recurrent=False, **options):
@@ -121,9 +122,9 @@ def deterministic(env, kind, **options):
 
 
 def cloning(env):
-    specs = env.observation_spec(), env.action_spec()
-    kind = q_network.QNetwork if specs[1].dtype.is_integer else ddpg.actor_network.ActorNetwork
-    options = {"cloning_network": kind(*specs, **TINY), "optimizer": adam(), "num_outer_dims": 2}
+    outputs = 3 if env.action_spec().dtype.is_integer else 2
+    network = networks.Sequential([tf.keras.layers.Dense(outputs, "tanh")])
+    options = {"cloning_network": network, "optimizer": adam(), "num_outer_dims": 2}
     return agents.BehavioralCloningAgent(**_common(env, options))
 
 
@@ -200,12 +201,10 @@ def collect(env, agent, steps=None, driver=None):
 
 
 def _needs_info(agent):
-    return bool(tf.nest.flatten(agent.collect_policy.info_spec))
+    return agent.collect_policy.info_spec != ()
 
 
 def weights(agent):
     """Every variable that a checkpoint of the agent would hold, without optimizers."""
-    from tfa_monitor.adapters import optimizers, variables
-
     found = variables.walk(agent, optimizers.is_optimizer)
     return {path: np.array(variable.numpy()) for path, variable in found}

@@ -49,7 +49,17 @@ def missing_observers(driver: Any, metrics: Sequence[Any]) -> list[Callable[[Any
 
 
 def _batch_size(metric: Any) -> int | None:
-    return getattr(metric, "_batch_size", None) if isinstance(metric, TFStepMetric) else None
+    for name in ("_return_accumulator", "_length_accumulator"):
+        if accumulators := tf.nest.flatten(getattr(metric, name, ())):
+            return int(accumulators[0].shape[0])
+    return getattr(_inner(metric), "_batch_size", None)
+
+
+def tell_batch_size(metric: Any, size: int) -> None:
+    """Left to find it out, a Python metric would clear its restored history at its first call."""
+    if isinstance(inner := _inner(metric), py_metrics.StreamingMetric) and not inner._batch_size:
+        inner._batch_size = size
+        inner._reset(size)
 
 
 def result(metric: Any) -> Any:

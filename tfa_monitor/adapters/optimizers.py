@@ -83,7 +83,7 @@ def _order(agent: Any, optimizer: Any) -> list[int]:
     # The walk goes by attribute, so it is the same whatever the layers' names and addresses.
     keys = (optimizer._var_key(variable) for _, variable in walk(agent, is_optimizer))
     rank = {key: index for index, key in enumerate(key for key in keys if key in positions)}
-    return [rank.get(key, -1) for key in sorted(positions, key=positions.get)]
+    return [rank.get(key, -1) for key in sorted(positions, key=positions.__getitem__)]
 
 
 def adopt_order(agent: Any, saved: dict[str, dict[str, Any]]) -> None:
@@ -93,7 +93,7 @@ def adopt_order(agent: Any, saved: dict[str, dict[str, Any]]) -> None:
         if now == wanted or sorted(now) != sorted(wanted) or -1 in now:
             continue
         source = [now.index(variable) for variable in wanted]
-        successor = {}
+        successor: dict[int, Any] = {}
         for attribute, slots in list(vars(optimizer).items()):
             is_slots = isinstance(slots, list) and len(slots) == len(now)
             if is_slots and not attribute.startswith(("_self_", "_variables")):

@@ -65,7 +65,7 @@ class Board:
     def flush(self) -> None:
         """Writes the histograms of the steps seen since the last ones."""
         for tag, parts in self._samples.items():
-            values = np.ma.concatenate(parts)  # type: ignore[no-untyped-call]
+            values = np.ma.concatenate(parts)
             self._add("train", summaries.histogram(self._last_step, tag, values))
         self._samples.clear()
         self._sampled_steps = 0

@@ -129,4 +129,5 @@ def step_back(run_dir: Path, start: Start, log: Log) -> None:
         append(table, row)
     if not events_fit:
         rebuild_writer(run_dir, None)
+        state.workers = None
         log.info("The TensorBoard event files had changed, and were rebuilt from the tables.")

@@ -80,6 +80,7 @@ class Saver:
         counters: Counters,
         progress: Progress,
         first_non_finite: dict[str, Any] | None,
+        workers: dict[str, dict[str, int]],
         wanted_number: int = 0,
         options: Any = None,
     ) -> str:
@@ -101,6 +102,7 @@ class Saver:
             events=take_marks(
                 self._run_dir, layout.event_files(layout.board_folder(self._run_dir, None))
             ),
+            workers=workers,
             kept=kept,
             scored_by=self._scored_by,
             own_row=encode(row).decode(),

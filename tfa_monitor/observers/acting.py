@@ -50,7 +50,7 @@ class ActingHook:
     def take(self) -> Acted | None:
         """The action just taken, unless it was taken inside another `tf.function`."""
         graph, acted = vars(self._latest).pop("entry", (None, None))
-        return acted if graph is current_graph() else None  # type: ignore[no-any-return]
+        return acted if graph is current_graph() else None
 
     def remove(self) -> None:
         self._active = False

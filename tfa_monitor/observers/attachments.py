@@ -76,6 +76,8 @@ class Attachments:
             request, self._family, shapes, self._sampling, recorder.counts, train_step, self._log
         )
         recorder.add(stream)
+        for metric in self._metrics if request.phase == "train" else ():
+            metrics.tell_batch_size(metric, stream.batch_size)
         envs.shield_workers(request.env)
         if not self._has_graph:
             self._draw(request.policy)

@@ -112,7 +112,7 @@ class BlockRows:
         accounts = self._accounts
         step = np.zeros_like(accounts.episode_step) if last_only else accounts.episode_step
         among = accounts.finished if last_only else accounts.real
-        return among & sampling.chosen(every, first_gap, np.abs(accounts.episode_id), step)  # type: ignore[no-any-return]
+        return among & sampling.chosen(every, first_gap, np.abs(accounts.episode_id), step)
 
     def _rows(
         self, table: str, fields: Sequence[Field], at: Places, needs: Field | None = None
@@ -134,7 +134,7 @@ class BlockRows:
                 return start.env_steps + self._real_so_far[at]  # type: ignore[no-any-return]
             case "episodes":
                 flat = times * accounts.real.shape[1] + envs
-                return start.episodes + np.searchsorted(self._finished_at, flat, side="right")
+                return np.searchsorted(self._finished_at, flat, side="right") + start.episodes
             case "env_steps" | "train_steps" if name not in block:
                 return np.full(len(times), getattr(start, name))
             case "seconds":
@@ -146,7 +146,7 @@ class BlockRows:
             case "episode_step":
                 return with_gaps(accounts.episode_step[at], accounts.joined[at])
             case "episode_length":
-                return accounts.episode_step[at] + 1  # type: ignore[no-any-return]
+                return accounts.episode_step[at] + 1
             case "policy":
                 return self._ledger.policies(accounts.episode_id[at])
             case "end":

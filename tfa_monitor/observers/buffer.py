@@ -63,7 +63,7 @@ class StepBuffer:
         by_dtype: dict[Any, dict[str, Any]] = {}
         for name, tensor in cells.items():
             # A scalar travels alone: that is cheaper than reshaping it.
-            by_dtype.setdefault(tensor.dtype if tensor.shape else name, {})[name] = tensor
+            by_dtype.setdefault(tensor.dtype if tensor.shape.rank else name, {})[name] = tensor
         self._groups = [{n: tuple(t.shape) for n, t in g.items()} for g in by_dtype.values()]
         self.names = list(cells)
         packed = [_pack(list(group.values())) for group in by_dtype.values()]

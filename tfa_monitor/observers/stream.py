@@ -149,7 +149,7 @@ class Stream:
 
     @property
     def next_tick(self) -> float:
-        return self._pending[TICK][0] if self._pending else np.inf  # type: ignore[no-any-return]
+        return self._pending[TICK][0] if self._pending else np.inf
 
     def take_until(self, tick: float) -> Block:
         pending = self._pending or {}

@@ -55,4 +55,4 @@ def optional_floats(values: Sequence[float | None]) -> Array:
 
 def present(values: Array) -> Array:
     """Which elements are not empty."""
-    return ~np.ma.getmaskarray(values)
+    return np.asarray(~np.ma.getmaskarray(values))

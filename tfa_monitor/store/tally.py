@@ -18,13 +18,26 @@ _FIELDS = [*schema.COUNTERS[:2], *(schema.Field(name, "float64") for name in _MI
 
 
 class WorkerTally:
-    def __init__(self, run_dir: Path) -> None:
+    """`position` says how far each worker's episodes were handed out; None starts from now."""
+
+    def __init__(self, run_dir: Path, position: dict[str, dict[str, int]] | None) -> None:
         self._folder = run_dir / layout.WORKERS
         self._lock = threading.Lock()
         self._texts: dict[str, bytes] = {}
         self._beats: dict[str, dict[str, Any]] = {}
         self.totals()
-        self._read = dict(self._beats)
+        self.position = self._latest() if position is None else position
+
+    def _latest(self) -> dict[str, dict[str, int]]:
+        with self._lock:
+            return {
+                name: {
+                    "episodes": beat["episodes"],
+                    "env_steps": beat["env_steps"],
+                    "length": beat["lengths"].get(layout.EPISODES, 0),
+                }
+                for name, beat in self._beats.items()
+            }
 
     def totals(self) -> tuple[int, int]:
         """Episodes and env steps that have reached the disk, over all workers."""
@@ -41,17 +54,17 @@ class WorkerTally:
     def new_episodes(self) -> Rows | None:
         """Episodes finished since the last call, in order of time, with run-wide counters."""
         self.totals()
-        with self._lock:
-            beats = dict(self._beats)
-        episodes, env_steps = _sum(self._read, "episodes"), _sum(self._read, "env_steps")
+        beats = self._latest()
+        read = {name: self.position[name] for name in beats if name in self.position}
+        episodes, env_steps = _sum(read, "episodes"), _sum(read, "env_steps")
         frames = []
         for name, beat in beats.items():
-            before = self._read.get(name, {"episodes": 0, "env_steps": 0, "lengths": {}})
+            before = read.get(name, dict.fromkeys(beat, 0))
             if beat["episodes"] > before["episodes"]:
                 frame = self._episodes_between(name, before, beat)
                 gained = np.diff(frame["env_steps"].to_numpy(), prepend=before["env_steps"])
                 frames.append(frame.with_columns(env_steps=gained))
-        self._read = beats
+        self.position = beats
         if not frames:
             return None
         merged = pl.concat(frames).sort("wall_time", maintain_order=True)
@@ -70,8 +83,8 @@ class WorkerTally:
     ) -> pl.DataFrame:
         with (self._folder / name / layout.EPISODES).open("rb") as file:
             header = file.readline()
-            start = file.seek(max(len(header), before["lengths"].get(layout.EPISODES, 0)))
-            text = header + file.read(after["lengths"][layout.EPISODES] - start)
+            start = file.seek(max(len(header), before["length"]))
+            text = header + file.read(after["length"] - start)
         columns = ["env_steps", *_MIRRORED]
         return pl.read_csv(text, columns=columns, infer_schema=False).cast(pl.Float64)
 

@@ -70,7 +70,7 @@ class Family:
         named = extra._asdict() if hasattr(extra, "_asdict") else extra
         if not isinstance(named, Mapping):
             return {}
-        return {_USUAL_NAMES.get(k, k): v for k, v in named.items() if not tf.nest.is_nested(v)}
+        return {_USUAL_NAMES.get(k) or k: v for k, v in named.items() if not tf.nest.is_nested(v)}
 
     def trained_variables(self) -> dict[str, list[Any]] | None:
         """By the optimizer's attribute, what it trains, in the agent's order. None if unknown."""

@@ -14,7 +14,7 @@ class QLearning(Family):
 
     def _losses(self, loss_info: Any) -> dict[str, Any]:
         # A Learner sums these over a batch of unknown size, and then their mean is lost.
-        per_sample = {k: v for k, v in super()._losses(loss_info).items() if v.shape}
+        per_sample = {k: v for k, v in super()._losses(loss_info).items() if len(v.shape)}
         return {**per_sample, "critic_loss": loss_info.loss}
 
     def trained_variables(self) -> dict[str, list[Any]]:

@@ -1,0 +1,39 @@
+PYTHON ?= python3
+VENV ?= .venv
+LOCK ?= requirements/newest.txt
+BIN := $(VENV)/bin
+export TF_CPP_MIN_LOG_LEVEL ?= 2
+
+.PHONY: demo test lint test-official bench crash-test
+
+demo: $(VENV)/.installed
+	$(BIN)/tfa-monitor demo
+
+test: $(VENV)/.installed
+	$(BIN)/pytest -n 2 --dist worksteal $(TESTS)
+
+lint: $(VENV)/.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# TensorFlow 2.15.1, the only stack with Reverb. It needs Python 3.11.
+test-official:
+	$(MAKE) test VENV=.venv-official LOCK=requirements/official.txt \
+		TESTS="tests/recording tests/checkpoints tests/distributed"
+
+bench: $(VENV)/.installed
+	$(BIN)/python -m benchmarks.overhead
+	$(BIN)/python -m benchmarks.long_run
+	$(BIN)/python -m benchmarks.reading
+
+crash-test: $(VENV)/.installed
+	$(BIN)/python -m benchmarks.crashes
+
+# The lock is complete, and --no-deps passes over tf-agents' pins, which Python 3.12 cannot meet.
+$(VENV)/.installed: $(LOCK) pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --no-deps --requirement $(LOCK)
+	$(BIN)/pip install --quiet --no-deps --editable .
+	touch $@

@@ -1,0 +1,237 @@
+"""A probability is the one that the action was drawn with."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+import tensorflow_probability as tfp
+from scipy import stats
+from tf_agents import agents as stock
+from tf_agents.distributions.utils import SquashToSpecNormal
+from tf_agents.drivers.py_driver import PyDriver
+from tf_agents.environments import TFPyEnvironment
+from tf_agents.policies import TFPolicy
+from tf_agents.policies.boltzmann_policy import BoltzmannPolicy
+from tf_agents.policies.epsilon_greedy_policy import EpsilonGreedyPolicy
+from tf_agents.policies.greedy_policy import GreedyPolicy
+from tf_agents.policies.py_tf_eager_policy import PyTFEagerPolicy
+from tf_agents.policies.q_policy import QPolicy
+from tf_agents.policies.random_tf_policy import RandomTFPolicy
+from tf_agents.specs import BoundedArraySpec
+from tf_agents.trajectories import PolicyStep
+from tf_agents.trajectories import time_step as ts
+
+from tests.support import agents, envs
+from tests.support.runs import as_batch, log, record, step_driver, table
+from tfa_monitor import Monitor, Sampling, adapters
+
+tfd = tfp.distributions
+Q = [1.0, 2.0, 0.0]
+MASK = [1, 0, 1]
+
+
+def q_policy(env, **options):
+    if isinstance(env.observation_spec(), dict):
+        options["observation_and_action_constraint_splitter"] = envs.split_mask
+    return QPolicy(env.time_step_spec(), env.action_spec(), agents.constant_network(Q), **options)
+
+
+def masked_random(env):
+    splitter = {"observation_and_action_constraint_splitter": envs.split_mask}
+    return RandomTFPolicy(env.time_step_spec(), env.action_spec(), **splitter)
+
+
+def epsilon_greedy(env):
+    return EpsilonGreedyPolicy(q_policy(env, emit_log_probability=True), 0.3)
+
+
+class Drawing(TFPolicy):
+    """Draws from whatever `make(batch size)` gives."""
+
+    def __init__(self, env, make, clip=True):
+        super().__init__(env.time_step_spec(), env.action_spec(), clip=clip)
+        self._make = make
+
+    def _distribution(self, time_step, policy_state):
+        return PolicyStep(self._make(time_step.step_type.shape[0]), policy_state)
+
+
+@pytest.mark.parametrize(
+    ("make", "mask", "expected", "entropy", "value"),
+    [
+        (epsilon_greedy, None, [0.1, 0.8, 0.1], 0.6390, 2),
+        (epsilon_greedy, MASK, [0.85, 0, 0.15], 0.4227, 1),
+        (lambda env: GreedyPolicy(q_policy(env)), None, [0, 1, 0], 0, 2),
+        (lambda env: BoltzmannPolicy(q_policy(env), 1.0), None, [0.2447, 0.6652, 0.09], 0.8324, 2),
+        (lambda env: BoltzmannPolicy(q_policy(env), 0.5), MASK, [0.8808, 0, 0.1192], 0.3653, 1),
+        (masked_random, MASK, [0.5, 0, 0.5], np.log(2), np.nan),
+        (
+            lambda env: EpsilonGreedyPolicy(q_policy(env), 0.3, exploration_mask=MASK),
+            None,
+            [0.15, 0.7, 0.15],
+            0.8188,
+            2,
+        ),
+    ],
+)
+def test_probabilities_match_paper_and_real_draws(run_dir, make, mask, expected, entropy, value):
+    tf.random.set_seed(0)
+    env = envs.tf_env(*[100] * 40, mask=mask)
+    steps = record(run_dir, env, make(env), steps=2000)
+    logged = steps[["probability_0", "probability_1", "probability_2"]].to_numpy()
+    np.testing.assert_allclose(logged, np.tile(expected, (2000, 1)), atol=1e-4)
+    np.testing.assert_allclose(steps.probability, np.take(expected, steps.action), atol=1e-4)
+    np.testing.assert_allclose(np.exp(steps.log_probability), steps.probability, rtol=1e-5)
+    np.testing.assert_allclose(steps.entropy, entropy, atol=1e-4)
+    np.testing.assert_allclose(np.bincount(steps.action, minlength=3) / 2000, expected, atol=0.04)
+    np.testing.assert_equal(steps.value.unique(), [value])
+    if not np.isnan(value):
+        assert steps[["q_0", "q_1", "q_2"]].drop_duplicates().values.tolist() == [Q]
+
+
+@pytest.mark.parametrize("traced", [False, True])
+def test_a_decaying_epsilon_is_read_once_a_step(run_dir, traced):
+    calls = tf.Variable(0.0)
+    env = envs.tf_env(10)
+    policy = EpsilonGreedyPolicy(q_policy(env), lambda: 0.9 / calls.assign_add(1))
+    steps = record(run_dir, env, policy, steps=3, traced=traced)
+    assert calls.numpy() == 3
+    np.testing.assert_allclose(steps.probability_0, [0.3, 0.15, 0.1], rtol=1e-6)
+
+
+@pytest.mark.parametrize("driver_kind", ["eager", "traced", "PyDriver", "observers"])
+def test_a_recurrent_policy_is_read_with_the_state_that_it_acted_with(run_dir, driver_kind):
+    tf.keras.utils.set_random_seed(1)
+    bare = envs.Env(10)
+    bare.observe = lambda: np.float32([3, -2])
+    env = TFPyEnvironment(bare)
+    agent = agents.dqn(env, recurrent=True, epsilon_greedy=None, boltzmann_temperature=0.01)
+    with Monitor(run_dir, agent, sampling=Sampling(policy_state_every_episodes=1)) as monitor:
+        if driver_kind == "PyDriver":
+            policy = PyTFEagerPolicy(agent.collect_policy, use_tf_function=True)
+            driver = PyDriver(bare, policy, [], max_steps=4)
+            monitor.attach(driver)
+            driver.run(bare.reset(), policy.get_initial_state(1))
+        else:
+            driver = step_driver(env, agent.collect_policy, 4, traced=driver_kind != "eager")
+            if driver_kind == "observers":
+                driver.observers.extend(monitor.observers(env, agent.collect_policy))
+            else:
+                monitor.attach(driver)
+            driver.run()
+    state, unrolled, states = agent.collect_policy.get_initial_state(1), [], []
+    same = ts.transition(tf.constant([[3.0, -2.0]]), tf.ones(1))
+    for _ in range(4):
+        states.append(np.hstack(tf.nest.flatten(state))[0])
+        step = agent.collect_policy.distribution(same, state)
+        state = step.state
+        unrolled.append(step.action.probs_parameter()[0].numpy())
+    assert np.ptp(unrolled, axis=0).max() > 0.01
+    logged = table(run_dir, "steps").filter(regex="^probability_")
+    np.testing.assert_allclose(logged, unrolled, atol=1e-5)
+    stored = table(run_dir, "samples/policy_state").filter(like="policy_state")
+    np.testing.assert_allclose(stored, states, atol=1e-6)
+
+
+@pytest.mark.parametrize("emit", [(), ("predicted_rewards_mean",)])
+def test_linucb_gives_real_predictions_whether_or_not_it_emits_them(run_dir, emit):
+    env = TFPyEnvironment(envs.Bandit())
+    agent = agents.linear_bandit(env, emit_policy_info=emit)
+    # With one identity and these sums, arm k predicts k/2 × the first feature.
+    for arm in range(3):
+        agent._cov_matrix_list[arm].assign(tf.eye(2))
+        agent._data_vector_list[arm].assign([arm, 0])
+    steps = record(run_dir, env, agent.collect_policy, steps=10, agent=agent)
+    assert table(run_dir, "episodes").episode_length.tolist() == [1] * 10
+    np.testing.assert_allclose(steps[["q_0", "q_1", "q_2"]], [[0, 0.5, 1]] * 10, atol=1e-5)
+
+
+def test_a_neural_bandits_random_filler_is_never_a_value(run_dir):
+    env = TFPyEnvironment(envs.Bandit())
+    network = agents.constant_network(Q)
+    emit = ("predicted_rewards_mean",)
+    agent = agents.neural_bandit(env, reward_network=network, emit_policy_info=emit)
+    steps = record(run_dir, env, agent.collect_policy, steps=40, agent=agent)
+    assert steps[["q_0", "q_1", "q_2"]].drop_duplicates().values.tolist() == [Q]
+    np.testing.assert_allclose(steps.probability_1, 0.5 + 0.5 / 3, rtol=1e-6)
+
+
+def test_thompson_sampling_has_no_probability_and_says_why(run_dir):
+    env, agent = agents.build("thompson")
+    steps = record(run_dir, env, agent.collect_policy, agent=agent)
+    assert steps.probability.isna().all()
+    assert "draws at random inside" in log(run_dir)
+
+
+def test_a_squashed_policys_entropy_is_a_marked_estimate(run_dir):
+    env = envs.tf_env(*[100] * 20, action_spec=envs.CONTINUOUS)
+
+    def squashed(batch):
+        normal = tfd.MultivariateNormalDiag(tf.zeros([batch, 2]), tf.ones([batch, 2]))
+        return SquashToSpecNormal(normal, env.action_spec())
+
+    steps = record(run_dir, env, Drawing(env, squashed), steps=1000)
+    assert steps.entropy.mean() == pytest.approx(2.73, abs=0.015)
+    assert steps.entropy_is_estimate.all()
+    inner = np.arctanh(steps[["action_0", "action_1"]].to_numpy() / 2)
+    density = stats.norm.logpdf(inner) - np.log(2 * (1 - np.tanh(inner) ** 2))
+    np.testing.assert_allclose(steps.log_probability, density.sum(axis=1), atol=1e-2)
+
+
+def test_a_clipped_action_has_no_density(run_dir):
+    tf.random.set_seed(0)
+    env = envs.tf_env(100, action_spec=envs.CONTINUOUS)
+    policy = Drawing(env, lambda batch: tfd.Normal(tf.zeros([batch, 2]), 2.0))
+    steps = record(run_dir, env, policy, steps=40)
+    actions = steps[["action_0", "action_1"]].to_numpy()
+    clipped = (np.abs(actions) == 2).any(axis=1)
+    assert 0 < clipped.sum() < 40
+    expected = np.where(clipped, np.nan, stats.norm(0, 2).logpdf(actions).sum(axis=1))
+    np.testing.assert_allclose(steps.log_probability, expected, rtol=1e-5)
+    np.testing.assert_allclose(steps.entropy, 2 * stats.norm(0, 2).entropy(), rtol=1e-6)
+    assert not steps.entropy_is_estimate.any()
+
+
+@pytest.mark.parametrize("traced", [False, True])
+@pytest.mark.parametrize(("kind", "memory"), [(stock.Td3Agent, 0), (stock.DdpgAgent, 0.8)])
+def test_noise_has_its_density_given_the_noise_before(run_dir, kind, memory, traced):
+    tf.keras.utils.set_random_seed(0)
+    env = envs.tf_env(100, action_spec=envs.CONTINUOUS)
+    noise = {"ou_stddev": 0.1, "ou_damping": 0.2} if memory else {"exploration_noise_std": 0.1}
+    agent = agents.deterministic(env, kind, **noise)
+    steps = record(run_dir, env, agent.collect_policy, steps=5, agent=agent, traced=traced)
+    added = (as_batch(steps, "action") - agent._actor_network(as_batch(steps))[0]).numpy()
+    fresh = added - memory * np.vstack([[0, 0], added[:-1]])
+    expected = stats.norm(0, 0.1).logpdf(fresh).sum(axis=1)
+    np.testing.assert_allclose(steps.log_probability, expected, atol=1e-3)
+
+
+def test_parts_of_an_action_have_a_joint_probability(run_dir):
+    spec = {"keys": BoundedArraySpec((2,), np.int32, 0, 1), "move": envs.DISCRETE}
+    env = envs.tf_env(100, action_spec=spec)
+    keys, move = np.float32([[0.25, 0.75], [0.5, 0.5]]), np.float32([0.2, 0.3, 0.5])
+
+    def both(batch):
+        return {
+            "keys": tfd.Categorical(probs=keys[None]),
+            "move": tfd.Categorical(probs=move[None]),
+        }
+
+    steps = record(run_dir, env, Drawing(env, both), steps=20)
+    joint = keys[0, steps.action_keys_0] * 0.5 * move[steps.action_move]
+    np.testing.assert_allclose(steps.probability, joint, rtol=1e-6)
+    np.testing.assert_allclose(steps.filter(like="probability_keys").iloc[0], keys.ravel())
+    total = sum(stats.entropy(part) for part in (*keys, move))
+    np.testing.assert_allclose(steps.entropy, total, rtol=1e-6)
+
+
+def test_a_policy_without_a_distribution_is_empty_until_it_is_registered(tmp_path):
+    class Own(TFPolicy):
+        def _action(self, time_step, policy_state, seed):
+            return PolicyStep(tfd.Categorical(probs=[[0.5, 0.5, 0.0]]).sample(), policy_state)
+
+    env = envs.tf_env(10)
+    policy = Own(env.time_step_spec(), env.action_spec())
+    assert record(tmp_path / "a", env, policy).probability.isna().all()
+    assert log(tmp_path / "a").count("adapters.register") == 1
+    adapters.register(Own, distribution=lambda *_: tfd.Categorical(probs=[[0.5, 0.5, 0.0]]))
+    assert record(tmp_path / "b", env, policy).probability.tolist() == [0.5] * 4
