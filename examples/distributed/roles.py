@@ -67,7 +67,11 @@ def serve():
 
 def collect(run_dir, address, name):
     agent, container = make_agent(), ReverbVariableContainer(address)
-    writer = ReverbAddTrajectoryObserver(reverb.Client(address), "experience", STEPS_PER_ITEM)
+    # Without padding, an episode's last steps would begin no item, and their values would run away.
+    padding = {"pad_end_of_episodes": True, "tile_end_of_episodes": True}
+    writer = ReverbAddTrajectoryObserver(
+        reverb.Client(address), "experience", STEPS_PER_ITEM, **padding
+    )
     actor = Actor(
         suite_gym.load("CartPole-v0"),
         PyTFEagerPolicy(agent.collect_policy, use_tf_function=True),

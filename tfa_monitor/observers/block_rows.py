@@ -134,7 +134,7 @@ class BlockRows:
                 return start.env_steps + self._real_so_far[at]  # type: ignore[no-any-return]
             case "episodes":
                 flat = times * accounts.real.shape[1] + envs
-                return np.searchsorted(self._finished_at, flat, side="right") + start.episodes
+                return np.asarray(self._finished_at.searchsorted(flat, "right") + start.episodes)
             case "env_steps" | "train_steps" if name not in block:
                 return np.full(len(times), getattr(start, name))
             case "seconds":
