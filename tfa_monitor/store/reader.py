@@ -43,16 +43,6 @@ class TableReader:
     def read(self, columns: Sequence[str] | None = None) -> pl.DataFrame:
         return self._joined(list(self.batches(columns)), columns)
 
-    def tail(self, max_bytes: int, columns: Sequence[str] | None = None) -> pl.DataFrame:
-        """The whole rows within the last `max_bytes`."""
-        if self._header is None:
-            return self._joined([], columns)
-        with self.path.open("rb") as file:
-            file.seek(max(self._header.rows_start_byte, self.path.stat().st_size - max_bytes) - 1)
-            file.readline()
-            start = file.tell()
-        return self._joined(list(self._batches(self._header, start, columns)), columns)
-
     def _chosen(self, columns: Sequence[str] | None) -> dict[str, pl.DataType]:
         return {name: self.schema[name] for name in columns or self.schema if name in self.schema}
 
