@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.python.ops.gen_resource_variable_ops import read_variable_op
 from tensorflow.python.ops.resource_variable_ops import ResourceVariable
 
 
@@ -13,6 +14,13 @@ def local_variable(value: Any, dtype: Any) -> Any:
     """One plain variable on the CPU, even inside a distribution strategy's scope."""
     with tf.init_scope(), tf.device("CPU:0"):
         return ResourceVariable(value, dtype=dtype, trainable=False)
+
+
+def reader(variable: Any) -> Callable[[], Any]:
+    """Gives the value as Python numbers, several times faster than `variable.numpy()`."""
+    with tf.init_scope():
+        handle, dtype = getattr(variable, "_primary", variable).handle, variable.dtype
+    return lambda: read_variable_op(handle, dtype)._numpy().tolist()
 
 
 def walk(root: Any, skip: Callable[[Any], bool] = lambda _: False) -> Iterator[tuple[str, Any]]:

@@ -1,5 +1,6 @@
 """Iterations and the safe point between them."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Protocol
@@ -64,7 +65,7 @@ class Loop:
         if (number := self.signals.pending) is not None:
             self._training.pause(number.name)
             self.signals.deliver(number)
-        if self._request.exists():
+        if os.access(self._request, os.F_OK):
             self._request.unlink()
             self._training.pause("pause")
             raise SystemExit(PAUSED_STATUS)

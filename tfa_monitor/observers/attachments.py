@@ -47,7 +47,7 @@ class Attachments:
         training = request.phase == "train"
         lacking = metrics.missing_observers(socket.driver, self._metrics) if training else []
         if self._recorder.train_step is None and isinstance(socket.train_step, tf.Variable):
-            self._recorder.train_step = socket.train_step
+            self._recorder.count_train_steps_by(socket.train_step)
         if socket.add(self._new_stream(request).observer, lacking):
             self._log.info(
                 "driver.run had been traced, so it was wrapped anew. A reference to the old "

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfa_monitor.adapters.variables import local_variable
+from tfa_monitor.adapters.variables import local_variable, reader
 from tfa_monitor.options import PHASES
 from tfa_monitor.store.rows import Array
 
@@ -25,6 +25,7 @@ class StepCounts:
 
     def __init__(self) -> None:
         self.variable = local_variable([0] * (len(PHASES) * _STEP_TYPES), tf.int64)
+        self._read = reader(self.variable)
         # A driver traced with the observers outlives the monitor, and must not fill its buffer.
         self.is_open = local_variable(True, tf.bool)
 
@@ -39,7 +40,7 @@ class StepCounts:
 
     def read(self) -> tuple[int, int, int]:
         """Training's episode endings and real steps, and the tick: everything seen so far."""
-        counts = self.variable.numpy().tolist()
+        counts = self._read()
         _, to_middle, to_last = counts[:_STEP_TYPES]
         return to_last, to_middle + to_last, sum(counts)
 

@@ -47,6 +47,7 @@ class Ledger:
     def account(
         self, step_type: Array, next_step_type: Array, amounts: Array, first_id: int
     ) -> Accounts:
+        """`amounts` is float64, and is overwritten with its running sums."""
         # Only a step into FIRST is a boundary: LAST to LAST is a bandit's pull.
         real = next_step_type != FIRST
         stays_open = next_step_type == MID
@@ -68,7 +69,7 @@ class Ledger:
 
         # Step by step, as on paper: a difference of running totals would round differently,
         # and would carry one episode's NaN into all later ones.
-        sums, running = amounts.astype(np.float64), self._sums
+        sums, running = amounts, self._sums
         with np.errstate(invalid="ignore", over="ignore"):
             for now, carried in zip(sums, goes_on, strict=True):
                 running = np.add(now, running, out=now, where=carried)

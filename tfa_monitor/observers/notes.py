@@ -48,7 +48,7 @@ def _counter_cells(counters: Sequence[Counters]) -> dict[str, Array]:
 
 
 def _mean(name: str, value: Any) -> float:
-    array = np.asarray(value)
+    array = np.asarray(value.numpy() if hasattr(value, "numpy") else value)
     if array.dtype.kind not in "biuf" or not array.size:
         raise TypeError(f"{name} must be a number or an array of numbers, got {value!r}")
     return float(array.sum(dtype=np.float64)) / array.size if array.ndim else float(array)

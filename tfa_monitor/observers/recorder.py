@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tfa_monitor.adapters.variables import reader
 from tfa_monitor.observers.block_rows import BlockRows, amounts, amounts_per_step
 from tfa_monitor.observers.buffer import Block, StepCounts
 from tfa_monitor.observers.ledger import LAST, Ledger
@@ -32,7 +33,8 @@ class Recorder:
         train_step: Any,
         log: Log,
     ) -> None:
-        self.progress, self.train_step = progress, train_step
+        self.progress = progress
+        self.count_train_steps_by(train_step)
         self._sinks, self._notes, self._workers, self._log = sinks, notes, workers, log
         self.counts = StepCounts()
         self.streams: list[Stream] = []
@@ -44,6 +46,10 @@ class Recorder:
         self._drained = (0, 0, 0)
         self._unseen_endings = 0
         self._unrecorded: Counter[str] = Counter()
+
+    def count_train_steps_by(self, variable: Any) -> None:
+        self.train_step = variable
+        self._train_steps = (lambda: 0) if variable is None else reader(variable)
 
     def add(self, stream: Stream) -> None:
         ledger = Ledger(stream.batch_size, amounts_per_step(stream.plan.shapes))
@@ -67,7 +73,7 @@ class Recorder:
         return Counters(
             self._resumed_at[0] + endings - self._unseen_endings + worker_episodes,
             self._resumed_at[1] + steps + worker_steps,
-            0 if self.train_step is None else int(self.train_step.numpy()),
+            int(self._train_steps()),
             self.seconds(),
         )
 
@@ -122,7 +128,7 @@ class Recorder:
         types = block["step_type"], block["next_step_type"]
         accounts = ledger.account(*types, amounts(plan, block), first_id)
         others = (0, 0) if plan.phase == "train" else self._workers()
-        train_steps = 0 if self.train_step is None else int(self.train_step.numpy())
+        train_steps = int(self._train_steps())
         start = Counters(progress.episodes + others[0], progress.env_steps + others[1], train_steps)
         for rows in BlockRows(plan, block, accounts, ledger, start, self._running_times):
             self.write(rows)

@@ -41,7 +41,7 @@ class WorkerTally:
 
     def totals(self) -> tuple[int, int]:
         """Episodes and env steps that have reached the disk, over all workers."""
-        if not os.path.isdir(self._folder):
+        if not os.access(self._folder, os.F_OK):  # quicker than exists(), and called often
             return 0, 0
         with self._lock:
             for name in os.listdir(self._folder):

@@ -1,0 +1,156 @@
+"""Kills a training process at random moments, and fills its disk: python -m benchmarks.crashes
+
+Each new process checks, as soon as it has resumed, that tables, TensorBoard and weights are one run,
+and that it has lost no checkpoint that an earlier process saw saved. The small disk is a tmpfs in a
+mount namespace of its own, which needs Linux's `unshare`.
+"""
+
+import argparse
+import multiprocessing
+import os
+import random
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+from tf_agents.replay_buffers.tf_uniform_replay_buffer import TFUniformReplayBuffer
+from tf_agents.utils import common
+
+from tests.support import agents, board, envs
+from tests.support.runs import episode_driver, table
+from tfa_monitor import Every, Keep, Monitor
+
+LENGTH = 3
+STARTS_PER_RUN = 25
+
+
+def check(run_dir, monitor, buffer, saved):
+    count = monitor.episodes
+    assert count >= saved.value, f"resumed at {count} episodes, after a save at {saved.value}"
+    assert monitor.train_steps == count
+    assert buffer.num_frames() == min(count * (LENGTH + 1), buffer.capacity)
+    numbers = np.arange(1, count + 1)
+    steps, episodes, losses = (table(run_dir, name) for name in ("steps", "episodes", "losses"))
+    np.testing.assert_array_equal(steps.env_steps, np.arange(1, LENGTH * count + 1))
+    np.testing.assert_array_equal(steps.episode_id + 1, numbers.repeat(LENGTH))
+    np.testing.assert_array_equal(episodes.episodes, numbers)
+    np.testing.assert_array_equal(losses.train_steps, numbers)
+    np.testing.assert_array_equal(table(run_dir, "checkpoints").episodes, numbers[4::5])
+    assert not any(frame.iloc[:, -1].isna().any() for frame in (steps, episodes, losses)), "torn"
+    if count:
+        points = board.scalars(board.load(run_dir), "train", "episodes/episode_return")
+        assert points == [(LENGTH * number, LENGTH) for number in numbers]
+
+
+def train(run_dir, saved, parent, just_check):
+    sys.stderr = open(os.devnull, "w")  # noqa: SIM115 (for the life of the process)
+    try:
+        env = envs.tf_env(LENGTH)
+        agent = agents.dqn(env)
+        buffer = TFUniformReplayBuffer(agent.collect_data_spec, 1, max_length=100)
+        driver = episode_driver(env, agent.collect_policy)
+        driver.observers.append(buffer.add_batch)
+        learn = common.function(lambda: agent.train(buffer.get_next(4, 2)[0]))
+        options = {"checkpoint_every": Every(episodes=5), "keep": Keep()}
+        parent.send("resuming")
+        with Monitor(run_dir, agent, trackables={"buffer": buffer}, **options) as monitor:
+            check(run_dir, monitor, buffer, saved)
+            if just_check:
+                return parent.send("checked")
+            monitor.attach(driver)
+            for passes, _ in enumerate(monitor.iterations()):
+                saved.value = monitor.episodes // 5 * 5
+                if passes == 1:
+                    parent.send("training")
+                driver.run()
+                monitor.record_losses(learn())
+    except Exception as error:
+        parent.send(f"{type(error).__name__}: {error}")
+
+
+class Trainee:
+    """One run folder, and the processes that take turns on it."""
+
+    def __init__(self, run_dir):
+        self.run_dir, self._context = run_dir, multiprocessing.get_context("forkserver")
+        self._context.set_forkserver_preload(["benchmarks.crashes"])  # imports TensorFlow once
+        self._saved = self._context.Value("q", 0, lock=False)
+
+    def start(self, just_check=False):
+        self.messages, sender = self._context.Pipe(duplex=False)
+        arguments = self.run_dir, self._saved, sender, just_check
+        self.process = self._context.Process(target=train, args=arguments)
+        self.process.start()
+        sender.close()
+        self.expect("resuming")
+
+    def expect(self, words):
+        message = self.messages.recv()
+        assert words in message, f"{self.run_dir}: expected {words!r}, got {message}"
+
+    def kill(self):
+        self.process.kill()
+        self.process.join()
+
+    def check(self):
+        self.start(just_check=True)
+        self.expect("checked")
+        self.process.join()
+
+
+def kill_often(folder, kills, chance):
+    moments = Counter()
+    for first in range(0, kills, STARTS_PER_RUN):
+        trainee = Trainee(folder / f"killed-{first}")
+        for _ in range(min(STARTS_PER_RUN, kills - first)):
+            trainee.start()
+            early = chance.random() < 0.3
+            if not early:
+                trainee.expect("training")
+            time.sleep(chance.uniform(0, 0.4 if early else 1.0))
+            trainee.kill()
+            saving = not early and (trainee.run_dir / "checkpoints/.staging").exists()
+            moments["starting" if early else "writing a checkpoint" if saving else "training"] += 1
+        trainee.check()
+    print(f"{kills} kills, every resume sound. Killed while: {dict(moments)}", flush=True)
+
+
+def fill_often(disk, fills, chance):
+    trainee, ballast = Trainee(disk / "run"), disk / "ballast"
+    for _ in range(fills):
+        trainee.start()
+        trainee.expect("training")
+        with ballast.open("wb") as file:
+            size = shutil.disk_usage(disk).free - chance.randrange(40_000, 120_000)
+            os.posix_fallocate(file.fileno(), 0, size)
+        trainee.expect("No space left on device")
+        trainee.process.join()
+        ballast.unlink()
+    trainee.check()
+    print(f"{fills} full disks, each reported with its cause, every resume sound.")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--kills", type=int, default=200)
+    parser.add_argument("--fills", type=int, default=20)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--disk", type=Path, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    chance = random.Random(options.seed)
+    if options.disk:
+        subprocess.run(["mount", "-t", "tmpfs", "-o", "size=64m", "none", options.disk], check=True)
+        return fill_often(options.disk, options.fills, chance)
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as disk:
+        kill_often(Path(folder), options.kills, chance)
+        again = [sys.executable, "-m", "benchmarks.crashes", *sys.argv[1:], "--disk", disk]
+        subprocess.run(["unshare", "--map-root-user", "--mount", *again], check=True)
+
+
+if __name__ == "__main__":
+    main()
