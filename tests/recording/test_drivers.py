@@ -189,7 +189,8 @@ def test_an_observer_left_uncalled_is_warned_of(run_dir):
         monitor.end_iteration()
 
 
-def test_a_traced_driver_outlives_its_monitor(run_dir):
+def test_a_traced_driver_outlives_its_monitor(run_dir, monkeypatch):
+    monkeypatch.setattr("tfa_monitor.observers.buffer._MOST_STEPS", 4)
     env = envs.tf_env(3)
     agent = agents.dqn(env)
     driver = step_driver(env, agent.collect_policy, steps=2)
@@ -198,7 +199,8 @@ def test_a_traced_driver_outlives_its_monitor(run_dir):
         driver.run()
     del monitor
     gc.collect()
-    driver.run()
+    for _ in range(5):
+        driver.run()
     assert len(table(run_dir, "steps")) == 2
     with Monitor(run_dir, agent) as monitor:
         monitor.attach(driver)

@@ -56,6 +56,7 @@ def test_every_kind_of_leaf_keeps_its_exact_value(run_dir):
         "big": np.array(2**62 + 1),
         "fine": np.array([0.1 + 2e-17 * 3, 1e-300]),
         "nest": (np.array([[True], [False]]), np.array(255, np.uint8)),
+        "pair": np.array([2**64 - 1, 1], np.uint64),
         "single": np.array(0.1, np.float32),
         "text": np.array('=1+1, "é"\n'.encode(), object),
     }
@@ -67,6 +68,7 @@ def test_every_kind_of_leaf_keeps_its_exact_value(run_dir):
         "observation_nest_0_0": True,
         "observation_nest_0_1": False,
         "observation_nest_1": 255,
+        "observation_pair_0": 2**64 - 1,
         "observation_single": np.float32(0.1),
         "observation_text": '=1+1, "é"\n',
     }

@@ -1,7 +1,5 @@
 """Probability and entropy of an action, from the distribution of each of its leaves."""
 
-import functools
-import operator
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,11 +39,13 @@ def index_of(action: Any, spec: Any) -> Any:
     return index - first if first else index
 
 
-def _table(leaf: Any, action: Any, spec: Any) -> Any:
-    values = specs.choices(spec)
-    if values is None:
-        return None
-    leaf = _unwrapped(leaf)
+def logits_cell(table: str) -> str:
+    return f"logits of {table}"
+
+
+def _table(leaf: Any, action: Any, spec: Any, name: str) -> dict[str, Any]:
+    """One cell, of probabilities or of logits; or none, if the distribution is no table."""
+    values, leaf = specs.choices(spec) or range(0), _unwrapped(leaf)
     if isinstance(leaf, Table):
         table = leaf.probabilities
     elif is_point(leaf):
@@ -53,27 +53,30 @@ def _table(leaf: Any, action: Any, spec: Any) -> Any:
     elif isinstance(leaf, tfd.Categorical) and (
         values.start == 0 or isinstance(leaf, ShiftedCategorical)
     ):
-        table = leaf.probs_parameter()
+        if leaf.probs is None:
+            name, table = logits_cell(name), leaf.logits_parameter()
+        else:
+            table = leaf.probs_parameter()
     elif isinstance(leaf, tfd.Bernoulli) and values == range(2):
         table = tf.stack([1 - leaf.probs_parameter(), leaf.probs_parameter()], axis=-1)
     else:
-        return None
+        return {}
     if table.shape[-1] not in (None, len(values)):
         raise NotKnownError(
             f"the policy chooses among {table.shape[-1]} actions and its spec has {len(values)}"
         )
     table = _float32(table)
     shape = [*spec.shape, len(values)]
-    return table if table.shape[1:] == shape else tf.reshape(table, [-1, *shape])
+    return {name: table if table.shape[1:] == shape else tf.reshape(table, [-1, *shape])}
 
 
 def _float32(tensor: Any) -> Any:
     return tf.cast(tensor, tf.float32)
 
 
-def _over_parts(tensor: Any, reduce: Any = tf.reduce_sum, keep: int = 1) -> Any:
+def _over_parts(tensor: Any, keep: int = 1) -> Any:
     rank = tensor.shape.rank
-    return tensor if rank <= keep else reduce(tensor, axis=list(range(keep, rank)))
+    return tensor if rank <= keep else tf.reduce_sum(tensor, axis=list(range(keep, rank)))
 
 
 def measure(
@@ -81,24 +84,19 @@ def measure(
 ) -> tuple[dict[str, Any], bool]:
     """Cells of steps.csv by field key, and whether the entropy among them is an estimate.
 
+    A discrete leaf gives only its table, from which `observers.chances` adds its share later.
     `seed` is a function that returns a stateless seed: the global random stream stays untouched.
     """
-    cells, chances, logs, entropies, estimated = {}, [], [], [], False
+    cells, logs, entropies, estimated = {}, [], [], False
     action_specs = specs.action_leaves(owner)
     tables = specs.probability_fields(owner)
     for leaf, action, spec, field in zip(leaves, actions, action_specs, tables, strict=True):
-        table = _table(leaf, action, spec)
-        if table is not None and field is not None:
-            cells[field.key] = table
-            chosen = tf.gather(table, index_of(action, spec), batch_dims=table.shape.rank - 1)
-            chances.append(_over_parts(chosen, tf.reduce_prod))
-            logs.append(_over_parts(tf.math.log(chosen)))
-            entropies.append(0.0 - _over_parts(tf.math.xlogy(table, table)))
+        if field and (table := _table(leaf, action, spec, field.key)):
+            cells.update(table)
         elif is_point(leaf):
             raise NotKnownError("the policy is deterministic, so its action has no density")
         else:
             logs.append(_float32(_over_parts(leaf.log_prob(action))))
-            chances.append(tf.exp(logs[-1]))
             try:
                 entropy = _over_parts(leaf.entropy())
             except NotImplementedError:
@@ -106,8 +104,8 @@ def measure(
                 entropy = -tf.reduce_mean(_over_parts(leaf.log_prob(draws), keep=2), axis=0)
                 estimated = True
             entropies.append(_float32(entropy) + tf.zeros_like(logs[-1]))
-    if not any(spec.dtype.is_floating for spec in action_specs):
-        cells["probability"] = functools.reduce(operator.mul, chances)
-    cells["log_probability"] = functools.reduce(operator.add, logs)
-    cells["entropy"] = functools.reduce(operator.add, entropies)
+    if logs:
+        cells["log_probability"], cells["entropy"] = tf.add_n(logs), tf.add_n(entropies)
+        if not any(spec.dtype.is_floating for spec in action_specs):
+            cells["probability"] = tf.exp(cells["log_probability"])
     return cells, estimated

@@ -53,8 +53,9 @@ def amounts(plan: Plan, block: Block) -> Array:
     found[:, 0] = found[:, 1:index].sum(axis=1) if index > 1 else block["reward"]
     for name in _MEANS:
         if name in block:
-            found[:, index] = block[name]
-            found[:, index + 1] = block[KNOWN][:, None] if name in plan.from_policy else 1
+            found[:, index], found[:, index + 1] = block[name], 1
+            if name in plan.from_policy:
+                found[block[KNOWN] == 0, index : index + 2] = 0
         index += 2
     return found
 

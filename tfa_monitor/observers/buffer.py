@@ -1,6 +1,7 @@
 """The in-graph buffer between a driver's step and the writer's thread."""
 
 import math
+import threading
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,7 +12,7 @@ from tfa_monitor.adapters.variables import local_variable, reader
 from tfa_monitor.options import PHASES
 from tfa_monitor.store.rows import Array
 
-_MOST_BYTES = 32 << 20
+_MOST_BYTES = 16 << 20
 _MOST_STEPS = 8192
 _STEP_TYPES = 3
 TICK = "tick"
@@ -26,8 +27,6 @@ class StepCounts:
     def __init__(self) -> None:
         self.variable = local_variable([0] * (len(PHASES) * _STEP_TYPES), tf.int64)
         self._read = reader(self.variable)
-        # A driver traced with the observers outlives the monitor, and must not fill its buffer.
-        self.is_open = local_variable(True, tf.bool)
 
     def add(self, phase: str, next_step_type: Any) -> Any:
         offset = PHASES.index(phase) * _STEP_TYPES
@@ -50,51 +49,80 @@ class StepCounts:
 
 
 class StepBuffer:
-    """A bounded queue of steps, packed by dtype. When it is full, the step waits for the writer."""
+    """A ring of steps, packed by dtype. When it is full, the step waits for the writer.
 
-    def __init__(self, counts: StepCounts) -> None:
-        self._counts = counts
+    Not a `tf.queue`: its enqueue is asynchronous, and wakes another thread in every step.
+    """
+
+    def __init__(self) -> None:
         self._groups: list[dict[str, tuple[int, ...]]] = []
-        self._queue: Any = None
+        self._rings: list[Any] = []
+        self._written, self._limit = local_variable(0, tf.int64), local_variable(0, tf.int64)
+        self._count_written = reader(self._written)
+        self._taken, self._is_open = 0, True
+        self._room = threading.Condition()
         self.capacity = 0
-        self.names: list[str] = []
 
     def put(self, cells: Mapping[str, Any]) -> None:
         """Traced once, which fixes the layout."""
         by_dtype: dict[Any, dict[str, Any]] = {}
         for name, tensor in cells.items():
-            # A scalar travels alone: that is cheaper than reshaping it.
-            by_dtype.setdefault(tensor.dtype if tensor.shape.rank else name, {})[name] = tensor
+            by_dtype.setdefault(tensor.dtype, {})[name] = tensor
         self._groups = [{n: tuple(t.shape) for n, t in g.items()} for g in by_dtype.values()]
-        self.names = list(cells)
         packed = [_pack(list(group.values())) for group in by_dtype.values()]
         step_bytes = sum(t.shape.num_elements() * t.dtype.size for t in packed)
         self.capacity = min(max(_MOST_BYTES // step_bytes, 4), _MOST_STEPS)
         with tf.init_scope(), tf.device("CPU:0"):
-            dtypes, shapes = [t.dtype for t in packed], [t.shape for t in packed]
-            self._queue = tf.queue.FIFOQueue(self.capacity, dtypes, shapes)
+            blanks = (tf.zeros([self.capacity, *t.shape], t.dtype) for t in packed)
+            self._rings = [local_variable(blank, blank.dtype) for blank in blanks]
+            self._limit.assign(self.capacity)
 
-        def enqueue() -> None:
-            self._queue.enqueue(packed)
+        step = self._written.read_value()
+        step = tf.cond(
+            step < self._limit,
+            lambda: step,
+            lambda: tf.reshape(tf.numpy_function(self._wait_for_room, [step], tf.int64), []),
+        )
+        slot = step % self.capacity
+        writes = [
+            tf.raw_ops.ResourceScatterUpdate(resource=ring.handle, indices=slot, updates=row)
+            for ring, row in zip(self._rings, packed, strict=True)
+        ]
+        with tf.control_dependencies(writes):  # the writer's thread must see only whole steps
+            self._written.assign_add(1, read_value=False)
 
-        tf.cond(self._counts.is_open, enqueue, lambda: None)
+    def _wait_for_room(self, step: Any) -> Any:
+        with self._room:
+            self._room.wait_for(lambda: step < self._taken + self.capacity or not self._is_open)
+        return step
 
     def size(self) -> int:
-        return int(self._queue.size())
+        return int(self._count_written()) - self._taken if self._is_open else 0
 
     def take(self) -> Block | None:
         steps = self.size()
         if not steps:
             return None
-        block = {}
-        for group, packed in zip(self._groups, self._queue.dequeue_many(steps), strict=True):
-            array, start = np.asarray(packed).reshape(steps, -1), 0
+        block, slots = {}, np.arange(self._taken, self._taken + steps) % self.capacity
+        for group, ring in zip(self._groups, self._rings, strict=True):
+            array, start = np.asarray(ring.sparse_read(slots)).reshape(steps, -1), 0
             for name, shape in group.items():
                 width = math.prod(shape)
                 block[name] = array[:, start : start + width].reshape(steps, *shape)
                 start += width
         block[TICK] = block[TICK].sum(axis=1)
+        with self._room:
+            self._taken += steps
+            self._limit.assign(self._taken + self.capacity, read_value=False)
+            self._room.notify_all()
         return block
+
+    def close(self) -> None:
+        """A driver traced with the observers outlives the monitor, and must never wait for it."""
+        with self._room:
+            self._is_open = False
+            self._limit.assign(tf.int64.max)
+            self._room.notify_all()
 
 
 def _pack(tensors: list[Any]) -> Any:

@@ -151,9 +151,8 @@ class Recorder:
             self._log.once(f"Episodes with steps but no row, since the start: {', '.join(counts)}.")
 
     def close(self) -> None:
-        self.counts.is_open.assign(False)
+        self.drain()
         for stream in self.streams:
             stream.close()
-        self.drain()
         for (_, phase), ledger in self._ledgers.items():
             self._unrecorded[f"{phase}, still open at the end"] += ledger.cut_open_episodes()

@@ -42,7 +42,7 @@ class StepObserver:
         self._policy_cells, self._critic_cells, self._probe = policy_cells, critic_cells, probe
         self._counts, self._train_step = counts, train_step
         self._shapes = specs.shapes(behaviour.policy, q_values=False)
-        self.buffer = StepBuffer(counts)
+        self.buffer = StepBuffer()
         self.was_called = False
         self._is_open = True
         time_step = specs.batched(behaviour.policy.time_step_spec, batch_size)
@@ -73,6 +73,7 @@ class StepObserver:
 
     def close(self) -> None:
         self._is_open = False
+        self.buffer.close()
         self._hook.remove()
 
     def _observe(self, given: Any) -> None:

@@ -12,6 +12,7 @@ from tfa_monitor.adapters.policies import Behaviour
 from tfa_monitor.observers import sampling
 from tfa_monitor.observers.block_rows import Plan
 from tfa_monitor.observers.buffer import TICK, Block, StepCounts
+from tfa_monitor.observers.chances import Chances
 from tfa_monitor.observers.critic_cells import CriticCells
 from tfa_monitor.observers.env_probe import EnvProbe
 from tfa_monitor.observers.layers import WatchedLayer
@@ -93,13 +94,14 @@ class Stream:
             counts=counts,
             train_step=train_step,
         )
+        self._chances = Chances(request.policy, from_policy.specs)
         actions = zip(shapes.actions, specs.action_leaves(request.policy), strict=True)
         self.plan = Plan(
             phase=request.phase,
             shapes=shapes,
             tables=schema.step_tables(shapes, options.max_width),
             sampling=options,
-            from_policy=frozenset(from_policy.specs),
+            from_policy=frozenset(self._chances.cells),
             entropy_is_estimate=from_policy.entropy_is_estimate,
             clipped_at={
                 field.key: specs.bounds(spec)
@@ -143,6 +145,7 @@ class Stream:
     def pull(self) -> None:
         """Moves the buffer's steps to where `next_tick` and `take_until` see them."""
         if (block := self.observer.buffer.take()) is not None:
+            self._chances.complete(block)
             if self._pending:
                 block = {k: np.concatenate([self._pending[k], v]) for k, v in block.items()}
             self._pending = block
