@@ -1,8 +1,8 @@
 """Kills a training process at random moments, and fills its disk: python -m benchmarks.crashes
 
-Each new process checks, as soon as it has resumed, that tables, TensorBoard and weights are one run,
-and that it has lost no checkpoint that an earlier process saw saved. The small disk is a tmpfs in a
-mount namespace of its own, which needs Linux's `unshare`.
+As soon as it has resumed, each new process checks that tables, TensorBoard and weights are one
+run, and that it has lost no checkpoint that an earlier process saw saved. The small disk is a tmpfs
+in a mount namespace of its own, which needs Linux's `unshare`.
 """
 
 import argparse
@@ -48,7 +48,7 @@ def check(run_dir, monitor, buffer, saved):
 
 
 def train(run_dir, saved, parent, just_check):
-    sys.stderr = open(os.devnull, "w")  # noqa: SIM115 (for the life of the process)
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
     try:
         env = envs.tf_env(LENGTH)
         agent = agents.dqn(env)
@@ -78,7 +78,9 @@ class Trainee:
 
     def __init__(self, run_dir):
         self.run_dir, self._context = run_dir, multiprocessing.get_context("forkserver")
-        self._context.set_forkserver_preload(["benchmarks.crashes"])  # imports TensorFlow once
+        self._context.set_forkserver_preload(
+            ["benchmarks", "tests.support.agents", "tests.support.runs"]
+        )  # imports TensorFlow once
         self._saved = self._context.Value("q", 0, lock=False)
 
     def start(self, just_check=False):

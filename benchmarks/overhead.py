@@ -1,8 +1,8 @@
 """What watching costs, against the bare traced driver: python -m benchmarks.overhead
 
-Contenders take turns within each round, and each is divided by the bare driver's time in that round.
-A monitor lives only for its own turn, so its thread slows no rival. Its time includes `close()`:
-the last flush and a checkpoint. Tracing is in no one's time.
+Contenders take turns, and each is divided by the bare driver's time in the same round. Each turn
+traces anew, untimed, because one graph's speed varies from trace to trace. A monitor lives only for
+its own turn, so its thread slows no rival. Its time includes `close()`: a flush and a checkpoint.
 """
 
 import argparse
@@ -11,7 +11,6 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import redirect_stderr
-from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,10 +31,10 @@ class Work(NamedTuple):
 
 
 WORKS = {
-    "cartpole-1": Work(lambda: workloads.cartpoles(1), workloads.ppo, 500, 10),
-    "cartpole-32": Work(lambda: workloads.cartpoles(32), workloads.ppo, 3200, 10),
-    "dqn-loop": Work(lambda: workloads.cartpoles(1), workloads.dqn, 1, 1500),
-    "in-graph-256": Work(lambda: workloads.Drift(256), workloads.ppo, 256 * 500, 10),
+    "cartpole-1": Work(lambda: workloads.cartpoles(1), workloads.ppo, 500, 14),
+    "cartpole-32": Work(lambda: workloads.cartpoles(32), workloads.ppo, 3200, 8),
+    "dqn-loop": Work(lambda: workloads.cartpoles(1), workloads.dqn, 1, 1200),
+    "in-graph-256": Work(lambda: workloads.Drift(256), workloads.ppo, 256 * 500, 8),
 }
 SAMPLINGS = {"monitor": Sampling(), "monitor, 1 episode in 100": Sampling(steps_every_episodes=100)}
 
@@ -54,15 +53,16 @@ class Race:
             self._learn = common.function(lambda: agent.train(next(batches)[0]))
             self._learn()
         self._by_hand = (folder / "by-hand.csv").open("w", newline="")
-        self._rival = cache(self._new_rival)
 
     def _driver(self, observers=()):
         policy, steps = self._agent.collect_policy, self._work.steps_per_run
-        driver = DynamicStepDriver(self._env, policy, [*self._own_observers, *observers], None, steps)
+        driver = DynamicStepDriver(
+            self._env, policy, [*self._own_observers, *observers], None, steps
+        )
         driver.run = common.function(driver.run)
         return driver
 
-    def _new_rival(self, name):
+    def _rival(self, name):
         observers = {
             "bare": [],
             "stock metrics": workloads.stock_metrics(self._env.batch_size),
@@ -105,7 +105,12 @@ class Race:
 
 def measure(name, rounds, only):
     work = WORKS[name]
-    names = ["bare", "stock metrics", "by hand", *list(SAMPLINGS)[: 1 + name.startswith("in-graph")]]
+    names = [
+        "bare",
+        "stock metrics",
+        "by hand",
+        *list(SAMPLINGS)[: 1 + name.startswith("in-graph")],
+    ]
     names = [n for n in names if n == "bare" or not only or n.startswith(tuple(only))]
     times, order = {contender: [] for contender in names}, random.Random(0)
     with tempfile.TemporaryDirectory() as folder:
@@ -124,7 +129,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--work", nargs="+", choices=WORKS, default=list(WORKS))
     parser.add_argument("--only", nargs="+", help="contenders beside the bare driver")
-    parser.add_argument("--rounds", type=int, default=11)
+    parser.add_argument("--rounds", type=int, default=9)
     options = parser.parse_args()
     for name in options.work:
         measure(name, options.rounds, options.only)

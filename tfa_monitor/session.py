@@ -53,7 +53,7 @@ class Session:
         self.resumed_from = str(start.prefix) if start.prefix else None
         self.write_graph = partial(write_graph, board)
         self._tally = WorkerTally(run_dir, state.workers) if settings.worker is None else None
-        self._board = Board(board, state.counters)
+        self._board = Board(board, state.counters, time.monotonic)
         if config_is_news:
             self._board.write_config(self._tables.manifest["config"])
         self._projector = Projector(settings.folder, board, settings.labels.nodes)

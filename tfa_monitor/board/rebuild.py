@@ -1,5 +1,6 @@
 """Makes event files anew from the tables."""
 
+import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from tfa_monitor.store.run import Run
 from tfa_monitor.store.schema import Counters, Field
 from tfa_monitor.store.source import find_sources
 
-# The sink thins each block, so the number of blocks sets how much detail is kept.
+# The sink thins by time, and each block counts as a second: their number sets the detail kept.
 _BLOCKS_PER_BATCH = 20
 _LEAST_BLOCK_ROWS = 500
 
@@ -30,7 +31,7 @@ def rebuild_missing(run_dir: Path) -> None:
 
 def rebuild_writer(run_dir: Path, worker: str | None) -> None:
     run, folder = Run(run_dir, worker=worker), layout.board_folder(run_dir, worker)
-    source, board = run.sources[0], Board(folder, Counters())
+    source, board = run.sources[0], Board(folder, Counters(), itertools.count().__next__)
     try:
         board.write_config(source.manifest["config"])
         for phase in PHASES:

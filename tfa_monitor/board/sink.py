@@ -1,7 +1,8 @@
 """The TensorBoard sink: mirrors rows as they are written."""
 
+import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +15,9 @@ from tfa_monitor.store import layout
 from tfa_monitor.store.rows import Array, Rows
 from tfa_monitor.store.schema import Counters
 
-# A block is about a second of training. TensorBoard itself shows 1,000 points of a whole run.
-_POINTS_PER_BLOCK = 500
+# TensorBoard itself shows only 1,000 points of a whole run.
+_POINTS_PER_SECOND = 500
+_LEAST_POINTS_PER_BLOCK = 50
 _STEP_POINTS_PER_BLOCK = 50
 _STEPS_PER_HISTOGRAM = 1000
 _HISTOGRAM_COLUMNS = 16
@@ -25,8 +27,9 @@ _EPISODE_SERIES = ("episode_return", "episode_length", "mean_entropy", "mean_val
 class Board:
     """Each run folder has one kind of step, because a resume purges a folder by step."""
 
-    def __init__(self, folder: Path, start: Counters) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, start: Counters, clock: Callable[[], float]) -> None:
+        self._folder, self._clock = folder, clock
+        self._plotted_at: dict[tuple[str, ...], float] = {}
         self._first_steps = {"by_episodes": start.episodes, "by_train_steps": start.train_steps}
         self._env_steps = start.env_steps
         self._files: dict[str, EventFile] = {}
@@ -83,12 +86,16 @@ class Board:
 
     def _plot(self, run: str, steps: Array, series: Mapping[str, Array]) -> None:
         if run != "eval":
-            self._add(run, summaries.scalars(steps, series, _POINTS_PER_BLOCK))
+            now, curves = self._clock(), (run, *series)
+            waited = min(now - self._plotted_at.get(curves, -math.inf), 1)
+            self._plotted_at[curves] = now
+            most = max(int(waited * _POINTS_PER_SECOND), _LEAST_POINTS_PER_BLOCK)
+            self._add(run, summaries.scalars(steps, series, most))
             return
         for tag, values in series.items():
             if means := self._evaluation_means(tag, steps, values):
                 at, mean = np.array(list(means)), np.array(list(means.values()))
-                self._add(run, summaries.scalars(at, {tag: mean}, _POINTS_PER_BLOCK))
+                self._add(run, summaries.scalars(at, {tag: mean}, len(at)))
 
     def _evaluation_means(self, tag: str, steps: Array, values: Array) -> dict[int, float]:
         """An evaluation's rows share one step, where TensorBoard would show only the last."""

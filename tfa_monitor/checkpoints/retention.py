@@ -60,7 +60,8 @@ class Score:
             return
         episodes = rows.cells.get("episode_id", rows.cells["episodes"])
         averaged = rows.table == layout.EPISODES or "episode_id" in rows.cells
-        for row in np.flatnonzero(own)[-100 * _SCORED_EPISODES :]:
+        one_row_each = (rows.table, self._phase) == (layout.EPISODES, "train")
+        for row in np.flatnonzero(own)[-_SCORED_EPISODES * (1 if one_row_each else 100) :]:
             evaluation = None
             if self._phase == "eval":
                 evaluation = rows.cells["train_steps"][row], rows.cells["env_steps"][row]

@@ -1,6 +1,6 @@
 """Probabilities and entropy of discrete actions, worked out a block at a time.
 
-The step keeps only what the policy computed, since these few ops would cost it more than the critic.
+The step keeps only what the policy computed: these few ops would cost it more than the critic.
 """
 
 from collections.abc import Collection
