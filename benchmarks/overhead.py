@@ -31,10 +31,10 @@ class Work(NamedTuple):
 
 
 WORKS = {
-    "cartpole-1": Work(lambda: workloads.cartpoles(1), workloads.ppo, 500, 14),
-    "cartpole-32": Work(lambda: workloads.cartpoles(32), workloads.ppo, 3200, 8),
-    "dqn-loop": Work(lambda: workloads.cartpoles(1), workloads.dqn, 1, 1200),
-    "in-graph-256": Work(lambda: workloads.Drift(256), workloads.ppo, 256 * 500, 8),
+    "cartpole-1": Work(lambda: workloads.cartpoles(1), workloads.ppo, 500, 20),
+    "cartpole-32": Work(lambda: workloads.cartpoles(32), workloads.ppo, 3200, 10),
+    "dqn-loop": Work(lambda: workloads.cartpoles(1), workloads.dqn, 1, 1500),
+    "in-graph-256": Work(lambda: workloads.Drift(256), workloads.ppo, 256 * 500, 6),
 }
 SAMPLINGS = {"monitor": Sampling(), "monitor, 1 episode in 100": Sampling(steps_every_episodes=100)}
 
@@ -129,7 +129,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--work", nargs="+", choices=WORKS, default=list(WORKS))
     parser.add_argument("--only", nargs="+", help="contenders beside the bare driver")
-    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--rounds", type=int, default=7)
     options = parser.parse_args()
     for name in options.work:
         measure(name, options.rounds, options.only)

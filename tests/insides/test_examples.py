@@ -1,5 +1,7 @@
 """The op-amp example, shortened, and the candidate example."""
 
+from ctypes.util import find_library
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -13,8 +15,10 @@ from tfa_monitor import Monitor, Run
 from tfa_monitor.report import figures, insides
 
 MIDDLE = circuit.sizes_at(np.zeros(10))
+needs_ngspice = pytest.mark.skipif(not find_library("ngspice"), reason="needs libngspice0")
 
 
+@needs_ngspice
 def test_ngspice_agrees_with_the_square_law():
     simulated, by_formula = ngspice.simulate(MIDDLE), closed_form.simulate(MIDDLE)
     # 3.3 V × 20 µA × (the bias branch + 10/10 for the tail + √1500/10 for the sink)
@@ -37,6 +41,7 @@ def test_an_episode_is_solved_only_when_all_five_targets_are_met():
         assert (step.reward, step.discount) == (reward, discount)
 
 
+@needs_ngspice
 def test_the_op_amp_example_records_its_designs_and_draws_every_figure(run_dir, capsys):
     train.main(["--run-dir", str(run_dir), "--iterations", "1", "--targets", "2"])
     assert "a random policy solved" in capsys.readouterr().out

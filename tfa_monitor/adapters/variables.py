@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.ops.gen_resource_variable_ops import read_variable_op
+from tensorflow.python.eager.context import context
+from tensorflow.python.eager.execute import execute
 from tensorflow.python.ops.resource_variable_ops import ResourceVariable
 
 
@@ -16,11 +17,24 @@ def local_variable(value: Any, dtype: Any) -> Any:
         return ResourceVariable(value, dtype=dtype, trainable=False)
 
 
-def reader(variable: Any) -> Callable[[], Any]:
-    """Gives the value as Python numbers, several times faster than `variable.numpy()`."""
+def reader(*variables: Any) -> Callable[[], list[Any]]:
+    """Gives the values as Python numbers, in one op for each device.
+
+    Between two traced calls an eager op takes about 0.1 ms, and `variable.numpy()` runs two.
+    """
     with tf.init_scope():
-        handle, dtype = getattr(variable, "_primary", variable).handle, variable.dtype
-    return lambda: read_variable_op(handle, dtype)._numpy().tolist()
+        handles = [getattr(variable, "_primary", variable).handle for variable in variables]
+    if len({handle.device for handle in handles}) > 1:
+        each = [reader(variable) for variable in variables]
+        return lambda: [read()[0] for read in each]
+    count = len(handles)
+    attributes = "N", count, "dtypes", [variable.dtype.as_datatype_enum for variable in variables]
+
+    def read() -> list[Any]:
+        values = execute(b"_ReadVariablesOp", count, handles, attributes, context())
+        return [value._numpy().tolist() for value in values]
+
+    return read
 
 
 def walk(root: Any, skip: Callable[[Any], bool] = lambda _: False) -> Iterator[tuple[str, Any]]:

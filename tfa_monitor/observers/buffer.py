@@ -26,7 +26,6 @@ class StepCounts:
 
     def __init__(self) -> None:
         self.variable = local_variable([0] * (len(PHASES) * _STEP_TYPES), tf.int64)
-        self._read = reader(self.variable)
 
     def add(self, phase: str, next_step_type: Any) -> Any:
         offset = PHASES.index(phase) * _STEP_TYPES
@@ -37,9 +36,9 @@ class StepCounts:
         )
         return self.variable.read_value()
 
-    def read(self) -> tuple[int, int, int]:
+    @staticmethod
+    def totals(counts: list[int]) -> tuple[int, int, int]:
         """Training's episode endings and real steps, and the tick: everything seen so far."""
-        counts = self._read()
         _, to_middle, to_last = counts[:_STEP_TYPES]
         return to_last, to_middle + to_last, sum(counts)
 
@@ -97,7 +96,7 @@ class StepBuffer:
         return step
 
     def size(self) -> int:
-        return int(self._count_written()) - self._taken if self._is_open else 0
+        return int(self._count_written()[0]) - self._taken if self._is_open else 0
 
     def take(self) -> Block | None:
         steps = self.size()

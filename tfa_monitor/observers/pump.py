@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from tfa_monitor.observers.recorder import Recorder
 
-_LOOK_SECONDS = 0.05
+_LOOK_SECONDS, _IDLE_LOOK_SECONDS = 0.02, 0.25
 _FLUSH_SECONDS = 1.0
 
 
@@ -21,9 +21,14 @@ class Pump:
 
     def _run(self) -> None:
         recorder, flushed = self._recorder, time.monotonic()
-        while not self._stopping.wait(_LOOK_SECONDS):
+        crowded = flushed
+        # Each look takes the GIL from the env, so they are frequent only while buffers fill fast.
+        while not self._stopping.wait(
+            _LOOK_SECONDS if time.monotonic() - crowded < _FLUSH_SECONDS else _IDLE_LOOK_SECONDS
+        ):
             while recorder.is_crowded() and time.monotonic() - flushed < _FLUSH_SECONDS:
                 recorder.drain()
+                crowded = time.monotonic()
             if time.monotonic() - flushed >= _FLUSH_SECONDS:
                 with recorder.lock:
                     recorder.drain()

@@ -34,9 +34,9 @@ class Recorder:
         log: Log,
     ) -> None:
         self.progress = progress
-        self.count_train_steps_by(train_step)
         self._sinks, self._notes, self._workers, self._log = sinks, notes, workers, log
         self.counts = StepCounts()
+        self.count_train_steps_by(train_step)
         self.streams: list[Stream] = []
         self.lock = threading.RLock()
         self.failure: Exception | None = None
@@ -49,7 +49,12 @@ class Recorder:
 
     def count_train_steps_by(self, variable: Any) -> None:
         self.train_step = variable
-        self._train_steps = (lambda: 0) if variable is None else reader(variable)
+        self._reader = reader(self.counts.variable, *([] if variable is None else [variable]))
+
+    def _read(self) -> tuple[tuple[int, int, int], int]:
+        """The step counts' totals, and the train steps."""
+        counts, *train_steps = self._reader()
+        return self.counts.totals(counts), int(sum(train_steps))
 
     def add(self, stream: Stream) -> None:
         ledger = Ledger(stream.batch_size, amounts_per_step(stream.plan.shapes))
@@ -62,7 +67,7 @@ class Recorder:
 
     def counters(self) -> Counters:
         """Exact without waiting for the writer, since the graph counts steps as they happen."""
-        endings, steps, _ = self.counts.read()
+        (endings, steps, _), train_steps = self._read()
         if endings != self._drained[0] and any(
             ledger.may_end_unseen_episode
             for (_, phase), ledger in list(self._ledgers.items())
@@ -73,19 +78,19 @@ class Recorder:
         return Counters(
             self._resumed_at[0] + endings - self._unseen_endings + worker_episodes,
             self._resumed_at[1] + steps + worker_steps,
-            int(self._train_steps()),
+            train_steps,
             self.seconds(),
         )
 
     def is_crowded(self) -> bool:
-        if self.counts.read() == self._drained:
+        if self._read()[0] == self._drained:
             return False
         return any(4 * s.observer.buffer.size() >= s.observer.buffer.capacity for s in self.streams)
 
     def drain(self) -> None:
         """After a failure it still empties the buffers, so that no driver waits for ever."""
         with self.lock:
-            counts = self.counts.read()
+            counts, _ = self._read()
             for stream in self.streams:
                 stream.pull()
             while self.streams:
@@ -128,7 +133,7 @@ class Recorder:
         types = block["step_type"], block["next_step_type"]
         accounts = ledger.account(*types, amounts(plan, block), first_id)
         others = (0, 0) if plan.phase == "train" else self._workers()
-        train_steps = int(self._train_steps())
+        _, train_steps = self._read()
         start = Counters(progress.episodes + others[0], progress.env_steps + others[1], train_steps)
         for rows in BlockRows(plan, block, accounts, ledger, start, self._running_times):
             self.write(rows)
