@@ -1,0 +1,97 @@
+"""The snippets on recording run as printed, for two passes of each loop."""
+
+import re
+
+import pytest
+import tensorflow as tf
+import tensorflow_probability as tfp
+from tf_agents.agents import TFAgent, tf_agent
+from tf_agents.drivers.dynamic_episode_driver import DynamicEpisodeDriver
+from tf_agents.policies import TFPolicy
+from tf_agents.policies.py_tf_eager_policy import PyTFEagerPolicy
+from tf_agents.replay_buffers.tf_uniform_replay_buffer import TFUniformReplayBuffer
+from tf_agents.train.actor import Actor
+from tf_agents.train.learner import Learner
+from tf_agents.trajectories import PolicyStep
+
+from tests.support import agents, envs
+from tests.support.runs import ROOT, record, table
+from tfa_monitor import Monitor, Run
+
+
+@pytest.fixture(autouse=True)
+def shortened(tmp_path, monkeypatch):
+    iterations = Monitor.iterations
+    monkeypatch.setattr(Monitor, "iterations", lambda self, **_: iterations(self, count=2))
+    monkeypatch.chdir(tmp_path)
+
+
+def run_snippets(page, **names):
+    for snippet in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL):
+        exec(snippet, names)
+
+
+@pytest.mark.parametrize(
+    ("page", "folder", "episodes"),
+    [
+        ("README.md", "runs/cartpole", 2),
+        ("docs/recording.md", "runs/first", 2),
+        ("docs/checkpoints.md", "runs/kept", 0),
+    ],
+)
+def test_a_page_about_one_process(page, folder, episodes):
+    env = envs.tf_env(3)
+    agent = agents.ppo(env)
+    buffer = TFUniformReplayBuffer(agent.collect_data_spec, 1, max_length=10)
+    driver = DynamicEpisodeDriver(env, agent.collect_policy, [buffer.add_batch])
+    run_snippets(page, agent=agent, driver=driver, buffer=buffer, eval_env=envs.tf_env(2))
+    assert table(folder, "episodes").episode_return.tolist() == [3] * episodes
+    assert table(folder, "checkpoints").train_steps.tolist() == [episodes]
+
+
+def test_the_page_about_many_machines():
+    env, agent = agents.build("dqn")
+    step, batch = agent.train_step_counter, agents.collect(env, agent)
+    actor = Actor(envs.Env(3), PyTFEagerPolicy(agent.collect_policy), step, episodes_per_run=1)
+    batches = tf.data.Dataset.from_tensors((batch, ())).repeat()
+    learner = Learner("learner", step, agent, lambda: batches, checkpoint_interval=0)
+    run_snippets("docs/distributed.md", agent=agent, actor=actor, learner=learner)
+    losses = Run("runs/shared").losses
+    assert losses[["episodes", "train_steps"]].values.tolist() == [[2, 100], [2, 200]]
+
+
+def test_the_adapter():
+    class MyPolicy(TFPolicy):
+        def choices(self, observation):
+            return tfp.distributions.Categorical(probs=[[0.5, 0.5, 0.0]])
+
+        def _action(self, time_step, policy_state, seed):
+            return PolicyStep(self.choices(time_step.observation).sample(), policy_state)
+
+    class MyAgent(TFAgent):
+        def critic(self, observation):
+            return observation[:, 0], ()
+
+        def _train(self, experience, weights):
+            return tf_agent.LossInfo(3.0, {"imitation": 2.0})
+
+    run_snippets("docs/agents.md", MyAgent=MyAgent, MyPolicy=MyPolicy)
+    env = envs.tf_env(9)
+    specs = env.time_step_spec(), env.action_spec()
+    policy = MyPolicy(*specs)
+    agent = MyAgent(*specs, policy, policy, None)
+    steps = record("run", env, policy, steps=2, agent=agent)
+    assert steps[["probability", "value"]].values.tolist() == [[0.5, 0], [0.5, 1]]
+    with Monitor("run", agent) as monitor:
+        monitor.record_losses(agent.train(agents.collect(env, agent)))
+    assert table("run", "losses").actor_loss.tolist() == [2]
+
+
+def test_links_between_pages_lead_somewhere():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            path = page.parent / target if target else page
+            assert path.exists(), f"{page.name}: {target}"
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", path.read_text().lower(), re.MULTILINE)
+                assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
