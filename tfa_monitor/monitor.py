@@ -60,28 +60,16 @@ class Monitor:
         config: Mapping[str, Any] | None = None,
         worker: str | None = None,
     ) -> None:
-        for name, value, kind in (
-            ("trackables", trackables, Mapping),
-            ("checkpoint_every", checkpoint_every, Every),
-            ("keep", keep, Keep),
-            ("config", config, Mapping),
-        ):
-            if value is not None:
-                require_type(name, value, kind)
-        require_type("sampling", sampling, Sampling)
-        require_type("labels", labels, Labels)
-        if not isinstance(resume, bool | str | os.PathLike):
-            raise TypeError(f"resume must be True, False or a checkpoint's path, got {resume!r}")
+        if trackables is not None:
+            require_type("trackables", trackables, Mapping)
         if agent is not None and not hasattr(agent, "collect_policy"):
             raise TypeError(f"agent must be a TF-Agents agent, got {agent!r}")
         if "://" in os.fspath(run_dir):
             raise ValueError(f"run_dir must be a local or mounted folder, got {run_dir!r}")
-        if worker is not None:
-            require_name("worker", worker)
-            if trackables or keep or not isinstance(resume, bool):
-                raise ValueError(
-                    "a worker has no checkpoints, so it takes no trackables, keep or resume=PATH"
-                )
+        if worker is not None and (trackables or keep or isinstance(resume, str | os.PathLike)):
+            raise ValueError(
+                "a worker has no checkpoints, so it takes no trackables, keep or resume=PATH"
+            )
         folder = Path(run_dir).expanduser().resolve()
         require_plain(folder)
         family = family_of(agent)
@@ -94,7 +82,7 @@ class Monitor:
             resume=resume,
             sampling=sampling,
             labels=labels,
-            config=config or {},
+            config={} if config is None else config,
             worker=worker,
         )
         if resume is not False and settings.folder in _OPEN:

@@ -18,7 +18,8 @@ from tfa_monitor.checkpoints.restore import complete
 from tfa_monitor.checkpoints.shelf import Shelf
 from tfa_monitor.checkpoints.state import State
 from tfa_monitor.observers.env_probe import as_json
-from tfa_monitor.options import Every, Keep, Labels, Sampling
+from tfa_monitor.observers.layers import require_name
+from tfa_monitor.options import Every, Keep, Labels, Sampling, require_type
 from tfa_monitor.store import layout, schema
 from tfa_monitor.store.errors import RunFolderError
 from tfa_monitor.store.files import read_json
@@ -51,6 +52,19 @@ class Settings:
     labels: Labels
     config: Mapping[str, Any]
     worker: str | None
+
+    def __post_init__(self) -> None:
+        require_type("sampling", self.sampling, Sampling)
+        require_type("labels", self.labels, Labels)
+        require_type("config", self.config, Mapping)
+        if self.checkpoint_every is not None:
+            require_type("checkpoint_every", self.checkpoint_every, Every)
+        if self.keep is not None:
+            require_type("keep", self.keep, Keep)
+        if not isinstance(resume := self.resume, bool | str | os.PathLike):
+            raise TypeError(f"resume must be True, False or a checkpoint's path, got {resume!r}")
+        if self.worker is not None:
+            require_name("worker", self.worker)
 
     @property
     def folder(self) -> Path:
