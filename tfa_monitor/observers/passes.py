@@ -6,6 +6,8 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfa_monitor.adapters import sequence
+
 _DRAWS = re.compile(r"(?!Stateless).*(Random|Multinomial|TruncatedNormal|RngReadAndSkip)")
 _WRITES = re.compile(r"Assign.*VariableOp|ResourceScatter|ResourceStridedSliceAssign|RngRead")
 _READS = ("ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VariableShape")
@@ -15,8 +17,13 @@ class Compiled:
     """`function`, traced for one nest of specs for each argument."""
 
     def __init__(self, function: Callable[..., Any], *specs: Any) -> None:
+        self.is_small = sequence.is_small(specs)
+
         def from_leaves(*leaves: Any) -> Any:
-            return function(*tf.nest.pack_sequence_as(specs, leaves))
+            outputs = function(*tf.nest.pack_sequence_as(specs, leaves))
+            if self.is_small:
+                sequence.line_up_traced_ops(outputs)
+            return outputs
 
         with tf.init_scope():
             self._owner = tf.function(from_leaves, autograph=False)

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 from tf_agents.utils import nest_utils
 
-from tfa_monitor.adapters import specs
+from tfa_monitor.adapters import sequence, specs
 from tfa_monitor.adapters.policies import Behaviour
 from tfa_monitor.observers.acting import ActingHook, unconverted
 from tfa_monitor.observers.buffer import TICK, StepBuffer, StepCounts
@@ -100,6 +100,8 @@ class StepObserver:
             self._read_and_record(step, before, heard)
 
     def _read_and_record(self, step: dict[str, Any], before: Before | None, heard: Any) -> None:
+        if self._record.is_small:
+            step = sequence.only_after(step["next"].step_type, step)
         cells = self._policy_cells.read(step["time_step"], step["action"], before, heard)
         self._record(step, _conform(cells, self._cell_specs))
 
