@@ -1,6 +1,7 @@
 """Steps and episodes are counted as the env paid them, under every driver."""
 
 import gc
+import time
 
 import numpy as np
 import pytest
@@ -12,9 +13,11 @@ from tf_agents.drivers.tf_driver import TFDriver
 from tf_agents.environments import TFPyEnvironment
 from tf_agents.eval import metric_utils
 from tf_agents.metrics import py_metrics, tf_metrics
+from tf_agents.policies import TFPolicy
 from tf_agents.policies.py_tf_eager_policy import PyTFEagerPolicy
 from tf_agents.policies.random_py_policy import RandomPyPolicy
 from tf_agents.train.actor import Actor
+from tf_agents.trajectories import PolicyStep
 from tf_agents.utils import common
 
 from tests.support import agents, envs
@@ -258,3 +261,30 @@ def test_a_tf_policy_under_a_python_driver_gives_its_numbers(run_dir, use_tf_fun
     steps = table(run_dir, "steps")
     assert steps.value.tolist() == [2] * 4
     np.testing.assert_allclose(steps.filter(like="probability_"), [[0.1, 0.8, 0.1]] * 4, 1e-6)
+
+
+@pytest.mark.parametrize("kind", ["step", "episode", "observers"])
+def test_a_policy_that_ignores_its_observation_does_not_overtake_the_env(run_dir, kind):
+    class Blind(TFPolicy):
+        def _action(self, time_step, policy_state, seed):
+            return PolicyStep(tf.constant([1]), policy_state)
+
+    env = envs.tf_env(4)
+    policy = Blind(env.time_step_spec(), env.action_spec())
+    with Monitor(run_dir) as monitor:
+        if kind == "observers":
+            driver = DynamicStepDriver(env, policy, monitor.observers(env, policy), num_steps=2)
+        else:
+            make = {"step": DynamicStepDriver, "episode": DynamicEpisodeDriver}[kind]
+            driver = make(env, policy, None, None, 2 if kind == "step" else 1)
+            monitor.attach(driver)
+
+        @tf.function
+        def read_the_env_late_and_run():
+            tf.numpy_function(lambda: time.sleep(0.1), [], [])
+            driver.run()
+
+        read_the_env_late_and_run()
+        read_the_env_late_and_run()
+    episodes = 2 if kind == "episode" else 1
+    assert table(run_dir, "steps").observation_0.tolist() == [0, 1, 2, 3] * episodes

@@ -1,4 +1,4 @@
-"""Keeps a small graph on one thread.
+"""The order in which traced ops run.
 
 TensorFlow's executor wakes a second thread whenever a slow op is ready beside any other. In a small
 step the waking costs more than the work, so the monitor's ops are made to wait in line.
