@@ -4,6 +4,7 @@ TensorFlow's executor wakes a second thread whenever a slow op is ready beside a
 step the waking costs more than the work, so the monitor's ops are made to wait in line.
 """
 
+from itertools import pairwise
 from typing import Any
 
 import tensorflow as tf
@@ -17,7 +18,7 @@ def is_small(specs: Any) -> bool:
 
 
 def only_after(first: Any, nest: Any) -> Any:
-    if tf.executing_eagerly():
+    if not tf.is_symbolic_tensor(first):
         return nest
     with tf.control_dependencies([first]):
         return tf.nest.map_structure(tf.identity, nest)
@@ -30,11 +31,11 @@ def line_up_traced_ops(outputs: Any) -> None:
     for op in reversed(ops):
         if op in needed or op._is_stateful:
             needed.update([op, *(tensor.op for tensor in op.inputs)])
-    varying, previous = {op for op in ops if op.type == "Placeholder"}, None
+    varying: set[Any] = set()
     for op in ops:
-        if op._is_stateful or (op.type != "Shape" and any(t.op in varying for t in op.inputs)):
+        follows = op.type != "Shape" and any(tensor.op in varying for tensor in op.inputs)
+        if follows or op._is_stateful or op.type == "Placeholder":
             varying.add(op)
-            if op in needed:
-                if previous is not None:
-                    op._add_control_input(previous)
-                previous = op
+    line = [op for op in ops if op in needed and op in varying and op.type != "Placeholder"]
+    for earlier, later in pairwise(line):
+        later._add_control_input(earlier)

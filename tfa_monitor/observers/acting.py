@@ -34,7 +34,9 @@ class ActingHook:
         def action(time_step: Any, policy_state: Any = (), seed: Any = None) -> Any:
             with watching(time_step, policy_state):
                 step = original(time_step, policy_state, *([] if seed is None else [seed]))
-            return _after_looking(time_step, step)
+            # Once a driver's loop holds a variable, TensorFlow lets an action that ignores the
+            # observation step the env before `current_time_step` has read it.
+            return step._replace(action=only_after(time_step.step_type, step.action))
 
         action.hook = self  # type: ignore[attr-defined]
         attributes["action"] = action
@@ -60,17 +62,6 @@ class ActingHook:
                 del attributes["action"]
             else:
                 attributes["action"] = top._previous
-
-
-def _after_looking(time_step: Any, step: Any) -> Any:
-    """Keeps the env from stepping before it is read, where the action ignores the observation.
-
-    TensorFlow orders a driver's loop after `current_time_step` only while the loop holds no
-    variable, and the observers bring some.
-    """
-    if not tf.is_symbolic_tensor(time_step.step_type):
-        return step
-    return step._replace(action=only_after(time_step.step_type, step.action))
 
 
 def unconverted(function: Any) -> Any:
