@@ -21,7 +21,7 @@ lint: $(VENV)/.installed
 # TensorFlow 2.15.1, the only stack with Reverb. It needs Python 3.11.
 test-official:
 	$(MAKE) test VENV=.venv-official LOCK=requirements/official.txt \
-		TESTS="tests/recording tests/checkpoints tests/distributed"
+		TESTS="tests/adapters tests/capture tests/checkpoints tests/sinks tests/whole_runs/test_reverb.py tests/whole_runs/test_workers.py"
 
 bench: $(VENV)/.installed
 	$(BIN)/python -m benchmarks.overhead

@@ -17,11 +17,11 @@ from pathlib import Path
 
 import numpy as np
 
+from tfa_monitor.sinks.csv import CsvSink
 from tfa_monitor.store import layout, schema
 from tfa_monitor.store.files import write_json
 from tfa_monitor.store.rows import Rows
 from tfa_monitor.store.schema import Field
-from tfa_monitor.store.writer import TableWriter
 
 LENGTH = 10
 EPISODES = 1_000_000
@@ -94,7 +94,7 @@ def block(ids, total, began, rng):
 
 
 def generate(folder, episodes, tables, seed):
-    if (folder / layout.HEARTBEAT).exists():
+    if (folder / layout.STATUS).exists():
         return
     folder.mkdir(parents=True)
     rng, began = np.random.default_rng(seed), BEGAN + seed / 1000
@@ -108,7 +108,7 @@ def generate(folder, episodes, tables, seed):
         "sampling": {"steps_every_episodes": 1},
         "starts": [{"wall_time": began, "resumed_from": None, **schema.Counters()._asdict()}],
     }
-    writer = TableWriter(folder, manifest)
+    writer = CsvSink(folder, manifest)
     for first in range(0, episodes, BLOCK_EPISODES):
         cells = block(np.arange(first, min(episodes, first + BLOCK_EPISODES)), episodes, began, rng)
         for table in tables:
@@ -116,7 +116,7 @@ def generate(folder, episodes, tables, seed):
     seconds = episodes * SECONDS_PER_EPISODE
     counters = schema.Counters(episodes, episodes * LENGTH, episodes, seconds)._asdict()
     beat = {"state": "finished", "wall_time": began + seconds, **counters}
-    write_json(folder / layout.HEARTBEAT, beat)
+    write_json(folder / layout.STATUS, beat)
 
 
 def measure(label, code, repeats):

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from tfa_monitor.options import Every, Keep, Labels, Sampling
     from tfa_monitor.report.compare import compare
     from tfa_monitor.report.write import write_report
-    from tfa_monitor.store.run import Run
+    from tfa_monitor.store.read.run import Run
 
 __all__ = [
     "Every",
@@ -40,7 +40,7 @@ _HOMES = {
     "Sampling": "options",
     "Monitor": "monitor",
     "load_checkpoint": "checkpoints.restore",
-    "Run": "store.run",
+    "Run": "store.read.run",
     "compare": "report.compare",
     "write_report": "report.write",
 }

@@ -7,9 +7,9 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from tfa_monitor.errors import RunFolderError
 from tfa_monitor.options import UNITS, require_seconds
 from tfa_monitor.store import layout
-from tfa_monitor.store.errors import RunFolderError
 
 Handler = Callable[[argparse.Namespace], None]
 
@@ -85,7 +85,7 @@ def _demo(arguments: argparse.Namespace) -> None:
 
 def _report(arguments: argparse.Namespace) -> None:
     """Write the figures, a PDF and one page that holds them."""
-    from tfa_monitor.store.run import Run
+    from tfa_monitor.store.read.run import Run
 
     run = Run(arguments.run_dir, worker=arguments.worker)
 
@@ -119,7 +119,7 @@ def _status(arguments: argparse.Namespace) -> None:
 def _compare(arguments: argparse.Namespace) -> None:
     """Compare runs, grouped by a config key."""
     from tfa_monitor.report.compare import compare
-    from tfa_monitor.store.run import Run
+    from tfa_monitor.store.read.run import Run
 
     runs = [Run(folder).eval if arguments.eval else Run(folder) for folder in arguments.run_dir]
     comparison = compare(runs, by=arguments.by, x=arguments.x, window=arguments.window)
@@ -129,7 +129,7 @@ def _compare(arguments: argparse.Namespace) -> None:
 def _pause(arguments: argparse.Namespace) -> None:
     """Ask a run to save and stop at the end of its iteration."""
     from tfa_monitor.store.lock import request_pause
-    from tfa_monitor.store.source import find_sources
+    from tfa_monitor.store.read.source import find_sources
 
     find_sources(arguments.run_dir)
     if not (folders := request_pause(arguments.run_dir)):
@@ -140,7 +140,7 @@ def _pause(arguments: argparse.Namespace) -> None:
 
 def _tensorboard(arguments: argparse.Namespace) -> None:
     """Serve TensorBoard on 127.0.0.1, after rebuilding missing event files."""
-    from tfa_monitor.board.rebuild import rebuild_missing
+    from tfa_monitor.sinks.tensorboard.rebuild import rebuild_missing
 
     rebuild_missing(arguments.run_dir)
     logdir = (arguments.run_dir / layout.TENSORBOARD).resolve()

@@ -19,7 +19,7 @@ from tfa_monitor.monitor import Monitor
 from tfa_monitor.options import Every, Labels
 from tfa_monitor.report.write import write_report
 from tfa_monitor.store import layout
-from tfa_monitor.store.run import Run
+from tfa_monitor.store.read.run import Run
 
 _CONFIG: dict[str, Any] = {
     "env": "CartPole-v0",

@@ -14,19 +14,19 @@ from tensorflow import executing_eagerly
 import tfa_monitor.adapters  # noqa: F401 (first, to refuse Keras 3 before TF-Agents trips on it)
 from tfa_monitor.adapters import graphs
 from tfa_monitor.adapters import metrics as stock_metrics
-from tfa_monitor.adapters.agents import family_of
+from tfa_monitor.adapters.agents import adapter_for
+from tfa_monitor.capture import user_values
+from tfa_monitor.capture.layers import require_name
 from tfa_monitor.checkpoints import schedule
-from tfa_monitor.checkpoints.contents import Saved
+from tfa_monitor.checkpoints.objects import CheckpointedObjects
 from tfa_monitor.checkpoints.restore import require_plain
 from tfa_monitor.checkpoints.saver import Manager
-from tfa_monitor.lifecycle.limits import checked_limits
-from tfa_monitor.observers import handed_in
-from tfa_monitor.observers.layers import require_name
-from tfa_monitor.opening import Settings
+from tfa_monitor.errors import RunFolderError
 from tfa_monitor.options import Every, Keep, Labels, Sampling, require_type
-from tfa_monitor.session import Session
+from tfa_monitor.session.progress_bar import checked_limits
+from tfa_monitor.session.session import Session
+from tfa_monitor.session.start import Settings
 from tfa_monitor.store import layout
-from tfa_monitor.store.errors import RunFolderError
 
 _OPEN: dict[Path, "Monitor"] = {}
 
@@ -72,11 +72,11 @@ class Monitor:
             )
         folder = Path(run_dir).expanduser().resolve()
         require_plain(folder)
-        family = family_of(agent)
+        adapter = adapter_for(agent)
         settings = Settings(
             run_dir=folder,
-            family=family,
-            saved=Saved(family, stock_metrics.checked(metrics), trackables or {}),
+            adapter=adapter,
+            saved=CheckpointedObjects(adapter, stock_metrics.checked(metrics), trackables or {}),
             checkpoint_every=checkpoint_every,
             keep=keep,
             resume=resume,
@@ -193,14 +193,14 @@ class Monitor:
     ) -> None:
         """One row of losses.csv, from `agent.train`, `Learner.run`, or two numbers."""
         session = self._while_training()
-        losses = handed_in.losses(session.settings.family, loss_info, actor, critic)
-        handed_in.record_losses(session.notes, session.counters, losses, session.log)
+        losses = user_values.losses(session.settings.adapter, loss_info, actor, critic)
+        user_values.record_losses(session.scalars, session.counters, losses, session.log)
 
     def record_metrics(self, metrics: Mapping[str, Any], *, phase: str = "train") -> None:
         """Rows of metrics.csv: any name, at any time."""
-        handed_in.require_eager("record_metrics")
+        user_values.require_eager("record_metrics")
         session = self._while_training()
-        session.notes.add_metrics(session.counters(), phase, handed_in.metrics(metrics, phase))
+        session.scalars.add_metrics(session.counters(), phase, user_values.metrics(metrics, phase))
 
     def record_embeddings(self, name: str, array: Any) -> None:
         """`array` is [features] or [node, features]."""
@@ -250,11 +250,11 @@ class Monitor:
         return session
 
     def _record_array(self, kind: str, name: str, array: Any) -> None:
-        handed_in.require_eager(f"record_{kind}")
+        user_values.require_eager(f"record_{kind}")
         session = self._while_training()
         with session.recorder.lock:
             session.recorder.drain()
-            session.recorder.write(handed_in.array_rows(kind, name, array, session.counters()))
+            session.recorder.write(user_values.array_rows(kind, name, array, session.counters()))
 
     def _save(self, number: int, options: Any) -> str:
         return self._while_training().save("manual", number, options)

@@ -63,7 +63,7 @@ def stages(run_dir, into):
 @pytest.fixture(autouse=True)
 def no_writer_thread(monkeypatch):
     """It would change the folder while that is being copied."""
-    monkeypatch.setattr("tfa_monitor.observers.pump._FLUSH_SECONDS", 1e9)
+    monkeypatch.setattr("tfa_monitor.sinks.writer_thread._FLUSH_SECONDS", 1e9)
 
 
 def _open(run_dir, **options):

@@ -7,7 +7,7 @@ from tf_agents.drivers.driver import Driver
 from tf_agents.train.actor import Actor
 
 
-class Socket:
+class DriverSlot:
     """One driver's lists of observers."""
 
     def __init__(self, driver: Any) -> None:

@@ -9,8 +9,8 @@ from tf_agents.environments.parallel_py_environment import ParallelPyEnvironment
 from tf_agents.environments.py_environment import PyEnvironment
 from tf_agents.environments.wrappers import PyEnvironmentBaseWrapper
 
-from tfa_monitor.adapters import remote
-from tfa_monitor.adapters.remote import Answer
+from tfa_monitor.adapters import env_queries
+from tfa_monitor.adapters.env_queries import Answer
 
 
 def python_env(env: Any) -> Any:
@@ -36,23 +36,23 @@ def _batch_behind(env: Any, method: str) -> Any:
     return env
 
 
-def asker(env: Any, method: str, keys: remote.Keys) -> Callable[[], list[Answer]]:
+def asker(env: Any, method: str, keys: env_queries.Keys) -> Callable[[], list[Answer]]:
     """A function that gives one answer for each env.
 
     The batch's own `get_info` is no use: it raises as soon as one env has reset and another has
     not, and in a worker process any exception ends the worker.
     """
     batch = _batch_behind(python_env(env), method)
-    question = partial(remote.ask, method=method, keys=keys)
+    question = partial(env_queries.ask, method=method, keys=keys)
     if isinstance(batch, ParallelPyEnvironment):
         name = f"_tfa_monitor_{method}_{keys}"
-        _in_workers(batch, "__setattr__", name, partial(remote.in_worker, question))
+        _in_workers(batch, "__setattr__", name, partial(env_queries.in_worker, question))
         return lambda: _in_workers(batch, name)
     if isinstance(batch, BatchedPyEnvironment):
         members = batch.envs
         return lambda: [question(member) for member in members]
     if batch.batched:
-        return partial(remote.ask_batch, batch, method=method, keys=keys)
+        return partial(env_queries.ask_batch, batch, method=method, keys=keys)
     return lambda: [question(batch)]
 
 
@@ -65,5 +65,5 @@ def shield_workers(env: Any) -> None:
     """Ctrl-C goes to the env's processes too, which must live until the next safe point."""
     batch = _batch_behind(python_env(env), "wrapped_env")
     if isinstance(batch, ParallelPyEnvironment):
-        _in_workers(batch, "__setattr__", "_tfa_monitor_shield", remote.ignore_pause_signals)
+        _in_workers(batch, "__setattr__", "_tfa_monitor_shield", env_queries.ignore_pause_signals)
         _in_workers(batch, "_tfa_monitor_shield")

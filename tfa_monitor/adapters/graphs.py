@@ -5,7 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfa_monitor.adapters import specs
-from tfa_monitor.adapters.policies import Behaviour
+from tfa_monitor.adapters.policies import PolicyChain
 
 
 def of_function(function: Any, *args: Any) -> bytes:
@@ -19,8 +19,8 @@ def of_function(function: Any, *args: Any) -> bytes:
 
 def of_policy(policy: Any) -> bytes | None:
     """None for a policy that has no network."""
-    behaviour = Behaviour(policy)
-    inner = behaviour.tf_policy
+    chain = PolicyChain(policy)
+    inner = chain.tf_policy
     if inner is None or not tf.nest.flatten(inner.variables()):
         return None
     inputs = specs.batched((inner.time_step_spec, inner.policy_state_spec), 1)
@@ -28,5 +28,5 @@ def of_policy(policy: Any) -> bytes | None:
     def action(time_step: Any, policy_state: Any) -> Any:
         return type(inner).action(inner, time_step, policy_state).action
 
-    with behaviour.schedules_untouched():
+    with chain.schedules_untouched():
         return of_function(tf.function(action, autograph=False), *inputs)

@@ -4,15 +4,15 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfa_monitor.adapters.taps import Site
+from tfa_monitor.adapters.interception import Method
 
 
 def _hides_scores(layer: Any, attention: bool) -> bool:
     return attention and isinstance(layer, tf.keras.layers.MultiHeadAttention)
 
 
-def site_of(layer: Any, *, attention: bool) -> Site:
-    return Site(layer, "_compute_attention" if _hides_scores(layer, attention) else "call")
+def site_of(layer: Any, *, attention: bool) -> Method:
+    return Method(layer, "_compute_attention" if _hides_scores(layer, attention) else "call")
 
 
 def output_of(layer: Any, result: Any, *, attention: bool) -> Any:

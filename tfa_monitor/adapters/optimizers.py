@@ -12,7 +12,7 @@ from typing import Any
 import tensorflow as tf
 from tf_agents.specs import tensor_spec
 
-from tfa_monitor.adapters.agents.family import Family
+from tfa_monitor.adapters.agents.base import AgentAdapter
 from tfa_monitor.adapters.variables import walk
 
 
@@ -36,12 +36,12 @@ def strategy_scope(agent: Any) -> Any:
     return strategy.scope() if strategy else nullcontext()
 
 
-def create_slots(family: Family) -> None:
+def create_slots(adapter: AgentAdapter) -> None:
     """Raises whatever tracing an unknown agent's `train` raises."""
-    agent = family.agent
+    agent = adapter.agent
     if not optimizers_of(agent):
         return
-    trained = family.trained_variables()
+    trained = adapter.trained_variables()
     if trained is None:
         outer = (None, agent.train_sequence_length)
         experience = tensor_spec.add_outer_dims_nest(agent.training_data_spec, outer)
@@ -119,10 +119,10 @@ def set_aside(agent: Any, names: list[str]) -> Iterator[None]:
             setattr(agent, attribute, optimizer)
 
 
-def unordered(family: Family) -> list[str]:
+def unordered(adapter: AgentAdapter) -> list[str]:
     """Optimizers whose slots cannot be placed if the checkpoint does not give their order."""
-    names = family.unordered_optimizers()
-    return [name.lstrip("_") for name in names if _is_positional(getattr(family.agent, name))]
+    names = adapter.unordered_optimizers()
+    return [name.lstrip("_") for name in names if _is_positional(getattr(adapter.agent, name))]
 
 
 def could_have_saved(agent: Any, name: str, saved_parts: Collection[str]) -> bool:

@@ -22,8 +22,8 @@ from tf_agents.utils import common
 
 from tfa_monitor.adapters import exploration
 from tfa_monitor.adapters.distributions import NotKnownError, is_point
+from tfa_monitor.adapters.interception import Method, Results, replaced
 from tfa_monitor.adapters.registry import registered
-from tfa_monitor.adapters.taps import Heard, Site, replaced
 
 _WRAPPERS = (EpsilonGreedyPolicy, GreedyPolicy, BoltzmannPolicy, GaussianPolicy, OUNoisePolicy)
 _REBUILT = (EpsilonGreedyPolicy, GaussianPolicy, OUNoisePolicy, RandomTFPolicy, RandomPyPolicy)
@@ -44,7 +44,7 @@ def _is_stock(policy: Any, kinds: tuple[type, ...]) -> bool:
     )
 
 
-class Behaviour:
+class PolicyChain:
     """A driver's policy, seen as a chain of wrappers around the `core` that holds the network."""
 
     def __init__(self, policy: Any) -> None:
@@ -63,7 +63,7 @@ class Behaviour:
             None,
         )
         self._q_sites = [
-            Site(self.core, name)
+            Method(self.core, name)
             for kind, names in _Q_SOURCES.items()
             if isinstance(self.core, kind)
             for name in names
@@ -72,12 +72,14 @@ class Behaviour:
         self.memory = [variable for p in noisy for variable in exploration.ou_variables(p)]
 
     @property
-    def sites(self) -> list[Site]:
+    def methods(self) -> list[Method]:
         """The calls whose results describe an action."""
-        sites = [Site(p, "_get_epsilon") for p in self.chain if isinstance(p, EpsilonGreedyPolicy)]
+        methods = [
+            Method(p, "_get_epsilon") for p in self.chain if isinstance(p, EpsilonGreedyPolicy)
+        ]
         if isinstance(self._source, TFPolicy):
-            sites.append(Site(self._source, "_distribution"))
-        return [*sites, *self._q_sites]
+            methods.append(Method(self._source, "_distribution"))
+        return [*methods, *self._q_sites]
 
     @property
     def acts_in_own_graph(self) -> bool:
@@ -86,11 +88,11 @@ class Behaviour:
             hasattr(policy.action, "get_concrete_function") for policy in self.chain
         )
 
-    def was_heard(self, heard: Heard) -> bool:
+    def was_heard(self, results: Results) -> bool:
         """Whether `heard` is enough to describe the action without running a network."""
         return self._source is None or (
             not registered(self._source, "distribution")
-            and Site(self._source, "_distribution") in heard
+            and Method(self._source, "_distribution") in results
         )
 
     def state_in_use(self, time_step: Any, state: Any) -> Any:
@@ -110,19 +112,19 @@ class Behaviour:
             for policy in self.chain:
                 for kind, name in _SCHEDULES.items():
                     if isinstance(policy, kind):
-                        stack.enter_context(replaced(Site(policy, name), lambda: 1.0))
+                        stack.enter_context(replaced(Method(policy, name), lambda: 1.0))
             yield
 
     def distributions(
-        self, time_step: Any, state: Any, heard: Heard, memory: list[Any]
+        self, time_step: Any, state: Any, results: Results, memory: list[Any]
     ) -> tuple[list[Any], bool]:
         """One distribution for each leaf of the action, and whether the network's own is a point.
 
         Whatever was not `heard` is computed now.
         """
 
-        def result(site: Site, compute: Callable[[], Any]) -> Any:
-            return heard[site] if site in heard else compute()
+        def result(method: Method, compute: Callable[[], Any]) -> Any:
+            return results[method] if method in results else compute()
 
         source, wrappers = self._source, self.chain
         if source is None:
@@ -130,14 +132,14 @@ class Behaviour:
         elif adapter := registered(source, "distribution"):
             leaves = tf.nest.flatten(adapter(source, time_step, state))
         else:
-            step = result(Site(source, "_distribution"), lambda: _ask(source, time_step, state))
+            step = result(Method(source, "_distribution"), lambda: _ask(source, time_step, state))
             leaves = tf.nest.flatten(step.action)
         if source is not None:
             wrappers = wrappers[: wrappers.index(source)]
         point = any(is_point(leaf) for leaf in leaves)
         for policy in reversed(wrappers):
             if isinstance(policy, EpsilonGreedyPolicy):
-                epsilon = result(Site(policy, "_get_epsilon"), policy._get_epsilon)
+                epsilon = result(Method(policy, "_get_epsilon"), policy._get_epsilon)
                 leaves = exploration.epsilon_greedy(policy, leaves, epsilon, time_step)
             elif isinstance(policy, GaussianPolicy):
                 leaves = exploration.gaussian(policy, leaves)
@@ -145,9 +147,9 @@ class Behaviour:
                 leaves = exploration.ornstein_uhlenbeck(policy, leaves, memory)
         return leaves, point
 
-    def q_values(self, time_step: Any, heard: Heard) -> dict[str, Any]:
+    def q_values(self, time_step: Any, results: Results) -> dict[str, Any]:
         """The cells `q` and `value`, if the core computed Q-values or predicted rewards."""
-        output = next((heard[site] for site in self._q_sites if site in heard), None)
+        output = next((results[method] for method in self._q_sites if method in results), None)
         if output is None:
             return {}
         q = output[0] if isinstance(output, tuple) else output

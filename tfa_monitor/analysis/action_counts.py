@@ -9,7 +9,7 @@ from tfa_monitor.analysis import steps
 from tfa_monitor.analysis.actions import Dimension
 from tfa_monitor.analysis.curves import Floats
 from tfa_monitor.analysis.errors import NoData
-from tfa_monitor.store.run import Run
+from tfa_monitor.store.read.run import Run
 
 _RANGES = 40
 _STEPS_PER_STRETCH = 100

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from tfa_monitor.analysis.errors import NoData
 from tfa_monitor.store import layout
-from tfa_monitor.store.run import Run
+from tfa_monitor.store.read.run import Run
 from tfa_monitor.store.schema import Field
 
 # A tanh never quite reaches its bound, so this share of the range counts as being at it.

@@ -8,19 +8,19 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tfa_monitor.analysis import streams
+from tfa_monitor.analysis import layer_tables
 from tfa_monitor.analysis.errors import NoData
 from tfa_monitor.analysis.objectives import Floats
 from tfa_monitor.options import require_choice, require_count
 from tfa_monitor.store import layout
-from tfa_monitor.store.tables import Tables
+from tfa_monitor.store.read.tables import Tables
 
 MAX_NODES = 64
 FOCUS_BINS = 30
 
 _PAIR = ["head", "node", "neighbour"]
 # `call` tells apart arrays that were handed in at the same moment.
-_ONE_SOFTMAX = [*streams.STEP, "call", "head", "node"]
+_ONE_SOFTMAX = [*layer_tables.STEP, "call", "head", "node"]
 
 
 class MeanAttention(NamedTuple):
@@ -32,7 +32,7 @@ class MeanAttention(NamedTuple):
     weight: Floats
     excess: Floats  # over equal weights for the neighbours that the node had at each step
     nodes: int  # in the largest graph
-    span: streams.Span
+    span: layer_tables.Span
 
     @property
     def joined(self) -> NDArray[np.bool_]:
@@ -50,8 +50,8 @@ class MeanAttention(NamedTuple):
 
 
 @lru_cache(maxsize=16)
-def mean_attention(tables: Tables, name: str, period: streams.Period) -> MeanAttention:
-    span = streams.span(tables, layout.ATTENTION, name, period)
+def mean_attention(tables: Tables, name: str, period: layer_tables.Period) -> MeanAttention:
+    span = layer_tables.span(tables, layout.ATTENTION, name, period)
     nodes, parts = 0, []
     for edges in _edges(tables, name, span):
         nodes = max(nodes, 1 + edges.select(pl.max_horizontal("node", "neighbour").max()).item())
@@ -80,7 +80,7 @@ def focus(tables: Tables, name: str) -> pl.DataFrame:
     The distance is the total variation from uniform: the share of a node's attention that would
     have to move to make it even. Nodes with one neighbour have no choice, and are left out.
     """
-    span = streams.span(tables, layout.ATTENTION, name, "all")
+    span = layer_tables.span(tables, layout.ATTENTION, name, "all")
     place = (pl.col("env_steps") - span.first) * FOCUS_BINS // (span.last - span.first + 1)
     parts = [
         edges.group_by(_ONE_SOFTMAX)
@@ -102,15 +102,15 @@ def head_count(tables: Tables, name: str) -> int:
     return 1 + max((part.select(pl.max("head")).item() or 0 for part in parts), default=0)
 
 
-def _edges(tables: Tables, name: str, span: streams.Span) -> Iterator[pl.DataFrame]:
+def _edges(tables: Tables, name: str, span: layer_tables.Span) -> Iterator[pl.DataFrame]:
     table, weight = layout.named_table(layout.ATTENTION, name), pl.col("weight")
-    parts = streams.batches(tables, table, [*streams.STEP, *_PAIR, "weight"])
-    for batch in streams.whole_steps(
+    parts = layer_tables.batches(tables, table, [*layer_tables.STEP, *_PAIR, "weight"])
+    for batch in layer_tables.whole_steps(
         p.filter(pl.col("env_steps").is_between(*span)) for p in parts
     ):
         edges = (
             batch.with_columns(pl.col("head").fill_null(0))
-            .with_columns(call=pl.int_range(pl.len()).over(*streams.STEP, *_PAIR))
+            .with_columns(call=pl.int_range(pl.len()).over(*layer_tables.STEP, *_PAIR))
             .with_columns(excess=weight - weight.mean().over(_ONE_SOFTMAX))
             .filter(pl.col("excess").is_finite())
         )

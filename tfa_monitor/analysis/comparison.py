@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from tfa_monitor.analysis import config, curves, evaluations, intervals, loaded
+from tfa_monitor.analysis import cached, config, curves, evaluations, intervals
 from tfa_monitor.analysis.curves import Floats
-from tfa_monitor.store.run import Run
+from tfa_monitor.store.read.run import Run
 
 ABSENT = "(not set)"
 _GRID_POINTS = 200
@@ -63,7 +63,7 @@ def group_labels(runs: dict[str, Run], by: str | None) -> dict[str, str]:
 
 def returns(run: Run, x: str) -> Curve:
     """The finite returns: each training episode's, or each evaluation's mean."""
-    episodes = loaded.episodes(run)
+    episodes = cached.episodes(run)
     if episodes.height:
         episodes = episodes.filter(pl.col("episode_return").is_finite()).drop_nulls(x)
     if not episodes.height:

@@ -9,12 +9,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tfa_monitor.analysis import streams
+from tfa_monitor.analysis import layer_tables
 from tfa_monitor.analysis.episode_ends import NO_INFO, episode_targets, finite, info_metrics
 from tfa_monitor.analysis.errors import NoData
 from tfa_monitor.analysis.objectives import Floats, Objective, worst_margin
 from tfa_monitor.store import layout
-from tfa_monitor.store.run import Run
+from tfa_monitor.store.read.run import Run
 
 SAMPLE_SIZE = 4000
 BEST_COUNT = 10
@@ -52,7 +52,9 @@ def designs(run: Run) -> Designs:
     for batch in _batches(run, goals):
         count += batch.height
         feasible_count += int(batch["feasible"].sum())
-        sample = _joined(sample, batch).sort(streams.lottery(streams.STEP)).head(SAMPLE_SIZE)
+        sample = (
+            _joined(sample, batch).sort(layer_tables.lottery(layer_tables.STEP)).head(SAMPLE_SIZE)
+        )
         fronts = _on_any_front(_joined(fronts, batch), goals)
         best = _ranked(_joined(best, batch), goals).head(BEST_COUNT)
     return Designs(goals, count, feasible_count, sample, fronts, best)
@@ -77,14 +79,14 @@ def _joined(kept: pl.DataFrame, batch: pl.DataFrame) -> pl.DataFrame:
 def _batches(run: Run, goals: Sequence[Objective]) -> Iterator[pl.DataFrame]:
     names = {f"value_{i}": goal.name for i, goal in enumerate(goals)}
     targets = {f"target_{i}": g.target for i, g in enumerate(goals) if isinstance(g.target, str)}
-    parts = streams.batches(run.tables, layout.METRICS, [*streams.STEP, "name", "value"])
-    for long in streams.whole_steps(part.drop_nulls("episode_id") for part in parts):
+    parts = layer_tables.batches(run.tables, layout.METRICS, [*layer_tables.STEP, "name", "value"])
+    for long in layer_tables.whole_steps(part.drop_nulls("episode_id") for part in parts):
         wide = (
             long.with_columns(
                 pl.when(pl.col("name") == name).then("value").alias(column)
                 for column, name in (names | targets).items()
             )
-            .group_by(streams.STEP, maintain_order=True)
+            .group_by(layer_tables.STEP, maintain_order=True)
             .agg(pl.col(*names, *targets).max())
             .filter(pl.any_horizontal(pl.col(*names).is_finite()))
         )
@@ -92,7 +94,7 @@ def _batches(run: Run, goals: Sequence[Objective]) -> Iterator[pl.DataFrame]:
         wanted = [_targets(run, wide, goal, i) for i, goal in enumerate(goals)]
         margin = worst_margin(goals, np.column_stack(found), np.column_stack(wanted))
         yield wide.select(
-            *streams.STEP,
+            *layer_tables.STEP,
             *(
                 pl.Series(f"{kind}_{i}", column, nan_to_null=True)
                 for kind, columns in (("value", found), ("target", wanted))

@@ -5,11 +5,11 @@ from typing import Literal
 
 import polars as pl
 
-from tfa_monitor.analysis import loaded, steps
+from tfa_monitor.analysis import cached, steps
 from tfa_monitor.analysis.errors import NoData
 from tfa_monitor.options import require_choice, require_count
 from tfa_monitor.store import layout
-from tfa_monitor.store.run import Run
+from tfa_monitor.store.read.run import Run
 
 Choice = Literal["best", "worst"] | int
 
@@ -38,21 +38,21 @@ def find(run: Run, episode: Choice) -> Episode:
     return found[episode]
 
 
-@loaded.once_per_run
+@cached.once_per_run
 def _found(run: Run) -> dict[Choice, Episode]:
     return {}
 
 
 def _read(run: Run, episode: Choice) -> Episode:
-    keys = loaded.episode_keys(run)
+    keys = cached.episode_keys(run)
     begun = steps.recorded(run).begun
     if isinstance(episode, str):
         candidates = (
-            loaded.finished_episodes(run)
+            cached.finished_episodes(run)
             .select(*keys, "episode_return")
             .join(begun, on=keys, how="semi", nulls_equal=True, maintain_order="left")
         )
-        if not (chosen := loaded.extreme(candidates, episode)):
+        if not (chosen := cached.extreme(candidates, episode)):
             raise NoData("no episode with a finite return has its steps recorded")
     else:
         candidates = begun.filter(episode_id=episode)

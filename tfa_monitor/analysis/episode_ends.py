@@ -7,13 +7,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike, NDArray
 
-from tfa_monitor.analysis import loaded, progress, streams
+from tfa_monitor.analysis import cached, layer_tables, progress
 from tfa_monitor.analysis.errors import NoData
 from tfa_monitor.analysis.objectives import Floats, Objective, labelled, worst_margin
 from tfa_monitor.options import require_choice
 from tfa_monitor.store import layout
-from tfa_monitor.store.run import Run
-from tfa_monitor.store.tables import Tables
+from tfa_monitor.store.read.run import Run
+from tfa_monitor.store.read.tables import Tables
 
 NO_INFO = "no env info was recorded: see attach(info=…)"
 NO_TRADE_OFF = "a trade-off needs two metrics that have a direction in Labels"
@@ -52,8 +52,8 @@ def last_values(run: Run, name: str, episodes: pl.DataFrame, column: str = "last
     table = _by_name(run.tables).get(name)
     if table is None:
         return np.full(episodes.height, np.nan)
-    found = episodes.select(streams.EPISODE).join(
-        table, streams.EPISODE, "left", nulls_equal=True, maintain_order="left"
+    found = episodes.select(layer_tables.EPISODE).join(
+        table, layer_tables.EPISODE, "left", nulls_equal=True, maintain_order="left"
     )
     return finite(found[column])
 
@@ -101,7 +101,7 @@ def targets_reached(run: Run, x: str) -> tuple[Floats, dict[str, NDArray[np.bool
     episodes = _finished(run, x)
     reported = pl.concat([_by_name(run.tables)[goal.name] for goal in goals])
     episodes = episodes.join(
-        reported, streams.EPISODE, "semi", nulls_equal=True, maintain_order="left"
+        reported, layer_tables.EPISODE, "semi", nulls_equal=True, maintain_order="left"
     )
     if not episodes.height:
         raise NoData("no finished episode has a metric with a target")
@@ -131,19 +131,19 @@ def best_so_far(values: Floats, objective: Objective) -> Floats:
 
 def _finished(run: Run, x: str) -> pl.DataFrame:
     progress.require_axis(x)
-    episodes = loaded.finished_episodes(run).drop_nulls(x)
-    return streams.with_worker(run.tables, episodes).select(*streams.EPISODE, x)
+    episodes = cached.finished_episodes(run).drop_nulls(x)
+    return layer_tables.with_worker(run.tables, episodes).select(*layer_tables.EPISODE, x)
 
 
 @lru_cache(maxsize=2)
 def _by_name(tables: Tables) -> dict[str, pl.DataFrame]:
     """Memory grows with the episodes, as it does for episodes.csv, and not with the steps."""
-    keys, value = ["name", *streams.EPISODE], pl.col("value")
+    keys, value = ["name", *layer_tables.EPISODE], pl.col("value")
     parts = [
         batch.drop_nulls(["episode_id", "name"])
         .group_by(keys, maintain_order=True)
         .agg(last=value.last(), total=value.sum(), count=pl.len())
-        for batch in streams.batches(tables, layout.METRICS, ["episode_id", "name", "value"])
+        for batch in layer_tables.batches(tables, layout.METRICS, ["episode_id", "name", "value"])
     ]
     if not parts:
         return {}

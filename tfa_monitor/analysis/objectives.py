@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from tfa_monitor.store.run import Run
+from tfa_monitor.store.read.run import Run
 
 Floats = NDArray[np.float64]
 

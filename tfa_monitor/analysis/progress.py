@@ -4,10 +4,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
-from tfa_monitor.analysis import loaded
+from tfa_monitor.analysis import cached
 from tfa_monitor.analysis.curves import Floats
 from tfa_monitor.options import UNITS, require_choice
-from tfa_monitor.store.run import Run
+from tfa_monitor.store.read.run import Run
 
 AXIS_LABELS = {
     "episodes": "Training episodes",
@@ -30,7 +30,7 @@ def from_env_steps(run: Run, env_steps: ArrayLike, x: str) -> Floats:
     known = [pl.DataFrame([{unit: float(mark[unit]) for unit in UNITS} for mark in marks])]
     known += [
         table.select(pl.col(*UNITS).cast(pl.Float64))
-        for table in (loaded.episodes(run), loaded.losses(run))
+        for table in (cached.episodes(run), cached.losses(run))
         if table.height
     ]
     knots = pl.concat(known).select("env_steps", x).drop_nulls().sort("env_steps", x)
@@ -41,7 +41,7 @@ def counters(run: Run) -> dict[str, float]:
     """The latest known of each. Workers that have outlived their learner count too."""
     own = [source.heartbeat for source in run.sources if source.worker is None]
     workers = [source.heartbeat for source in run.sources if source.worker is not None]
-    episodes = loaded.episodes(run)
+    episodes = cached.episodes(run)
     latest = {}
     for unit in UNITS:
         theirs = [beat.get(unit, 0) for beat in workers]

@@ -6,31 +6,31 @@ from typing import Literal, NamedTuple
 import numpy as np
 import polars as pl
 
-from tfa_monitor.analysis import streams
+from tfa_monitor.analysis import layer_tables
 from tfa_monitor.analysis.errors import NoData
 from tfa_monitor.analysis.objectives import Floats
 from tfa_monitor.options import require_choice
 from tfa_monitor.store import layout
-from tfa_monitor.store.tables import Tables
+from tfa_monitor.store.read.tables import Tables
 
 Method = Literal["pca", "tsne"]
 
 MAX_POINTS = {"pca": 2000, "tsne": 600}
 _TSNE_FEATURES = 50
 _TSNE_ITERATIONS = 500
-_FEATURES = streams.EMBEDDING_COLUMNS
+_FEATURES = layer_tables.EMBEDDING_COLUMNS
 
 
 class Projection(NamedTuple):
     keys: pl.DataFrame  # each point's row, without its features
     points: Floats  # [point, 2]
     variance_shares: Floats | None  # of PCA's two components
-    span: streams.Span
+    span: layer_tables.Span
 
 
 @lru_cache(maxsize=16)
 def project(
-    tables: Tables, name: str, method: Method, period: streams.Period, seed: int
+    tables: Tables, name: str, method: Method, period: layer_tables.Period, seed: int
 ) -> Projection:
     """Each period has a fit of its own, because training moves the layer's axes."""
     # scikit-learn takes a second to import, which a run without embeddings should not pay.
@@ -39,7 +39,7 @@ def project(
     from threadpoolctl import threadpool_limits  # type: ignore[import-untyped,unused-ignore]
 
     require_choice("method", method, list(MAX_POINTS))
-    span = streams.span(tables, layout.EMBEDDINGS, name, period)
+    span = layer_tables.span(tables, layout.EMBEDDINGS, name, period)
     rows = _sample(tables, name, span, MAX_POINTS[method], seed)
     features = rows.select(pl.col(_FEATURES)).to_numpy().astype(np.float64)
     if len(np.unique(features, axis=0)) < 3:
@@ -65,13 +65,15 @@ def has_key(tables: Tables, name: str, key: str) -> bool:
     return first is not None and first[key].null_count() < first.height
 
 
-def _sample(tables: Tables, name: str, span: streams.Span, size: int, seed: int) -> pl.DataFrame:
+def _sample(
+    tables: Tables, name: str, span: layer_tables.Span, size: int, seed: int
+) -> pl.DataFrame:
     usable = pl.col("env_steps").is_between(*span) & pl.all_horizontal(
         pl.col(_FEATURES).is_finite()
     )
-    draw = streams.lottery([*streams.STEP, "node"], seed)
+    draw = layer_tables.lottery([*layer_tables.STEP, "node"], seed)
     kept: list[pl.DataFrame] = []
-    for batch in streams.batches(tables, layout.named_table(layout.EMBEDDINGS, name), None):
+    for batch in layer_tables.batches(tables, layout.named_table(layout.EMBEDDINGS, name), None):
         rows = pl.concat([*kept, batch.filter(usable)], how="diagonal_relaxed")
         kept = [rows.sort(draw, maintain_order=True).head(size)]
     return kept[0]

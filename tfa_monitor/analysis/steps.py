@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from tfa_monitor.analysis import actions, loaded
+from tfa_monitor.analysis import actions, cached
 from tfa_monitor.analysis.errors import NoData
 from tfa_monitor.store import layout
-from tfa_monitor.store.run import Run
+from tfa_monitor.store.read.run import Run
 
 MAX_BINS = 2048
 _SAMPLE_ROWS = 200_000
@@ -48,10 +48,10 @@ class Digest:
     sample_stride: int = 1
 
 
-@loaded.once_per_run
+@cached.once_per_run
 def digest(run: Run) -> Digest:
     dimensions = actions.dimensions(run)
-    keys = loaded.episode_keys(run)
+    keys = cached.episode_keys(run)
     result, extremes = Digest(), _extreme_ids(run)
     for batch in _gathered(run.tables.batches(layout.STEPS, columns(run))):
         _add_to_bins(result, batch, dimensions)
@@ -94,10 +94,10 @@ def merged_choices(choices: pl.DataFrame, factor: int) -> pl.DataFrame:
 
 
 def _extreme_ids(run: Run) -> list[int]:
-    if not (episodes := loaded.episodes(run)).height:
+    if not (episodes := cached.episodes(run)).height:
         return []
     ranked = episodes.select("episode_id", "episode_return")
-    return [row["episode_id"] for end in ("best", "worst") if (row := loaded.extreme(ranked, end))]
+    return [row["episode_id"] for end in ("best", "worst") if (row := cached.extreme(ranked, end))]
 
 
 def _gathered(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:

@@ -3,15 +3,15 @@
 import numpy as np
 import polars as pl
 
-from tfa_monitor.analysis import loaded, steps
+from tfa_monitor.analysis import cached, steps
 from tfa_monitor.analysis.curves import Floats
 from tfa_monitor.analysis.errors import NoData
-from tfa_monitor.store.run import Run
+from tfa_monitor.store.read.run import Run
 
 MAX_TAIL_WEIGHT = 0.25
 
 
-@loaded.once_per_run
+@cached.once_per_run
 def against_returns(run: Run) -> pl.DataFrame:
     """`env_steps`, `estimate`, `realised` and `tail_weight` of sampled steps, in reward units.
 
@@ -26,10 +26,10 @@ def against_returns(run: Run) -> pl.DataFrame:
     if gamma is None or not sample["value_scale"].count() or "discount" not in sample.columns:
         raise NoData("the discount or the scale of the agent's values is not known")
 
-    keys = loaded.episode_keys(run)
+    keys = cached.episode_keys(run)
     rows = with_returns(sample, keys, gamma)
     kept = pl.col("tail_weight") <= MAX_TAIL_WEIGHT
-    if (finished := loaded.episodes(run)).height:
+    if (finished := cached.episodes(run)).height:
         lengths = finished.select(*keys, "episode_length").unique(keys)
         rows = rows.join(lengths, on=keys, how="left", nulls_equal=True)
         early = pl.col("episode_step") < pl.col("episode_length") // 2

@@ -9,14 +9,14 @@ from typing import Any
 import tensorflow as tf
 
 from tfa_monitor.adapters import optimizers
-from tfa_monitor.adapters.agents import family_of
-from tfa_monitor.adapters.agents.family import Family
+from tfa_monitor.adapters.agents import adapter_for
+from tfa_monitor.adapters.agents.base import AgentAdapter
 from tfa_monitor.adapters.exploration import is_noise
-from tfa_monitor.adapters.policies import Behaviour
+from tfa_monitor.adapters.policies import PolicyChain
 from tfa_monitor.checkpoints.state import State
-from tfa_monitor.checkpoints.verify import Contents, damage, exists
+from tfa_monitor.checkpoints.verify import SavedGraph, damage, exists
+from tfa_monitor.errors import RunFolderError
 from tfa_monitor.store import layout
-from tfa_monitor.store.errors import RunFolderError
 
 Warn = Callable[[str], None]
 
@@ -27,9 +27,9 @@ def load_checkpoint(path: str | os.PathLike[str], agent: Any) -> None:
     `path` names a checkpoint ("runs/a/checkpoints/ckpt-3"), or a folder, for its latest one.
     """
     prefix = sound_prefix(path)
-    family = family_of(agent)
-    complete(family, warnings.warn)
-    Restoration(prefix, family, warnings.warn, exact=False).apply()
+    adapter = adapter_for(agent)
+    complete(adapter, warnings.warn)
+    Restore(prefix, adapter, warnings.warn, exact=False).apply()
 
 
 def sound_prefix(path: str | os.PathLike[str]) -> Path:
@@ -55,12 +55,12 @@ def require_plain(path: Path) -> None:
         )
 
 
-def complete(family: Family, warn: Warn) -> None:
+def complete(adapter: AgentAdapter, warn: Warn) -> None:
     """Creates the variables that the agent would create only once it acts or trains."""
-    if family.agent is not None:
-        Behaviour(family.agent.collect_policy)
+    if adapter.agent is not None:
+        PolicyChain(adapter.agent.collect_policy)
         try:
-            optimizers.create_slots(family)
+            optimizers.create_slots(adapter)
         except Exception as error:  # the user's own train method
             warn(
                 f"The optimizers' slots could not be created ahead of training ({error!r}), so a "
@@ -72,15 +72,15 @@ def _is_optional(part: Any) -> bool:
     return optimizers.is_optimizer(part) or is_noise(part)
 
 
-class Restoration:
+class Restore:
     """Checks when it is built, and changes nothing until `apply`.
 
     With `exact`, an optimizer that cannot be restored is an error; without, it is left as it is.
     """
 
-    def __init__(self, prefix: Path, family: Family, warn: Warn, *, exact: bool) -> None:
-        self._prefix, self._agent, self._warn = prefix, family.agent, warn
-        self._contents = Contents(prefix)
+    def __init__(self, prefix: Path, adapter: AgentAdapter, warn: Warn, *, exact: bool) -> None:
+        self._prefix, self._agent, self._warn = prefix, adapter.agent, warn
+        self._contents = SavedGraph(prefix)
         self.state = State.read(self._contents)
         self._roots: dict[Path, dict[str, Any]] = {prefix: {}}
         self._left_out: list[str] = []
@@ -90,7 +90,7 @@ class Restoration:
         if self._agent is not None:
             key = self._agent_key()
             self._roots[prefix][key] = self._agent
-            self._check_optimizers(family, key, exact)
+            self._check_optimizers(adapter, key, exact)
 
     def _refuse(self, cause: str) -> None:
         raise RunFolderError(f"{self._prefix} does not fit: {cause}. Nothing was changed")
@@ -104,13 +104,13 @@ class Restoration:
             self._refuse(faults.get("agent") or f"none of {sorted(saved)} is this agent")
         return next(name for name, fault in faults.items() if fault is None)
 
-    def _check_optimizers(self, family: Family, key: str, exact: bool) -> None:
+    def _check_optimizers(self, adapter: AgentAdapter, key: str, exact: bool) -> None:
         saved = self.state.optimizers if self.state else None
         for name, live in optimizers.describe(self._agent).items():
             if saved is None:
                 node = self._contents.find(key, f"_{name}") or self._contents.find(key, name)
                 parts = self._contents.children(node) if node else {}
-                usable = name not in optimizers.unordered(family) and optimizers.could_have_saved(
+                usable = name not in optimizers.unordered(adapter) and optimizers.could_have_saved(
                     self._agent, name, parts
                 )
                 cause = "its kind, or the order of its slots, is not that of the one saved"
@@ -141,7 +141,7 @@ class Restoration:
     def add_trackables(self, trackables: Mapping[str, Any]) -> list[str]:
         """Returns the names of those that will be restored."""
         prefix = trackables_prefix(self._prefix) if self.state else self._prefix
-        contents = Contents(prefix) if exists(prefix) else None
+        contents = SavedGraph(prefix) if exists(prefix) else None
         found = []
         for name, trackable in trackables.items():
             if contents is None or (node := contents.find(name)) is None:

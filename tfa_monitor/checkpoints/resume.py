@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from tfa_monitor.adapters import metrics as stock_metrics
-from tfa_monitor.board.rebuild import rebuild_writer
-from tfa_monitor.checkpoints.contents import Saved
-from tfa_monitor.checkpoints.restore import Restoration, sound_prefix, trackables_prefix
-from tfa_monitor.checkpoints.shelf import Shelf
+from tfa_monitor.checkpoints.directory import CheckpointDirectory
+from tfa_monitor.checkpoints.objects import CheckpointedObjects
+from tfa_monitor.checkpoints.restore import Restore, sound_prefix, trackables_prefix
 from tfa_monitor.checkpoints.state import State
 from tfa_monitor.checkpoints.verify import damage, exists
-from tfa_monitor.store import layout, marks
+from tfa_monitor.errors import RunFolderError
+from tfa_monitor.sinks.tensorboard.rebuild import rebuild_writer
+from tfa_monitor.store import layout, offsets
 from tfa_monitor.store.append import append
-from tfa_monitor.store.errors import RunFolderError
 from tfa_monitor.store.log import Log
 from tfa_monitor.store.rewind import rewind
 
@@ -31,30 +31,30 @@ class Start:
 def choose(
     run_dir: Path, manifest: dict[str, Any] | None, resume: bool | str | os.PathLike[str], log: Log
 ) -> Start:
-    shelf = Shelf(run_dir)
+    directory = CheckpointDirectory(run_dir)
     if not isinstance(resume, bool):
         # A script that began a run from outside is run again unchanged, and then means "go on".
         began_there = manifest and manifest["started_from"] == os.fspath(resume)
-        if not (began_there and shelf.committed()):
+        if not (began_there and directory.committed()):
             prefix = sound_prefix(resume)
-            if prefix.parent == shelf.folder:
+            if prefix.parent == directory.folder:
                 return Start(prefix, layout.checkpoint_number(prefix.name))
-            if shelf.committed():
+            if directory.committed():
                 raise RunFolderError(
                     f"{run_dir} holds a run, and {prefix} is not among its checkpoints: "
                     "to start from that one, choose a new folder"
                 )
             return Start(prefix)
-    return _newest_sound(run_dir, shelf, log)
+    return _newest_sound(run_dir, directory, log)
 
 
-def _newest_sound(run_dir: Path, shelf: Shelf, log: Log) -> Start:
-    numbers, listed = shelf.committed(), shelf.listed_as_latest()
+def _newest_sound(run_dir: Path, directory: CheckpointDirectory, log: Log) -> Start:
+    numbers, listed = directory.committed(), directory.listed_as_latest()
     faults = []
     if listed is not None and listed > max(numbers, default=0):
-        faults.append(f"{shelf.prefix(listed).name} has lost its index")
+        faults.append(f"{directory.prefix(listed).name} has lost its index")
     for number in reversed(numbers):
-        prefix = shelf.prefix(number)
+        prefix = directory.prefix(number)
         extra = trackables_prefix(prefix)
         if cause := damage(prefix) or (exists(extra) and damage(extra)):
             faults.append(f"{prefix.name} is damaged ({cause})")
@@ -73,18 +73,18 @@ def _newest_sound(run_dir: Path, shelf: Shelf, log: Log) -> Start:
     return Start()
 
 
-def restore(run_dir: Path, start: Start, saved: Saved, log: Log) -> None:
+def restore(run_dir: Path, start: Start, saved: CheckpointedObjects, log: Log) -> None:
     """Fills in `start.state`. Raises before it has touched a variable or a file."""
     if start.prefix is None:
         return
     own = start.number is not None
-    restoration = Restoration(start.prefix, saved.family, log.warn, exact=own)
-    back = ["the agent's variables and optimizers"] if saved.family.agent is not None else []
+    restoration = Restore(start.prefix, saved.adapter, log.warn, exact=own)
+    back = ["the agent's variables and optimizers"] if saved.adapter.agent is not None else []
     if own:
         if restoration.state is None:
             raise RunFolderError(f"{start.prefix} was not written by tfa_monitor")
         start.state = restoration.state
-        marks.require_unchanged(run_dir, start.state.tables, start.prefix.name)
+        offsets.require_unchanged(run_dir, start.state.tables, start.prefix.name)
         back += ["the counters", *restoration.add_metrics(saved.metrics)]
     back += restoration.add_trackables(saved.trackables)
     restoration.apply()
@@ -103,14 +103,16 @@ def restore(run_dir: Path, start: Start, saved: Saved, log: Log) -> None:
 
 
 def step_back(run_dir: Path, start: Start, log: Log) -> None:
-    shelf, state, number = Shelf(run_dir), start.state, start.number or 0
-    shelf.publish([n for n in shelf.committed() if n <= number])
+    directory, state, number = CheckpointDirectory(run_dir), start.state, start.number or 0
+    directory.publish([n for n in directory.committed() if n <= number])
     # Newest first, so that after a kill the newest one left still matches the tables.
-    later = [path for n, paths in reversed(shelf.files().items()) if n > number for path in paths]
+    later = [
+        path for n, paths in reversed(directory.files().items()) if n > number for path in paths
+    ]
     lengths = {run_dir / name: mark.length for name, mark in state.tables.items()}
     board = layout.board_folder(run_dir, None)
     # Event files only mirror the tables, so lost or changed ones are made anew.
-    events_fit = not any(marks.fault(run_dir / name, mark) for name, mark in state.events.items())
+    events_fit = not any(offsets.fault(run_dir / name, mark) for name, mark in state.events.items())
     if events_fit:
         lengths.update({run_dir / name: mark.length for name, mark in state.events.items()})
     later += [

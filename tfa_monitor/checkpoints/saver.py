@@ -9,38 +9,38 @@ import tensorflow as tf
 
 from tfa_monitor.adapters import optimizers, variables
 from tfa_monitor.checkpoints import schedule
-from tfa_monitor.checkpoints.contents import Saved
+from tfa_monitor.checkpoints.directory import CheckpointDirectory
+from tfa_monitor.checkpoints.objects import CheckpointedObjects
 from tfa_monitor.checkpoints.resume import Start
 from tfa_monitor.checkpoints.retention import Kept, Score, best_of, survivors
-from tfa_monitor.checkpoints.shelf import Shelf
 from tfa_monitor.checkpoints.state import State
+from tfa_monitor.errors import RunFolderError
 from tfa_monitor.options import Every, Keep
+from tfa_monitor.sinks.csv import CsvSink, encode
 from tfa_monitor.store import layout, schema
-from tfa_monitor.store.errors import RunFolderError
 from tfa_monitor.store.log import Log
-from tfa_monitor.store.marks import take_marks
+from tfa_monitor.store.offsets import take_offsets
 from tfa_monitor.store.progress import Progress
 from tfa_monitor.store.rewind import highest_checkpoint_number
 from tfa_monitor.store.rows import Rows, optional_floats
 from tfa_monitor.store.schema import Counters
-from tfa_monitor.store.writer import TableWriter, encode
 
 
 class Saver:
     def __init__(
         self,
         run_dir: Path,
-        saved: Saved,
+        saved: CheckpointedObjects,
         start: Start,
         every: Every | None,
         keep: Keep | None,
-        tables: TableWriter,
+        tables: CsvSink,
         log: Log,
     ) -> None:
         self._run_dir, self._saved, self._tables, self._log = run_dir, saved, tables, log
-        self._agent = saved.family.agent
+        self._agent = saved.adapter.agent
         self._every, self._keep, self._keeps_counted = every, keep or Keep(), keep is None
-        self._shelf = Shelf(run_dir)
+        self._directory = CheckpointDirectory(run_dir)
         self.score = Score(self._keep)
         self._scored_by = f"{self._keep.mode} {self._keep.phase} {self._keep.best}"
         self._kept = self._inherited(start.state)
@@ -53,7 +53,7 @@ class Saver:
         log.announce(schedule.plan_in_words(every, self._keep, self._keeps_counted))
 
     def _inherited(self, state: State) -> list[Kept]:
-        committed = self._shelf.committed()
+        committed = self._directory.committed()
         kept = [entry for entry in state.kept if entry.number in committed]
         if state.scored_by == self._scored_by:
             return kept
@@ -67,7 +67,7 @@ class Saver:
 
     @property
     def paths(self) -> list[str]:
-        return [str(self._shelf.prefix(entry.number)) for entry in self._kept]
+        return [str(self._directory.prefix(entry.number)) for entry in self._kept]
 
     def is_current(self, counters: Counters, iterations: int) -> bool:
         """Whether the newest checkpoint already holds all that a save would."""
@@ -98,8 +98,8 @@ class Saver:
         state = State(
             counters=counters,
             progress=progress,
-            tables=take_marks(self._run_dir, layout.table_files(self._run_dir)),
-            events=take_marks(
+            tables=take_offsets(self._run_dir, layout.table_files(self._run_dir)),
+            events=take_offsets(
                 self._run_dir, layout.event_files(layout.board_folder(self._run_dir, None))
             ),
             workers=workers,
@@ -111,14 +111,16 @@ class Saver:
             first_non_finite=first_non_finite,
         )
         try:
-            self._shelf.commit(number, self._saved.ready_to_write(number, state), options)
+            self._directory.commit(number, self._saved.ready_to_write(number, state), options)
         except (tf.errors.OpError, OSError) as error:
             cause = " ".join(str(error).split())
-            raise RunFolderError(f"saving {self._shelf.prefix(number)} failed: {cause}") from error
+            raise RunFolderError(
+                f"saving {self._directory.prefix(number)} failed: {cause}"
+            ) from error
         numbers = [entry.number for entry in kept]
-        self._shelf.publish(numbers)
+        self._directory.publish(numbers)
         self._tables.write(row)
-        self._shelf.prune(numbers, numbers[-int(self._keep.last) :])
+        self._directory.prune(numbers, numbers[-int(self._keep.last) :])
         self._kept = kept
         self.score.reset()
         self._note_save(counters, progress.iterations, checksum)
@@ -149,9 +151,15 @@ class Manager(tf.train.CheckpointManager):
     """TensorFlow's manager, saving through the monitor so that tables and weights stay together."""
 
     def __init__(
-        self, saved: Saved, saver: Saver, run_dir: Path, save: Callable[[int, Any], str]
+        self,
+        saved: CheckpointedObjects,
+        saver: Saver,
+        run_dir: Path,
+        save: Callable[[int, Any], str],
     ) -> None:
-        super().__init__(saved.checkpoint, str(Shelf(run_dir).folder), max_to_keep=None)
+        super().__init__(
+            saved.checkpoint, str(CheckpointDirectory(run_dir).folder), max_to_keep=None
+        )
         self._saver, self._save = saver, save
 
     @property

@@ -5,8 +5,8 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from tfa_monitor.checkpoints.retention import Kept
-from tfa_monitor.checkpoints.verify import Contents
-from tfa_monitor.store.marks import Mark
+from tfa_monitor.checkpoints.verify import SavedGraph
+from tfa_monitor.store.offsets import FileOffset
 from tfa_monitor.store.progress import Progress
 from tfa_monitor.store.schema import Counters
 
@@ -17,8 +17,8 @@ class State:
 
     counters: Counters = field(default_factory=Counters)
     progress: Progress = field(default_factory=Progress)
-    tables: dict[str, Mark] = field(default_factory=dict)
-    events: dict[str, Mark] = field(default_factory=dict)
+    tables: dict[str, FileOffset] = field(default_factory=dict)
+    events: dict[str, FileOffset] = field(default_factory=dict)
     # How far the event files show the workers' episodes. None: as far as those go now.
     workers: dict[str, dict[str, int]] | None = field(default_factory=dict)
     kept: list[Kept] = field(default_factory=list)
@@ -32,14 +32,14 @@ class State:
         return json.dumps(asdict(self))
 
     @classmethod
-    def read(cls, contents: Contents) -> "State | None":
+    def read(cls, contents: SavedGraph) -> "State | None":
         """None for a checkpoint that something else wrote."""
         text = contents.value("monitor", "state")
         if text is None:
             return None
         stored = json.loads(text)
         for name in ("tables", "events"):
-            stored[name] = {path: Mark(*mark) for path, mark in stored[name].items()}
+            stored[name] = {path: FileOffset(*mark) for path, mark in stored[name].items()}
         stored["counters"] = Counters(*stored["counters"])
         stored["progress"] = Progress(**stored["progress"])
         stored["kept"] = [Kept(*entry) for entry in stored["kept"]]

@@ -28,7 +28,7 @@ def damage(prefix: Path) -> str | None:
     return None
 
 
-class Contents:
+class SavedGraph:
     """The tree of objects in a checkpoint."""
 
     def __init__(self, prefix: Path) -> None:

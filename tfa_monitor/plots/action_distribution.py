@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from tfa_monitor.analysis import action_counts, actions, steps
 from tfa_monitor.analysis.actions import Dimension
 from tfa_monitor.plots import style
-from tfa_monitor.store.run import Run, RunLike, as_run
+from tfa_monitor.store.read.run import Run, RunLike, as_run
 
 _MAX_BARS = 16
 _SHARE = "Share of steps (%)"

@@ -6,7 +6,7 @@ from matplotlib.colors import PowerNorm
 
 from tfa_monitor.analysis import action_counts, actions, progress, steps
 from tfa_monitor.plots import series, style
-from tfa_monitor.store.run import RunLike, as_run
+from tfa_monitor.store.read.run import RunLike, as_run
 
 _MAX_NAMED = 16
 

@@ -6,11 +6,11 @@ import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from tfa_monitor.analysis import progress, streams
+from tfa_monitor.analysis import layer_tables, progress
 from tfa_monitor.analysis.attention import focus
 from tfa_monitor.plots import series, style
 from tfa_monitor.store import layout
-from tfa_monitor.store.run import RunLike, as_run
+from tfa_monitor.store.read.run import RunLike, as_run
 
 
 def attention_focus(
@@ -23,7 +23,7 @@ def attention_focus(
     progress.require_axis(x)
     with style.panel(ax) as ax:
         run = as_run(run)
-        name = streams.choose_layer(run.tables, layout.ATTENTION, name)
+        name = layer_tables.choose_layer(run.tables, layout.ATTENTION, name)
         curves = focus(run.tables, name)
         heads = curves["head"].unique().sort()
         for head, colour in zip(heads, cycle(style.COLOURS)):

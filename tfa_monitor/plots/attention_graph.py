@@ -6,13 +6,13 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LinearSegmentedColormap, Normalize
 from matplotlib.patches import FancyArrowPatch
 
-from tfa_monitor.analysis import streams
+from tfa_monitor.analysis import layer_tables
 from tfa_monitor.analysis.attention import mean_attention
 from tfa_monitor.analysis.graph_layout import place_nodes
 from tfa_monitor.plots import style
 from tfa_monitor.plots.layer_labels import attention_title, node_names
 from tfa_monitor.store import layout
-from tfa_monitor.store.run import RunLike, as_run
+from tfa_monitor.store.read.run import RunLike, as_run
 
 _MAX_ARROWS = 200
 _WIDEST_POINTS = 4.5
@@ -27,7 +27,7 @@ def attention_graph(
     *,
     name: str | None = None,
     head: int | None = None,
-    period: streams.Period = "late",
+    period: layer_tables.Period = "late",
 ) -> Axes:
     """The graph, with an arrow from each neighbour to the node that attends to it.
 
@@ -36,7 +36,7 @@ def attention_graph(
     """
     with style.panel(ax) as ax:
         run = as_run(run)
-        name = streams.choose_layer(run.tables, layout.ATTENTION, name)
+        name = layer_tables.choose_layer(run.tables, layout.ATTENTION, name)
         attention = mean_attention(run.tables, name, period)
         weight, excess = attention.of_head(head)
         places = place_nodes(attention.joined)

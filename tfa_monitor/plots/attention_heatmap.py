@@ -3,12 +3,12 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from tfa_monitor.analysis import streams
+from tfa_monitor.analysis import layer_tables
 from tfa_monitor.analysis.attention import mean_attention
 from tfa_monitor.plots import style
 from tfa_monitor.plots.layer_labels import attention_title, node_names
 from tfa_monitor.store import layout
-from tfa_monitor.store.run import RunLike, as_run
+from tfa_monitor.store.read.run import RunLike, as_run
 
 _MAX_TICKS = 22
 _NOT_JOINED = "#D5D5D5"
@@ -21,7 +21,7 @@ def attention_heatmap(
     *,
     name: str | None = None,
     head: int | None = None,
-    period: streams.Period = "late",
+    period: layer_tables.Period = "late",
     against_uniform: bool = False,
 ) -> Axes:
     """A layer's mean weights over a period, for one head or the mean of all.
@@ -31,7 +31,7 @@ def attention_heatmap(
     """
     with style.panel(ax) as ax:
         run = as_run(run)
-        name = streams.choose_layer(run.tables, layout.ATTENTION, name)
+        name = layer_tables.choose_layer(run.tables, layout.ATTENTION, name)
         attention = mean_attention(run.tables, name, period)
         weight, excess = attention.of_head(head)
         if against_uniform:

@@ -4,10 +4,10 @@ import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 
-from tfa_monitor.analysis import curves, loaded, steps
+from tfa_monitor.analysis import cached, curves, steps
 from tfa_monitor.analysis.errors import NoData
 from tfa_monitor.plots import series, style
-from tfa_monitor.store.run import RunLike, as_run
+from tfa_monitor.store.read.run import RunLike, as_run
 
 _EPISODES = 20
 
@@ -20,7 +20,7 @@ def cumulative_reward(run: RunLike, ax: Axes | None = None) -> Axes:
             steps.recorded(run)
             .sample.drop_nulls(["episode_step", "cumulative_reward"])
             .sort("episode_step")
-            .group_by(loaded.episode_keys(run))
+            .group_by(cached.episode_keys(run))
             .agg("episode_step", "cumulative_reward", began=pl.col("env_steps").min())
             .sort("began", "episode_id")
         )

@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from tfa_monitor.analysis.episode_ends import EpisodeEnds, best_so_far, binned, episode_ends
 from tfa_monitor.analysis.objectives import Floats, rounded
 from tfa_monitor.plots import series, style
-from tfa_monitor.store.run import RunLike, as_run
+from tfa_monitor.store.read.run import RunLike, as_run
 
 _MAX_DOTS = 2500
 

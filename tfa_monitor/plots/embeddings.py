@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 
-from tfa_monitor.analysis import streams
+from tfa_monitor.analysis import layer_tables
 from tfa_monitor.analysis.colouring import quantity_at
 from tfa_monitor.analysis.episode_ends import finite
 from tfa_monitor.analysis.objectives import Floats, Objective, labelled
@@ -13,7 +13,7 @@ from tfa_monitor.options import require_count
 from tfa_monitor.plots import style
 from tfa_monitor.plots.layer_labels import node_names, steps_of
 from tfa_monitor.store import layout
-from tfa_monitor.store.run import Run, RunLike, as_run
+from tfa_monitor.store.read.run import Run, RunLike, as_run
 
 _COLOURS = (*style.COLOURS, "#999999")
 _MARKERS = "o^"
@@ -26,7 +26,7 @@ def embeddings(
     *,
     name: str | None = None,
     method: Method = "pca",
-    period: streams.Period = "late",
+    period: layer_tables.Period = "late",
     colour: str | None = None,
     seed: int = 0,
 ) -> Axes:
@@ -38,7 +38,7 @@ def embeddings(
     require_count("seed", seed, minimum=0)
     with style.panel(ax) as ax:
         run = as_run(run)
-        name = streams.choose_layer(run.tables, layout.EMBEDDINGS, name)
+        name = layer_tables.choose_layer(run.tables, layout.EMBEDDINGS, name)
         flat = project(run.tables, name, method, period, int(seed))
         if colour is None:
             colour = "node" if flat.keys["node"].is_not_null().any() else "env_steps"

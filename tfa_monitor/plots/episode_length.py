@@ -3,7 +3,7 @@
 from matplotlib.axes import Axes
 
 from tfa_monitor.plots import series, style
-from tfa_monitor.store.run import RunLike, as_run
+from tfa_monitor.store.read.run import RunLike, as_run
 
 
 def episode_length(

@@ -10,7 +10,7 @@ from tfa_monitor.analysis.episode import Choice, find
 from tfa_monitor.analysis.errors import NoData
 from tfa_monitor.options import require_choice
 from tfa_monitor.plots import series, style
-from tfa_monitor.store.run import Run, RunLike, as_run
+from tfa_monitor.store.read.run import Run, RunLike, as_run
 
 Quantity = Literal["reward", "cumulative_reward", "action", "probability", "value", "entropy"]
 QUANTITIES: dict[Quantity, str] = {

@@ -1,9 +1,9 @@
 """The words that the figures of embeddings and attention share."""
 
 from tfa_monitor.analysis.attention import MAX_NODES, MeanAttention
-from tfa_monitor.analysis.streams import Span
+from tfa_monitor.analysis.layer_tables import Span
 from tfa_monitor.plots.style import plain
-from tfa_monitor.store.run import Run
+from tfa_monitor.store.read.run import Run
 
 
 def node_names(run: Run, count: int) -> list[str]:

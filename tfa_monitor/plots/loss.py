@@ -2,12 +2,12 @@
 
 from matplotlib.axes import Axes
 
-from tfa_monitor.analysis import loaded, progress
+from tfa_monitor.analysis import cached, progress
 from tfa_monitor.analysis.errors import NoData
 from tfa_monitor.options import require_choice
 from tfa_monitor.plots import series, style
 from tfa_monitor.store import layout
-from tfa_monitor.store.run import RunLike, as_run
+from tfa_monitor.store.read.run import RunLike, as_run
 
 _TITLES = {"loss": "Total loss", "actor_loss": "Actor loss", "critic_loss": "Critic loss"}
 
@@ -24,13 +24,13 @@ def loss(
     run = as_run(run)
     progress.require_axis(x)
     with style.panel(ax) as ax:
-        if not loaded.losses(run).height:
+        if not cached.losses(run).height:
             raise NoData(f"{layout.LOSSES} has no rows: see record_losses")
-        names = loaded.loss_names(run)
+        names = cached.loss_names(run)
         require_choice("name", name, list(dict.fromkeys((*_TITLES, *names))))
         if name not in names:
             raise NoData(f"the agent reported no {name}")
-        rows = loaded.losses(run).select(x, name).drop_nulls()
+        rows = cached.losses(run).select(x, name).drop_nulls()
         values = rows[name].to_numpy()
         series.draw_smoothed(ax, rows[x].to_numpy(), values, window, "record")
         series.fit_scale(ax, values)

@@ -2,11 +2,11 @@
 
 from matplotlib.axes import Axes
 
-from tfa_monitor.analysis import loaded, progress
+from tfa_monitor.analysis import cached, progress
 from tfa_monitor.analysis.errors import NoData
 from tfa_monitor.options import require_choice
 from tfa_monitor.plots import series, style
-from tfa_monitor.store.run import RunLike, as_run
+from tfa_monitor.store.read.run import RunLike, as_run
 
 
 def metric(
@@ -21,11 +21,11 @@ def metric(
     run = as_run(run)
     progress.require_axis(x)
     with style.panel(ax) as ax:
-        if not (names := loaded.metric_names(run)):
+        if not (names := cached.metric_names(run)):
             raise NoData("no metric was logged: see record_metrics")
         name = names[0] if name is None else name
         require_choice("name", name, names)
-        rows = loaded.logged_metrics(run).filter(name=name).drop_nulls([x, "value"])
+        rows = cached.logged_metrics(run).filter(name=name).drop_nulls([x, "value"])
         series.draw_smoothed(ax, rows[x].to_numpy(), rows["value"].to_numpy(), window, "record")
         labels = (run.manifest.get("labels") or {}).get("metrics") or {}
         unit = labels.get(name, {}).get("unit")

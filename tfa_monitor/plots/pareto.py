@@ -8,7 +8,7 @@ from tfa_monitor.analysis.episode_ends import NO_TRADE_OFF
 from tfa_monitor.analysis.errors import NoData
 from tfa_monitor.options import require_choice
 from tfa_monitor.plots import style
-from tfa_monitor.store.run import RunLike, as_run
+from tfa_monitor.store.read.run import RunLike, as_run
 
 _PALE = "#BBBBBB"
 

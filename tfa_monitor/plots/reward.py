@@ -4,7 +4,7 @@ from matplotlib.axes import Axes
 
 from tfa_monitor.plots import series, style
 from tfa_monitor.plots.stretches import draw_stretches
-from tfa_monitor.store.run import RunLike, as_run
+from tfa_monitor.store.read.run import RunLike, as_run
 
 
 def reward(run: RunLike, ax: Axes | None = None, *, x: str = "env_steps") -> Axes:

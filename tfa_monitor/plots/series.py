@@ -5,12 +5,12 @@ import polars as pl
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from tfa_monitor.analysis import curves, evaluations, loaded, progress
+from tfa_monitor.analysis import cached, curves, evaluations, progress
 from tfa_monitor.analysis.curves import Floats
 from tfa_monitor.analysis.errors import NoData
 from tfa_monitor.options import require_count
 from tfa_monitor.plots import style
-from tfa_monitor.store.run import Run
+from tfa_monitor.store.read.run import Run
 
 _FEW = 30  # so few points get markers, without which a lone one is invisible
 _MAX_MARKS = 200
@@ -53,7 +53,7 @@ def draw_smoothed(ax: Axes, at: Floats, values: Floats, window: int | None, noun
 def draw_episodes(ax: Axes, run: Run, column: str, x: str, window: int | None) -> None:
     """One column of episodes.csv. Evaluation comes in bursts, so each burst has its mean."""
     progress.require_axis(x)
-    rows = loaded.finished_episodes(run).drop_nulls([x, column])
+    rows = cached.finished_episodes(run).drop_nulls([x, column])
     if not rows.height:
         raise NoData(f"no episode has a {column}")
     at, values = rows[x].to_numpy(), rows[column].cast(pl.Float64).to_numpy()

@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from tfa_monitor.analysis import progress, steps
 from tfa_monitor.analysis.errors import NoData
 from tfa_monitor.plots import series, style
-from tfa_monitor.store.run import Run
+from tfa_monitor.store.read.run import Run
 
 _STRETCHES = 250
 

@@ -8,7 +8,7 @@ from matplotlib.ticker import PercentFormatter
 
 from tfa_monitor.analysis.episode_ends import binned, targets_reached
 from tfa_monitor.plots import series, style
-from tfa_monitor.store.run import RunLike, as_run
+from tfa_monitor.store.read.run import RunLike, as_run
 
 
 def targets_met(run: RunLike, ax: Axes | None = None, *, x: str = "env_steps") -> Axes:

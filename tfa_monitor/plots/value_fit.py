@@ -6,7 +6,7 @@ from matplotlib.cm import ScalarMappable
 
 from tfa_monitor.analysis import values
 from tfa_monitor.plots import series, style
-from tfa_monitor.store.run import RunLike, as_run
+from tfa_monitor.store.read.run import RunLike, as_run
 
 _MAX_DOTS = 4000
 

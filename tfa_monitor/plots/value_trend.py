@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 
 from tfa_monitor.analysis import progress, values
 from tfa_monitor.plots import series, style
-from tfa_monitor.store.run import RunLike, as_run
+from tfa_monitor.store.read.run import RunLike, as_run
 
 _STRETCHES = 60
 _STEPS_PER_STRETCH = 200

@@ -18,8 +18,8 @@ from tfa_monitor.report.page import Table, write_page
 from tfa_monitor.report.status import RECENT_EPISODES
 from tfa_monitor.store import text
 from tfa_monitor.store.files import replace_file
-from tfa_monitor.store.frames import to_pandas
-from tfa_monitor.store.run import Run, RunLike, as_run
+from tfa_monitor.store.read.frames import to_pandas
+from tfa_monitor.store.read.run import Run, RunLike, as_run
 
 _BOOTSTRAP_SEED = 0
 

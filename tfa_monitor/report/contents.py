@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from tfa_monitor import plots
-from tfa_monitor.analysis import actions, loaded
+from tfa_monitor.analysis import actions, cached
 from tfa_monitor.analysis.episode import Choice
 from tfa_monitor.plots.episode_steps import QUANTITIES
-from tfa_monitor.report import insides
+from tfa_monitor.report import network_figures
 from tfa_monitor.report.figures import Panel, ReportFigure
-from tfa_monitor.store.run import Run
+from tfa_monitor.store.read.run import Run
 
 _HALF = (4.9, 3.2)
 _PAGE_PANELS, _MAX_PANELS = 12, 48
@@ -73,14 +73,14 @@ def figures(run: Run, x: str, window: int | None, episode: Choice) -> Iterator[R
         panel_inches=(_HALF[0], 2.4),
     )
     for name, of in (("metrics", run), ("evaluation-metrics", run.eval)):
-        panels = [curve(plots.metric, of, name=metric) for metric in loaded.metric_names(of)]
+        panels = [curve(plots.metric, of, name=metric) for metric in cached.metric_names(of)]
         yield from _pages(name, name.replace("-", " ").capitalize(), "", panels)
-    yield from insides.figures(run, x)
+    yield from network_figures.figures(run, x)
 
 
 def _other_losses(run: Run) -> list[str]:
-    table, drawn = loaded.losses(run), list(_MAIN_LOSSES)
-    for name in loaded.loss_names(run):
+    table, drawn = cached.losses(run), list(_MAIN_LOSSES)
+    for name in cached.loss_names(run):
         if (table[name] != 0).any() and not any(table[name].equals(table[d]) for d in drawn):
             drawn.append(name)
     return drawn[len(_MAIN_LOSSES) :]

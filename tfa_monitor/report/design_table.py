@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from tfa_monitor.analysis import loaded
+from tfa_monitor.analysis import cached
 from tfa_monitor.analysis.designs import Designs, designs
 from tfa_monitor.analysis.errors import NoData
 from tfa_monitor.analysis.objectives import Objective, rounded
-from tfa_monitor.store.run import Run
+from tfa_monitor.store.read.run import Run
 
 _KEYS = {"episode_id": "Episode id", "episode_step": "Step", "env_steps": "Env step"}
 
@@ -26,7 +26,7 @@ def design_table(run: Run) -> DesignTable:
     found = designs(run)
     if not found.best.height:
         raise NoData("no step has a finite value of a metric that has a direction")
-    saves = loaded.checkpoints(run)
+    saves = cached.checkpoints(run)
     kept = saves.filter("kept") if saves.height else saves
     rows = [_cells(run, found, design, kept) for design in found.best.iter_rows(named=True)]
     header = [title for title, _ in rows[0]]

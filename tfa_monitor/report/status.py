@@ -7,10 +7,10 @@ from typing import Any
 
 import polars as pl
 
-from tfa_monitor.analysis import findings, loaded, progress, steps
+from tfa_monitor.analysis import cached, findings, progress, steps
 from tfa_monitor.store import layout, lock
-from tfa_monitor.store.run import Run, skim
-from tfa_monitor.store.source import Source
+from tfa_monitor.store.read.run import Run, skim
+from tfa_monitor.store.read.source import Source
 
 RECENT_EPISODES = 20
 _SKIM_BYTES = 6 << 20
@@ -49,7 +49,7 @@ def status_of(run: Run) -> Status:
     # The learner speaks for the run. Without one, the worker that is most alive does.
     lead = min(run.sources, key=lambda s: (s.worker is not None, _STATES.index(states[s.worker])))
     beat, counters = lead.heartbeat, progress.counters(run)
-    episodes, saves = loaded.episodes(run), loaded.checkpoints(run)
+    episodes, saves = cached.episodes(run), cached.checkpoints(run)
     recent = episodes.tail(RECENT_EPISODES)
     sampled = any(source.skimmed for source in run.sources)
     return Status(
@@ -85,7 +85,7 @@ def _missing_rows(run: Run) -> dict[str, int]:
     if run.tables.merged or not source.closed:
         return {}
     first = (source.manifest.get("starts") or [{}])[0]
-    found = {(layout.EPISODES, "episodes"): loaded.episodes(run).height}
+    found = {(layout.EPISODES, "episodes"): cached.episodes(run).height}
     if source.manifest.get("sampling", {}).get("steps_every_episodes") == 1:
         bins = steps.digest(run).bins
         found[layout.STEPS, "env_steps"] = int(bins["steps"].sum()) if bins.height else 0

@@ -6,15 +6,15 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from tfa_monitor.analysis import config, curves, evaluations, loaded, progress
+from tfa_monitor.analysis import cached, config, curves, evaluations, progress
 from tfa_monitor.analysis.episode import Choice, require_episode
 from tfa_monitor.analysis.errors import NoData
 from tfa_monitor.options import require_count
-from tfa_monitor.report import contents, insides, summary
+from tfa_monitor.report import contents, network_figures, summary
 from tfa_monitor.report.page import Table, write_page
 from tfa_monitor.report.status import RECENT_EPISODES, Status, status_of
 from tfa_monitor.store import layout
-from tfa_monitor.store.run import Run, RunLike, as_run
+from tfa_monitor.store.read.run import Run, RunLike, as_run
 
 _MAX_CHECKPOINTS = 30
 
@@ -67,7 +67,7 @@ def _facts(run: Run, status: Status) -> summary.Facts:
 
 def _best_returns(run: Run) -> summary.Facts:
     facts = []
-    if (episodes := loaded.episodes(run)).height:
+    if (episodes := cached.episodes(run)).height:
         episodes = episodes.filter(pl.col("episode_return").is_finite())
     if episodes.height:
         returns, window = episodes["episode_return"].to_numpy(), RECENT_EPISODES
@@ -77,8 +77,8 @@ def _best_returns(run: Run) -> summary.Facts:
             at = episodes["env_steps"][int(means.argmax()) + window - 1]
             text += f"; {summary.number(means.max())} as a mean of {window}, at env step {at:,}"
         facts.append(("Best return", text))
-    if loaded.episodes(run.eval).height:
-        _, means = evaluations.means(loaded.episodes(run.eval), "episode_return", "env_steps")
+    if cached.episodes(run.eval).height:
+        _, means = evaluations.means(cached.episodes(run.eval), "episode_return", "env_steps")
         last, best = summary.number(means[-1]), summary.number(np.fmax.reduce(means))
         facts.append(("Evaluation return", f"{last} in the last evaluation; {best} in the best"))
     return facts
@@ -86,7 +86,7 @@ def _best_returns(run: Run) -> summary.Facts:
 
 def _designs(run: Run) -> list[Table]:
     try:
-        designs = insides.best_designs(run)
+        designs = network_figures.best_designs(run)
     except NoData:  # the design figures give the reason
         return []
     return [Table("Best designs", designs.header, designs.rows, designs.caption)]
@@ -101,7 +101,7 @@ def _workers(status: Status) -> Table:
 
 
 def _checkpoints(run: Run) -> Table:
-    saves = loaded.checkpoints(run)
+    saves = cached.checkpoints(run)
     kept = saves.filter("kept").tail(_MAX_CHECKPOINTS).rows(named=True) if saves.height else []
     rows = [
         (

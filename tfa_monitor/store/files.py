@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from tfa_monitor.store.errors import RunFolderError
+from tfa_monitor.errors import RunFolderError
 
 
 def sync(path: Path) -> None:

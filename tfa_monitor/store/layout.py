@@ -5,7 +5,7 @@ from pathlib import Path
 from urllib.parse import quote, unquote
 
 MANIFEST = "run.json"
-HEARTBEAT = "status.json"
+STATUS = "status.json"
 LOG = "train.log"
 LOCK = ".lock"
 PAUSE_REQUEST = ".pause"

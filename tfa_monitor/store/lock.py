@@ -4,8 +4,8 @@ from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
 
+from tfa_monitor.errors import RunFolderError
 from tfa_monitor.store import layout
-from tfa_monitor.store.errors import RunFolderError
 
 
 def acquire(folder: Path) -> BaseFileLock:

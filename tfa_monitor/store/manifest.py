@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+from tfa_monitor.errors import RunFolderError
 from tfa_monitor.store import layout
-from tfa_monitor.store.errors import RunFolderError
 from tfa_monitor.store.files import read_json
 
 FORMAT_VERSION = 1

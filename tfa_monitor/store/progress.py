@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO
 
+from tfa_monitor.errors import RunFolderError
 from tfa_monitor.options import PHASES
 from tfa_monitor.store import layout
-from tfa_monitor.store.errors import RunFolderError
 from tfa_monitor.store.files import read_json
 from tfa_monitor.store.rewind import rewind
 
@@ -30,8 +30,8 @@ def recover_worker(folder: Path) -> Progress:
     Only the rows written since the last status.json are read, so the log's length is no cost.
     """
     progress, lengths = Progress(), {}
-    if (folder / layout.HEARTBEAT).exists():
-        beat = read_json(folder / layout.HEARTBEAT)
+    if (folder / layout.STATUS).exists():
+        beat = read_json(folder / layout.STATUS)
         progress = Progress(**{name: beat[name] for name in vars(progress)})
         lengths = beat["lengths"]
     whole = {}

@@ -3,9 +3,9 @@
 from typing import Any
 
 from tfa_monitor.adapters.agents import actor_critic, bandits, cloning, ppo, q_learning, reinforce
-from tfa_monitor.adapters.agents.family import Family
+from tfa_monitor.adapters.agents.base import AgentAdapter
 
-_FAMILIES = (
+_ADAPTERS = (
     q_learning.QLearning,
     ppo.Ppo,
     reinforce.Reinforce,
@@ -18,5 +18,5 @@ _FAMILIES = (
 )
 
 
-def family_of(agent: Any) -> Family:
-    return next((kind for kind in _FAMILIES if isinstance(agent, kind.covers)), Family)(agent)
+def adapter_for(agent: Any) -> AgentAdapter:
+    return next((kind for kind in _ADAPTERS if isinstance(agent, kind.covers)), AgentAdapter)(agent)

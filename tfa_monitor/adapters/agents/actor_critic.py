@@ -8,11 +8,11 @@ from tf_agents.agents.ddpg.ddpg_agent import DdpgAgent
 from tf_agents.agents.sac.sac_agent import SacAgent
 from tf_agents.agents.td3.td3_agent import Td3Agent
 
-from tfa_monitor.adapters.agents.family import Critic, Family, require_stateless
-from tfa_monitor.adapters.policies import Behaviour
+from tfa_monitor.adapters.agents.base import AgentAdapter, Critic, require_stateless
+from tfa_monitor.adapters.policies import PolicyChain
 
 
-class Ddpg(Family):
+class Ddpg(AgentAdapter):
     covers: ClassVar[Any] = DdpgAgent
     value_kind = "Q"
     has_q_values = False
@@ -20,7 +20,7 @@ class Ddpg(Family):
     def _critics(self) -> list[Any]:
         return [self.agent._critic_network]
 
-    def _critic(self, behaviour: Behaviour) -> Critic:
+    def _critic(self, chain: PolicyChain) -> Critic:
         for network in self._critics():
             require_stateless(network)
 

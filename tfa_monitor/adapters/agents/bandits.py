@@ -5,10 +5,10 @@ from typing import Any, ClassVar
 from tf_agents.bandits.agents.greedy_reward_prediction_agent import GreedyRewardPredictionAgent
 from tf_agents.bandits.agents.linear_bandit_agent import LinearBanditAgent
 
-from tfa_monitor.adapters.agents.family import Family
+from tfa_monitor.adapters.agents.base import AgentAdapter
 
 
-class LinearBandit(Family):
+class LinearBandit(AgentAdapter):
     covers: ClassVar[Any] = LinearBanditAgent
     value_kind = "predicted reward"
 

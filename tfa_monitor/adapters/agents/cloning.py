@@ -4,16 +4,16 @@ from typing import Any
 
 from tf_agents.agents.behavioral_cloning.behavioral_cloning_agent import BehavioralCloningAgent
 
-from tfa_monitor.adapters.agents.family import Critic, Family
+from tfa_monitor.adapters.agents.base import AgentAdapter, Critic
 from tfa_monitor.adapters.distributions import NotKnownError
-from tfa_monitor.adapters.policies import Behaviour
+from tfa_monitor.adapters.policies import PolicyChain
 
 
-class Cloning(Family):
+class Cloning(AgentAdapter):
     covers = BehavioralCloningAgent
     has_q_values = False
 
-    def _critic(self, behaviour: Behaviour) -> Critic:
+    def _critic(self, chain: PolicyChain) -> Critic:
         raise NotKnownError("behavioural cloning has no critic")
 
     def _losses(self, loss_info: Any) -> dict[str, Any]:

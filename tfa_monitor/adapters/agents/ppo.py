@@ -5,13 +5,13 @@ from typing import Any
 import tensorflow as tf
 from tf_agents.agents.ppo.ppo_agent import PPOAgent
 
-from tfa_monitor.adapters.agents.family import Critic, Family, ppo_critic
-from tfa_monitor.adapters.policies import Behaviour
+from tfa_monitor.adapters.agents.base import AgentAdapter, Critic, ppo_critic
+from tfa_monitor.adapters.policies import PolicyChain
 
 _VARIANCE_EPSILON = 1e-3  # the default of the normaliser's `normalize`
 
 
-class Ppo(Family):
+class Ppo(AgentAdapter):
     covers = PPOAgent
     value_kind = "V"
     has_q_values = False
@@ -26,7 +26,7 @@ class Ppo(Family):
     def discount_factor(self) -> float:
         return float(self.agent._discount_factor)
 
-    def _critic(self, behaviour: Behaviour) -> Critic:
+    def _critic(self, chain: PolicyChain) -> Critic:
         return ppo_critic(self.agent.collect_policy)
 
     def value_scale(self) -> Any:

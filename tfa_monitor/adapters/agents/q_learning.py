@@ -4,10 +4,10 @@ from typing import Any
 
 from tf_agents.agents.dqn.dqn_agent import DqnAgent
 
-from tfa_monitor.adapters.agents.family import Family
+from tfa_monitor.adapters.agents.base import AgentAdapter
 
 
-class QLearning(Family):
+class QLearning(AgentAdapter):
     covers = DqnAgent
     value_kind = "max Q"
     other_losses = ("td_loss", "td_error")

@@ -4,12 +4,12 @@ from typing import Any
 
 from tf_agents.agents.reinforce.reinforce_agent import ReinforceAgent
 
-from tfa_monitor.adapters.agents.family import Critic, Family, require_stateless
+from tfa_monitor.adapters.agents.base import AgentAdapter, Critic, require_stateless
 from tfa_monitor.adapters.distributions import NotKnownError
-from tfa_monitor.adapters.policies import Behaviour
+from tfa_monitor.adapters.policies import PolicyChain
 
 
-class Reinforce(Family):
+class Reinforce(AgentAdapter):
     covers = ReinforceAgent
     value_kind = "V"
     has_q_values = False
@@ -19,7 +19,7 @@ class Reinforce(Family):
         "value_network_regularization_loss",
     )
 
-    def _critic(self, behaviour: Behaviour) -> Critic:
+    def _critic(self, chain: PolicyChain) -> Critic:
         if not self.agent._baseline:
             raise NotKnownError("the agent has no value network")
         network = self.agent._value_network

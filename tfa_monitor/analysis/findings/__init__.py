@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import polars as pl
 
-from tfa_monitor.analysis import loaded
+from tfa_monitor.analysis import cached
 from tfa_monitor.analysis.findings import critic, envs, non_finite, policy, returns
 from tfa_monitor.analysis.findings.finding import Finding
-from tfa_monitor.store.run import Run
+from tfa_monitor.store.read.run import Run
 
 __all__ = ["Finding", "find"]
 
@@ -30,7 +30,7 @@ def find(run: Run) -> list[Finding]:
 
 
 def _with_checkpoints(run: Run, finding: Finding) -> Finding:
-    saves = loaded.checkpoints(run)
+    saves = cached.checkpoints(run)
     if not saves.height:
         return finding
     earlier = pl.col("env_steps") < finding.env_steps

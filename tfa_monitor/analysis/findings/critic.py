@@ -3,12 +3,12 @@
 import numpy as np
 import polars as pl
 
-from tfa_monitor.analysis import loaded, steps, values
+from tfa_monitor.analysis import cached, steps, values
 from tfa_monitor.analysis.curves import Floats, final_stretch
 from tfa_monitor.analysis.errors import NoData
 from tfa_monitor.analysis.findings.finding import Finding
 from tfa_monitor.analysis.findings.returns import has_learned
-from tfa_monitor.store.run import Run
+from tfa_monitor.store.read.run import Run
 
 RUNAWAY_FACTOR = 5
 SOFT_RUNAWAY_FACTOR = 20  # a soft Q also counts the entropy that is to come
@@ -26,7 +26,7 @@ def values_ran_away(run: Run) -> Finding | None:
     bins, _ = steps.coarse_bins(digest, 100)
     largest = bins.select(pl.max_horizontal(pl.col("reward_min", "reward_max").abs()).max()).item()
     bins = bins.filter(pl.col("size_count") > 0)
-    episodes = loaded.episodes(run)
+    episodes = cached.episodes(run)
     if not largest or not bins.height or (gamma >= 1 and not episodes.height):
         return None
     horizon = 1 / (1 - gamma) if gamma < 1 else episodes["episode_length"].to_numpy().max()

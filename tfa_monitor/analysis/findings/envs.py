@@ -2,19 +2,19 @@
 
 import polars as pl
 
-from tfa_monitor.analysis import loaded, steps
+from tfa_monitor.analysis import cached, steps
 from tfa_monitor.analysis.findings.finding import Finding, some
-from tfa_monitor.store.run import Run
+from tfa_monitor.store.read.run import Run
 
 MIN_STEPS = 2000
 TIMES_LONGEST = 10
 
 
 def never_finish(run: Run) -> Finding | None:
-    envs, episodes = steps.digest(run).envs, loaded.episodes(run)
+    envs, episodes = steps.digest(run).envs, cached.episodes(run)
     if not envs.height:
         return None
-    keys = [*loaded.episode_keys(run)[:-1], "env_index"]
+    keys = [*cached.episode_keys(run)[:-1], "env_index"]
     longest, last_ends = 0, {}
     if episodes.height:
         longest = int(episodes["episode_length"].to_numpy().max())

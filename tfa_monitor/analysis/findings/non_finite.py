@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from tfa_monitor.analysis import loaded, steps
+from tfa_monitor.analysis import cached, steps
 from tfa_monitor.analysis.findings.finding import Finding, some
 from tfa_monitor.store import layout
-from tfa_monitor.store.run import Run
+from tfa_monitor.store.read.run import Run
 
 Sighting = tuple[int, int | None, str]  # env_steps, train_steps, where
 
@@ -31,7 +31,7 @@ def _sightings(run: Run) -> Iterator[Sighting]:
             yield env_steps, None, f"{seen['column']} ({seen['table']})"
     for column, env_steps in steps.digest(run).non_finite.items():
         yield env_steps, None, f"{column} ({layout.STEPS})"
-    tables = {layout.LOSSES: loaded.losses(run), layout.EPISODES: loaded.episodes(run)}
+    tables = {layout.LOSSES: cached.losses(run), layout.EPISODES: cached.episodes(run)}
     for name, table in tables.items():
         for values in table:
             if values.dtype.is_float() and not values.is_finite().all():

@@ -6,7 +6,7 @@ from tfa_monitor.analysis import actions, steps
 from tfa_monitor.analysis.curves import final_stretch, trailing_mean
 from tfa_monitor.analysis.findings.finding import Finding, some
 from tfa_monitor.analysis.findings.returns import has_learned, learner_episodes
-from tfa_monitor.store.run import Run
+from tfa_monitor.store.read.run import Run
 
 COLLAPSED_SHARE = 0.05
 COLLAPSED_NATS_PER_DIMENSION = 3.0

@@ -3,20 +3,20 @@
 import numpy as np
 import polars as pl
 
-from tfa_monitor.analysis import loaded
+from tfa_monitor.analysis import cached
 from tfa_monitor.analysis.curves import default_window, trailing_mean
 from tfa_monitor.analysis.findings.finding import Finding
-from tfa_monitor.store.run import Run
+from tfa_monitor.store.read.run import Run
 
 MIN_WINDOW = 20
 LOST_SHARE = 0.5
 STANDARD_ERRORS = 5
 
 
-@loaded.once_per_run
+@cached.once_per_run
 def learner_episodes(run: Run) -> pl.DataFrame:
     """Those with a finite return, without a warm-up by another policy."""
-    episodes = loaded.episodes(run)
+    episodes = cached.episodes(run)
     if not episodes.height:
         return episodes
     by_latest_policy = pl.col("policy").eq_missing(pl.col("policy").last())
@@ -28,7 +28,7 @@ def window_for(episodes: pl.DataFrame) -> int:
     return max(MIN_WINDOW, default_window(episodes.height))
 
 
-@loaded.once_per_run
+@cached.once_per_run
 def fell_from_peak(run: Run) -> Finding | None:
     episodes = learner_episodes(run)
     window = window_for(episodes)

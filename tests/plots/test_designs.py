@@ -1,0 +1,158 @@
+"""The figures and the table of design metrics, against designs that are ranked on paper."""
+
+import shutil
+
+import numpy as np
+import pytest
+
+from tests.support.design_folders import axes, design_run, drawn
+from tfa_monitor import Run, plots
+from tfa_monitor.analysis.designs import front
+from tfa_monitor.analysis.errors import NoData
+from tfa_monitor.plots.style import absence
+from tfa_monitor.report import network_figures
+from tfa_monitor.store.read import csv
+
+GOALS = {
+    "gain": {"unit": "dB", "direction": "max", "target": 80},
+    "power": {"unit": "mW", "direction": "min", "target": 0.5},
+}
+
+
+def infos(*pairs):
+    return [{"gain": gain, "power": power} for gain, power in pairs]
+
+
+EPISODES = [
+    infos((60, 0.1), (70, 0.4)),
+    infos((88, 0.4), (100, 0.9)),
+    infos((75, 0.6), (80, 0.25)),
+    infos((90, 0.5)),
+]
+
+
+@pytest.fixture(params=[1 << 20, 100], ids=["one batch", "steps split between batches"])
+def run(run_dir, request, monkeypatch):
+    monkeypatch.setattr(csv, "BLOCK_BYTES", request.param)
+    return design_run(run_dir, EPISODES, GOALS, checkpoint_every=2)
+
+
+def column(table, title):
+    return [row[table.header.index(title)] for row in table.rows]
+
+
+def test_a_metric_shows_each_episodes_end_and_its_best_against_the_target(run):
+    ax = plots.design_metric(run, axes(), name="gain")
+    assert drawn(ax, "target met") == [[4, 100], [6, 80], [7, 90]]
+    assert drawn(ax, "missed") == [[2, 70]]
+    assert drawn(ax, "best so far: 100") == [[2, 70], [4, 100], [7, 100]]
+    assert drawn(ax, "best feasible: 90")[:2] == [[6, 80], [7, 90]]
+    assert drawn(ax, "target: 80")[0][1] == 80
+    assert ax.get_ylabel() == "gain (dB)"
+
+
+def test_lower_is_better_where_the_direction_is_min_on_any_x_axis(run):
+    ax = plots.design_metric(run, axes(), name="power", x="episodes")
+    assert drawn(ax, "best so far") == [[1, 0.4], [3, 0.25], [4, 0.25]]
+
+
+def test_the_share_of_episodes_that_meet_the_targets(run):
+    ax = plots.targets_met(run, axes())
+    assert drawn(ax, "gain") == [[2, 0], [4, 1], [6.5, 1]]
+    assert drawn(ax, "power") == [[2, 1], [4, 0], [6.5, 1]]
+    assert drawn(ax, "every target") == [[2, 0], [4, 0], [6.5, 1]]
+
+
+def test_the_pareto_plot_marks_the_feasible_designs_and_both_fronts(run):
+    ax = plots.pareto(run, axes())
+    feasible = [[90, 0.5], [88, 0.4], [80, 0.25]]
+    assert sorted(drawn(ax, "feasible (3)"), reverse=True) == feasible
+    assert drawn(ax, "feasible front") == feasible
+    assert drawn(ax, "front of all") == [[100, 0.9], *feasible, [60, 0.1]]
+    assert len(drawn(ax, "misses a target (4)")) == 4
+
+
+def test_the_front_is_what_a_search_of_all_pairs_finds():
+    x, y = np.random.default_rng(0).integers(0, 6, (2, 40)).astype(float)
+    x[x + y > 7] = np.nan
+    points = {(a, b) for a, b in zip(x, y, strict=True) if not np.isnan(a)}
+    unbeaten = [
+        p for p in points if not any(q != p and min(np.subtract(q, p)) >= 0 for q in points)
+    ]
+    assert [(x[i], y[i]) for i in front(x, y)] == sorted(unbeaten, reverse=True)
+
+
+def test_the_best_designs_name_their_episode_step_and_nearest_checkpoint(run):
+    table = network_figures.best_designs(run)
+    assert table.rows[0] == ["88 (≥80)", "0.4 (≤0.5)", "yes", "+10.0%", "1", "0", "3", "ckpt-1"]
+    assert column(table, "Env step") == ["3", "6", "7", "2", "5", "1", "4"]
+    assert column(table, "Feasible") == ["yes"] * 3 + ["no"] * 4
+    assert column(table, "Nearest checkpoint")[1] == "ckpt-2"
+
+
+def test_a_pruned_checkpoint_is_not_offered(run):
+    (run.path / "checkpoints/ckpt-1.index").unlink()
+    assert set(column(network_figures.best_designs(run), "Nearest checkpoint")) == {"ckpt-2"}
+
+
+def test_among_feasible_designs_a_metric_with_no_target_decides(run_dir):
+    run = design_run(run_dir, EPISODES, GOALS | {"power": {"direction": "min"}})
+    table = network_figures.best_designs(run)
+    assert column(table, "power")[:5] == ["0.25", "0.4", "0.5", "0.9", "0.6"]
+    assert set(column(table, "Nearest checkpoint")) == {"none"}
+
+
+def test_each_episode_may_have_its_own_target_reported_once(run_dir):
+    episodes = [
+        [{"gain": 85, "wanted": 90}, {"gain": 88}],
+        [{"gain": 75}, {"gain": 60, "wanted": 70}],
+    ]
+    run = design_run(run_dir, episodes, {"gain": {"direction": "max", "target": "wanted"}})
+    table = network_figures.best_designs(run)
+    assert column(table, "gain") == ["75 (≥70)", "88 (≥90)", "85 (≥90)", "60 (≥70)"]
+    assert column(table, "Feasible") == ["yes", "no", "no", "no"]
+    assert len(network_figures.figures(run)[0].panels) == 2  # gain, and the share that met it
+
+
+def test_a_failed_simulation_is_never_the_best_or_feasible(run_dir):
+    episodes = [infos((np.inf, 0.1)), infos((np.nan, np.nan)), [{"gain": 99}], infos((81, 0.5))]
+    run = design_run(run_dir, episodes, GOALS)
+    table = network_figures.best_designs(run)
+    assert column(table, "Feasible") == ["yes", "no", "no"]
+    assert column(table, "Env step")[0] == "4"
+    assert drawn(plots.design_metric(run, axes()), "best so far")[-1] == [4, 99]
+
+
+def test_a_metric_with_no_direction_has_a_mean_and_no_best(run_dir):
+    run = design_run(run_dir, EPISODES, {})
+    ax = plots.design_metric(run, axes())
+    assert drawn(ax, "mean over all steps") == [[2, 65], [4, 94], [6.5, 83.75]]
+    assert "has a direction" in absence(plots.pareto(run, axes()))
+    with pytest.raises(NoData, match="has a direction"):
+        network_figures.best_designs(run)
+
+
+def test_workers_episodes_with_the_same_id_stay_apart(run_dir):
+    design_run(run_dir / "workers/a", [infos((85, 0.9))], GOALS)
+    design_run(run_dir / "workers/b", [infos((70, 0.1)), infos((82, 0.2))], GOALS)
+    table = network_figures.best_designs(Run(run_dir))
+    assert column(table, "Worker") == ["b", "b", "a"]
+    assert column(table, "Feasible") == ["yes", "no", "no"]
+    met = drawn(plots.design_metric(run_dir, axes()), "target met")
+    assert sorted(gain for _, gain in met) == [82, 85]
+
+
+def test_info_that_only_evaluation_recorded_is_shown_as_such(run):
+    (run.path / "eval").mkdir()
+    shutil.move(run.path / "metrics.csv", run.path / "eval")
+    shutil.copy(run.path / "episodes.csv", run.path / "eval")
+    run = Run(run.path)
+    assert network_figures.figures(run)[0].title == "Design metrics (evaluation)"
+    assert "7 steps of evaluation" in network_figures.best_designs(run).caption
+
+
+def test_a_wrong_name_is_refused_with_the_right_ones(run):
+    with pytest.raises(ValueError, match="name must be 'gain' or 'power', got 'area'"):
+        plots.design_metric(run, axes(), name="area")
+    with pytest.raises(ValueError, match="x and y must differ"):
+        plots.pareto(run, axes(), x="gain", y="gain")

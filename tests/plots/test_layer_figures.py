@@ -1,0 +1,170 @@
+"""The figures of embeddings and attention, against arrays whose answers are known on paper."""
+
+import io
+
+import numpy as np
+import pytest
+from matplotlib.patches import FancyArrowPatch
+
+from tests.support.design_folders import add_attention, add_embeddings, axes, design_run, drawn
+from tests.support.folders import make_run
+from tfa_monitor import Run, plots
+from tfa_monitor.analysis import projection
+from tfa_monitor.analysis.graph_layout import place_nodes
+from tfa_monitor.plots.style import absence
+from tfa_monitor.report import figures, network_figures
+from tfa_monitor.store.read import csv
+
+nan = np.nan
+EVEN = [[0.5, 0.5, None], [1 / 3, 1 / 3, 1 / 3], [None, 0.5, 0.5]]
+SHARP = [[0.9, 0.1, None], [0, 1, 0], [None, 0.5, 0.5]]
+
+
+@pytest.fixture
+def folder(run_dir):
+    return make_run(run_dir, [1] * 10, labels={"nodes": ["M1", "M2"], "metrics": {}})
+
+
+def heatmap(run, **options):
+    return plots.attention_heatmap(run, axes(), **options).images[0].get_array().filled(nan)
+
+
+@pytest.mark.parametrize("block_bytes", [1 << 20, 150])
+def test_heatmaps_by_head_and_period_and_against_uniform(folder, monkeypatch, block_bytes):
+    monkeypatch.setattr(csv, "BLOCK_BYTES", block_bytes)
+    run = add_attention(folder, [[EVEN, EVEN]] * 8 + [[SHARP, EVEN]] * 2)
+    excess = np.array([[0.4, -0.4, nan], [-1 / 3, 2 / 3, -1 / 3], [nan, 0, 0]])
+    for options, expected in (
+        ({"head": 0}, np.array(SHARP, float)),
+        ({"head": 0, "period": "early"}, np.array(EVEN, float)),
+        ({"head": 0, "against_uniform": True}, excess),
+        ({"head": 0, "against_uniform": True, "period": "all"}, excess / 5),
+        ({"against_uniform": True}, excess / 2),
+    ):
+        np.testing.assert_allclose(heatmap(run, **options), expected, atol=1e-12)
+    ax = plots.attention_heatmap(run, axes())
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["M1", "M2", "2"]
+
+
+def test_even_attention_on_graphs_of_changing_size_is_uniform(folder):
+    run = add_attention(folder, [[[[0.5, 0.5], [0.5, 0.5]]], [EVEN]])
+    weights = [[0.5, 0.5, nan], [5 / 12, 5 / 12, 1 / 6], [nan, 0.5, 0.5]]
+    np.testing.assert_allclose(heatmap(run, period="all"), weights)
+    assert np.nanmax(np.abs(heatmap(run, period="all", against_uniform=True))) < 1e-12
+
+
+def test_focus_is_the_share_of_attention_that_would_have_to_move(folder):
+    ax = plots.attention_focus(add_attention(folder, [[EVEN, EVEN], [SHARP, EVEN]]), axes())
+    np.testing.assert_allclose(drawn(ax, "head 0"), [[1, 0], [2, (0.4 + 2 / 3) / 3]], atol=1e-12)
+    np.testing.assert_allclose(drawn(ax, "head 1"), [[1, 0], [2, 0]], atol=1e-12)
+
+
+def test_the_graph_has_an_arrow_from_each_neighbour_as_wide_as_its_weight(folder):
+    ax = plots.attention_graph(add_attention(folder, [[SHARP]]), axes())
+    name_at = {text.xy: text.get_text() for text in ax.texts}
+    arrows = [child for child in ax.get_children() if isinstance(child, FancyArrowPatch)]
+    widths = {tuple(name_at[end] for end in a._posA_posB): a.get_linewidth() for a in arrows}
+    assert set(widths) == {("M2", "M1"), ("M1", "M2"), ("2", "M2"), ("M2", "2")}
+    assert widths["M2", "2"] > widths["M2", "M1"] > widths["M1", "M2"]
+
+
+@pytest.mark.parametrize("joined", [np.eye(1), np.eye(4), np.eye(5, k=1), np.eye(9)[[0] * 9]])
+def test_no_two_nodes_are_placed_together(joined):
+    places = place_nodes(joined > 0)
+    distances = np.linalg.norm(places[:, None] - places, axis=-1) + np.eye(len(places))
+    assert distances.min() > 0.3
+    assert np.abs(places).max() <= 1
+
+
+def test_pca_finds_the_two_axes_along_which_the_points_lie(folder):
+    run = add_embeddings(folder, [[[3, 0, 7], [-3, 0, 7], [0, 1, 7], [0, -1, 7], [nan, 0, 0]]])
+    ax = plots.embeddings(run, axes())
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("PC 1 (90% of variance)", "PC 2 (10%)")
+    np.testing.assert_allclose(
+        np.abs(drawn(ax, "M1") + drawn(ax, "2")), [[3, 0], [0, 1]], atol=1e-9
+    )
+
+
+def test_t_sne_is_seeded_bounded_and_keeps_clusters_apart(folder, monkeypatch):
+    monkeypatch.setitem(projection.MAX_POINTS, "tsne", 40)
+    add_embeddings(folder, np.random.default_rng(0).normal([[0], [50]], 1, (100, 2, 5)))
+    once, again = (plots.embeddings(folder, axes(), method="tsne", period="all") for _ in range(2))
+    assert drawn(once, "M1") == drawn(again, "M1")
+    one, other = (np.array(drawn(once, name)) for name in ("M1", "M2"))
+    assert len(one) + len(other) == 40
+    assert np.linalg.norm(one.mean(0) - other.mean(0)) > 3 * one.std(0).max()
+
+
+@pytest.mark.parametrize(
+    ("colour", "expected"),
+    [
+        ("gain", [10, 20, 40]),
+        ("value", [-1, -2, -3, -4]),
+        ("episode_return", [2, 4, 6, 8]),
+        ("loss", [1, 4, 9, 16]),
+        ("env_steps", [1, 2, 3, 4]),
+    ],
+)
+def test_points_take_the_colour_of_any_logged_quantity_at_their_step(run_dir, colour, expected):
+    design_run(
+        run_dir,
+        [[{"gain": 10}], [{"gain": 20}], [{}], [{"gain": 40}]],
+        {},
+        step=lambda row: {"value": -row["env_steps"], "reward": 2 * row["env_steps"]},
+        loss=lambda row: {"loss": row["env_steps"] ** 2},
+    )
+    run = add_embeddings(run_dir, [[[n]] for n in range(4)], of_nodes=False)
+    dots = plots.embeddings(run, axes(), period="all", colour=colour).collections[0]
+    assert dots.get_array()[np.argsort(dots.get_offsets()[:, 0])].tolist() == expected
+
+
+def test_wrong_arguments_are_refused_by_name(folder):
+    add_attention(folder, [[EVEN]])
+    run = add_embeddings(folder, [np.eye(3)])
+    for plot, options, message in (
+        (plots.embeddings, {"colour": "gian"}, "colour must be .* got 'gian'"),
+        (plots.embeddings, {"method": "umap"}, "method must be 'pca' or 'tsne'"),
+        (plots.embeddings, {"period": "middle"}, "period must be"),
+        (plots.attention_heatmap, {"head": 1}, "head must be 0, got 1"),
+        (plots.attention_graph, {"name": "gta"}, "name must be 'gat'"),
+        (plots.attention_focus, {"x": "time"}, "x must be"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            plot(run, axes(), **options)
+
+
+def test_a_large_graph_is_cut_and_says_so(folder):
+    ax = plots.attention_heatmap(add_attention(folder, [[np.full((70, 70), 1 / 70)]]), axes())
+    assert "first 64 of 70 nodes" in ax.get_title(loc="left")
+    assert ax.images[0].get_array().shape == (64, 64)
+
+
+def test_a_layer_that_has_diverged_or_died_says_why_it_is_not_drawn(folder):
+    add_attention(folder, [[[[nan, nan], [nan, nan]]]])
+    run = add_embeddings(folder, [np.zeros((5, 2))])
+    assert "no finite weights" in absence(plots.attention_graph(run, axes()))
+    assert "finite weights" in absence(plots.attention_focus(run, axes()))
+    assert "fewer than three different" in absence(plots.embeddings(run, axes()))
+
+
+@pytest.mark.parametrize("lengths", [(), (1,), (1, 2, 3)])
+def test_a_run_with_no_layers_has_a_reason_for_each_figure(run_dir, lengths):
+    drawings = [
+        figures.draw(figure) for figure in network_figures.figures(Run(make_run(run_dir, lengths)))
+    ]
+    assert [drawing for drawing, _ in drawings] == [None] * 3
+    hints = [reason.split("see ")[1] for _, (reason,) in drawings]
+    assert hints == ["attach(info=…)", "attach(embeddings=…)", "attach(attention=…)"]
+
+
+def test_a_users_names_stay_text_in_every_figure(run_dir):
+    odd = r"_$\nosuch{$"
+    metrics = {name: {"unit": odd, "direction": "max", "target": 1} for name in (odd, odd + "2")}
+    design_run(run_dir, [[dict.fromkeys(metrics, 2)]], metrics)
+    add_attention(run_dir, [[EVEN]], name=odd)
+    run = add_embeddings(run_dir, [np.eye(3)], name=odd)
+    run.manifest["labels"]["nodes"] = [odd] * 3
+    for figure in network_figures.figures(run):
+        drawing, reasons = figures.draw(figure)
+        assert not reasons
+        drawing.savefig(io.BytesIO(), dpi=20)  # would raise if it typeset the name as maths

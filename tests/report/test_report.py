@@ -1,0 +1,148 @@
+"""The page, and the files beside it."""
+
+import base64
+import html
+import math
+import re
+import shutil
+import subprocess
+import xml.etree.ElementTree as ET
+
+import pytest
+from PIL import Image
+
+from tests.store.test_edited_tables import HARMLESS, edit_file
+from tests.store.test_run import logged
+from tests.support.folders import make_run
+from tfa_monitor import Run, write_report
+from tfa_monitor.report.figures import ReportFigure
+from tfa_monitor.report.page import write_page
+
+HOSTILE = '<script>document.title="x"</script> $\\bad{$ ../é'
+BASIC = {"return", "reward", "length", "losses", "actions", "values", "entropy", "episode"}
+
+
+def words(page):
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", page.read_text())).split())
+
+
+def pictures(page):
+    return {path.stem: path.read_bytes() for path in page.parent.glob("*.png")}
+
+
+@pytest.fixture(scope="module")
+def page(tmp_path_factory):
+    folder = make_run(
+        tmp_path_factory.mktemp("report") / "a <b> & $c",
+        evaluations=[(1, 10.0), (1, 20.0), (3, 5.0)],
+        checkpoint_every=2,
+        metrics=[logged(HOSTILE, 7)],
+        config={"optimizer": {"rate": 0.001}, HOSTILE: HOSTILE},
+        labels={"actions": [HOSTILE, "_right"]},
+    )
+    return write_report(folder, window=100)
+
+
+def test_each_figure_is_a_png_an_svg_a_pdf_page_and_inside_the_page(page):
+    names = BASIC | {"evaluation", "other-losses", "metrics"}
+    assert set(pictures(page)) == names
+    for name in names:
+        with Image.open(page.with_name(f"{name}.png")) as picture:
+            assert picture.convert("L").getextrema() == (0, 255)
+        assert ET.parse(page.with_name(f"{name}.svg")).getroot().tag.endswith("svg")
+    sources = re.findall(r'src="([^"]*)"', page.read_text())
+    inside = {base64.b64decode(s.removeprefix("data:image/png;base64,")) for s in sources}
+    assert inside == set(pictures(page).values())
+    pdf = page.with_name("report.pdf").read_bytes()
+    assert len(re.findall(rb"/Type /Page\b", pdf)) == 1 + len(names)
+
+
+def test_the_summary_has_progress_returns_speed_checkpoints_and_config(page):
+    for fact in (
+        "3 episodes, 6 env steps, 2 train steps",
+        "3 s, at 2.0 env steps a second",
+        "Recent return 2, the mean of the last 3 episodes",
+        "Best return 3 in one episode",
+        "5 in the last evaluation; 15 in the best",
+        "ckpt-1, at 2 episodes, 3 env steps",
+        "optimizer.rate 0.001",
+    ):
+        assert fact in words(page)
+
+
+def test_users_text_stays_text(page):
+    assert "<script" not in page.read_text()
+    assert f"{HOSTILE} {HOSTILE}" in words(page)
+    assert words(page).startswith("a <b> & $c")
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
+def test_a_browser_shows_the_page_with_no_file_beside_it(page, tmp_path):
+    alone = shutil.copy(page, tmp_path / "alone.html")
+    flags = (
+        "--headless --no-sandbox --disable-gpu --disable-quic --no-first-run --disable-sync "
+        "--disable-background-networking --disable-component-update --window-size=1100,3000"
+    )
+    own = [f"--user-data-dir={tmp_path / 'profile'}", f"--screenshot={tmp_path / 'shot.png'}"]
+    command = ["chromium", *flags.split(), *own, "--dump-dom", alone.as_uri()]
+    shown = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True)
+    assert "<title>a &lt;b&gt; &amp; $c</title>" in shown.stdout
+    with Image.open(tmp_path / "shot.png") as shot:
+        counts = {colour: n for n, colour in shot.convert("RGB").getcolors(1 << 24)}
+    assert counts[0xD5, 0x5E, 0x00] > 100  # only evaluation's line has this colour
+
+
+def test_tables_from_a_spreadsheet_give_the_same_pictures(page, tmp_path):
+    copy = shutil.copytree(page.parent.parent, tmp_path / "copy")
+    shutil.rmtree(copy / "report")
+    for table in ("steps", "episodes", "losses", "eval/episodes"):
+        for form in ("sorted backwards", "reversed columns", "decimal commas", "bom"):
+            edit_file(copy / f"{table}.csv", HARMLESS[form])
+    assert pictures(write_report(copy, window=100)) == pictures(page)
+
+
+def test_an_empty_run_says_so_and_keeps_no_picture_of_an_earlier_one(run_dir, tmp_path):
+    (tmp_path / "return.png").write_bytes(b"stale")
+    (tmp_path / "mine.png").write_bytes(b"mine")
+    page = write_report(make_run(run_dir, []), tmp_path, window=100)
+    assert "Return because no episode has finished" in words(page)
+    assert pictures(page) == {"mine": b"mine"}
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
+def test_a_run_of_one_step_has_every_basic_figure(run_dir):
+    page = write_report(make_run(run_dir, [1], continuous=True), x="seconds", window=100)
+    assert set(pictures(page)) >= BASIC
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
+def test_a_run_that_blew_up_is_still_drawn(run_dir):
+    numbers = [1.0, 3e38, -math.inf, math.nan]
+    names = ("reward", "value", "entropy", "action_0")
+    make_run(
+        run_dir,
+        [2] * 4,
+        continuous=True,
+        step=lambda row: dict.fromkeys(names, numbers[row["episode_id"]]),
+        loss=lambda row: {"actor_loss": math.nan, "critic_loss": 1e308 * (row["episodes"] - 2)},
+    )
+    page = write_report(run_dir)
+    assert set(pictures(page)) >= BASIC
+    assert "Numbers became NaN or infinite" in words(page)
+
+
+def test_any_figure_name_is_one_file_of_its_own_in_the_folder(tmp_path):
+    names = ["../up", "Layer", "layer", "é" * 200]
+    figures = [ReportFigure(name, name, panels=[lambda ax: ax.set_axis_off()]) for name in names]
+    write_page(tmp_path / "out", "names", [], None, figures, [])
+    written = list(tmp_path.rglob("*.png"))
+    assert {path.parent.name for path in written} == {"out"}
+    assert len({path.name.lower() for path in written}) == 4
+
+
+def test_bad_options_are_refused_before_anything_is_written(run_dir):
+    run = Run(make_run(run_dir))
+    for given, options in ((run, {"x": "time"}), (run, {"window": 0}), (run.eval, {})):
+        with pytest.raises(ValueError, match="must be"):
+            write_report(given, **options)
+    assert not (run_dir / "report").exists()

@@ -1,0 +1,106 @@
+"""A table that went through a spreadsheet reads the same, or is refused by name."""
+
+import csv
+import io
+import re
+
+import pandas as pd
+import pytest
+
+from tests.support.folders import make_run
+from tfa_monitor import Run
+from tfa_monitor.cli import main
+from tfa_monitor.errors import RunFolderError
+
+
+def rewritten(change=lambda rows: rows, **dialect):
+    def edit(text):
+        out = io.StringIO()
+        csv.writer(out, **dialect).writerows(change(list(csv.reader(io.StringIO(text)))))
+        return out.getvalue()
+
+    return edit
+
+
+def in_header(change):
+    return rewritten(lambda rows: [list(map(change, rows[0])), *rows[1:]])
+
+
+HARMLESS = {
+    "bom": lambda text: "\ufeff" + text,
+    "crlf": lambda text: text.replace("\n", "\r\n"),
+    "no last line break": str.rstrip,
+    "blank rows": lambda text: text.replace("\n", "\n\n"),
+    "rows of empty cells": rewritten(lambda rows: [*rows, [""] * len(rows[0])]),
+    "padded rows": rewritten(lambda rows: [rows[0], *([*row, ""] for row in rows[1:])]),
+    "title row": lambda text: "My results\n\n" + text,
+    "all quoted": rewritten(quoting=csv.QUOTE_ALL),
+    "semicolons": rewritten(delimiter=";"),
+    "decimal commas": lambda text: text.replace(",", ";").replace(".", ","),
+    "tabs": rewritten(delimiter="\t"),
+    "spaces after commas": lambda text: text.replace(",", ", "),
+    "reversed columns": rewritten(lambda rows: [row[::-1] for row in rows]),
+    "extra column": rewritten(lambda rows: [["my, note", *row] for row in rows]),
+    "title case": in_header(lambda name: name.replace("_", " ").title()),
+    "sorted backwards": rewritten(lambda rows: [rows[0], *rows[:0:-1]]),
+}
+
+
+def edit_file(path, edit):
+    path.write_bytes(edit(path.read_text()).encode())
+
+
+@pytest.fixture
+def folder(run_dir):
+    return make_run(run_dir, step=lambda row: {"reward": 1000.25})
+
+
+@pytest.mark.parametrize("form", HARMLESS)
+def test_an_ordinary_form_gives_the_same_frames(folder, form):
+    for table in ("steps", "episodes", "losses"):
+        clean = getattr(Run(folder), table)
+        edit_file(folder / f"{table}.csv", HARMLESS[form])
+        pd.testing.assert_frame_equal(getattr(Run(folder), table), clean, check_exact=True)
+    assert Run(folder).episodes["episode_return"].tolist() == [1000.25, 2000.5, 3000.75]
+
+
+@pytest.mark.parametrize(
+    ("edit", "cause"),
+    [
+        (lambda t: t.replace("episode_return", "score"), "has no column episode_return"),
+        (lambda t: t.replace("mean_value", "episode_return"), "two columns named episode_return"),
+        (lambda t: t.split("\n", 1)[1], "has no header"),
+        (lambda t: t.replace("2000.5", "#DIV/0!"), "line 3, has '#DIV/0!' for episode_return"),
+        (lambda t: t.replace("2000.5", ""), "line 3, has '' for episode_return"),
+        (lambda t: t.replace(",1.5,", ",,"), "line 3, has '' for seconds"),
+        (lambda t: t.replace("2000.5", '"2,000.5"'), "line 3, has '2,000.5' for episode_return"),
+        (lambda t: t.replace("2000.5", "2000,5"), "line 3, has 16 cells, and the header has 15"),
+        (lambda t: t.replace("1000.25", "1000,25"), "line 2, has 16 cells"),
+        (lambda t: t.replace("2000.5,", ""), "line 3, has 14 cells"),
+        (lambda t: t.replace("2000.5", '"2000.5'), "line 3, opens a quotation mark"),
+        (lambda t: t + t.splitlines()[-1], "has two rows with episodes = 3"),
+        (lambda t: t.replace("\n", "\r"), "bare CR"),
+        (lambda t: "x" * 200_000, "is not CSV"),
+        (lambda t: HARMLESS["decimal commas"](t).replace("2000,5", "2.000"), "decimal comma"),
+    ],
+)
+def test_a_doubtful_table_is_refused_with_its_name_and_the_cause(folder, edit, cause):
+    edit_file(folder / "episodes.csv", edit)
+    with pytest.raises(RunFolderError, match=rf"episodes\.csv.*{re.escape(cause)}"):
+        len(Run(folder).episodes)
+
+
+def test_another_encoding_is_named(folder):
+    path = folder / "episodes.csv"
+    path.write_bytes(path.read_text().encode("utf-16"))
+    with pytest.raises(RunFolderError, match="is not UTF-8"):
+        len(Run(folder).episodes)
+
+
+def test_rows_that_were_cut_off_are_counted(folder, capsys):
+    edit_file(folder / "steps.csv", rewritten(lambda rows: rows[:-4]))
+    edit_file(folder / "episodes.csv", rewritten(lambda rows: rows[:-1]))
+    main(["status", str(folder)])
+    out = capsys.readouterr().out
+    assert "steps.csv lacks 4 of the rows" in out
+    assert "episodes.csv lacks 1 of the rows" in out

@@ -1,0 +1,121 @@
+"""`Run` gives what was written, also while more is being written."""
+
+import json
+import random
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.support.folders import make_run
+from tfa_monitor import Run
+from tfa_monitor.errors import RunFolderError
+from tfa_monitor.store.read import csv
+
+RUNNING = {"state": "running"}
+
+
+def logged(name, value, env_steps=1, **more):
+    counters = {"episodes": 1, "env_steps": env_steps, "train_steps": 0, "seconds": 0.5}
+    return counters | {"name": name, "value": value} | more
+
+
+def test_frames_hold_what_pandas_reads(run_dir):
+    run = Run(make_run(run_dir, checkpoint_every=2))
+    for name in ("steps", "episodes", "losses", "checkpoints"):
+        expected = pd.read_csv(run_dir / f"{name}.csv")
+        pd.testing.assert_frame_equal(getattr(run, name), expected, check_dtype=False)
+    assert run.episodes["episode_return"].tolist() == [1, 2, 3]
+
+
+def test_floats_come_back_to_the_last_bit(run_dir):
+    rng = np.random.default_rng(0)
+    singles = (rng.normal(size=200) * 10.0 ** rng.integers(-30, 30, 200)).astype(np.float32)
+    doubles = rng.normal(size=200) * 10.0 ** rng.integers(-300, 300, 200)
+    make_run(
+        run_dir,
+        [1] * 200,
+        step=lambda row: {"observation_0": singles[row["episode_id"]]},
+        loss=lambda row: {"loss": doubles[row["episode_id"]]},
+    )
+    assert Run(run_dir).steps["observation_0"].to_numpy().tobytes() == singles.tobytes()
+    assert Run(run_dir).losses["loss"].to_numpy().tobytes() == doubles.tobytes()
+
+
+def test_an_empty_count_is_missing_and_the_others_stay_whole(run_dir):
+    make_run(run_dir, [1, 1], step=lambda row: {"episode_step": [None, 0][row["episode_id"]]})
+    assert Run(run_dir).steps["episode_step"].tolist() == [pd.NA, 0]
+
+
+def test_a_table_cut_at_any_byte_gives_only_its_whole_rows(run_dir):
+    make_run(run_dir, [11, 22], status=RUNNING)
+    whole = (run_dir / "episodes.csv").read_bytes()
+    for size in range(len(whole) + 1):
+        (run_dir / "episodes.csv").write_bytes(whole[:size])
+        rows = max(0, whole[:size].count(b"\n") - 1)
+        assert Run(run_dir).episodes["episode_length"].tolist() == [11, 22][:rows]
+
+
+def test_any_names_survive_any_block_size(run_dir, monkeypatch):
+    rng = random.Random(0)
+    names = ["n" + "".join(rng.choices('a,;"\n é', k=5)) + str(i) for i in range(30)]
+    make_run(run_dir, metrics=[logged(name, i) for i, name in enumerate(names)])
+    for size in (7, 64, 301, 10_000):
+        monkeypatch.setattr(csv, "BLOCK_BYTES", size)
+        assert Run(run_dir).metrics[names].iloc[0].tolist() == list(range(30))
+
+
+def test_metrics_are_wide_and_a_late_name_is_empty_before(run_dir):
+    rows = [
+        logged("area", 1),
+        logged("area", 2, 3),
+        logged("'=gain", 7, 3),
+        logged("seconds", 9, 3),
+    ]
+    metrics = Run(make_run(run_dir, metrics=rows)).metrics
+    assert metrics["env_steps"].tolist() == [1, 3]
+    assert metrics["area"].tolist() == [1, 2]
+    np.testing.assert_array_equal(metrics["=gain"], [np.nan, 7])
+    assert (metrics["seconds"][1], metrics["metric_seconds"][1]) == (0.5, 9)
+
+
+def test_a_name_logged_twice_at_one_moment_keeps_both_values(run_dir):
+    make_run(run_dir, metrics=[logged("area", 1), logged("area", 2)])
+    assert Run(run_dir).metrics["area"].tolist() == [1, 2]
+
+
+def test_evaluation_is_apart_whichever_is_read_first(run_dir):
+    run = Run(make_run(run_dir, evaluations=[(2, 50.0)]))
+    assert run.episodes["episode_return"].tolist() == [1, 2, 3]
+    assert run.eval.episodes[["env_steps", "episode_return"]].values.tolist() == [[3, 50]]
+    assert run.eval.steps.empty
+
+
+def test_an_unknown_layer_names_the_known_ones(run_dir):
+    with pytest.raises(KeyError, match=r"has no 'gnn'; it has \[\]"):
+        Run(make_run(run_dir)).embeddings["gnn"]
+
+
+def test_a_newer_format_is_refused(run_dir):
+    with pytest.raises(RunFolderError, match="format version 2"):
+        Run(make_run(run_dir, format_version=2))
+
+
+@pytest.mark.parametrize("beat", [{}, {"state": "finished"}])
+def test_a_status_file_without_its_counters_is_named(run_dir, beat):
+    (make_run(run_dir) / "status.json").write_text(json.dumps(beat))
+    with pytest.raises(RunFolderError, match=r"status\.json has no .*wall_time"):
+        Run(run_dir)
+
+
+def test_reading_imports_no_tensorflow_and_status_no_matplotlib(run_dir):
+    code = f"""
+import sys, tfa_monitor, tfa_monitor.cli
+tfa_monitor.cli.main(["status", {str(make_run(run_dir))!r}])
+assert not {{"matplotlib", "pandas"}} & set(sys.modules)
+tfa_monitor.write_report, tfa_monitor.compare, tfa_monitor.plots.entropy
+assert not {{"tensorflow", "matplotlib.pyplot"}} & set(sys.modules)
+"""
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -1,0 +1,74 @@
+"""Adds env info and layers to a run folder, with no TensorFlow."""
+
+import json
+from dataclasses import asdict
+
+from matplotlib.figure import Figure
+
+from tests.support.folders import make_run, write_table
+from tfa_monitor import Run
+from tfa_monitor.store import layout, schema
+
+
+def axes():
+    return Figure().add_subplot()
+
+
+def drawn(ax, label):
+    """The points of the one line or scatter whose label begins so."""
+    (artist,) = (a for a in (*ax.lines, *ax.collections) if a.get_label().startswith(label))
+    return (artist.get_xydata() if artist in ax.lines else artist.get_offsets()).tolist()
+
+
+def design_run(folder, episodes, metrics, **options):
+    """`episodes` holds each episode's list of infos; `metrics` is that of Labels."""
+    steps = [(n, step, info) for n, each in enumerate(episodes) for step, info in enumerate(each)]
+    rows = [
+        {"episodes": n, "env_steps": count, "train_steps": n, "seconds": count / 2}
+        | {"episode_id": n, "episode_step": step, "name": name, "value": value}
+        for count, (n, step, info) in enumerate(steps, start=1)
+        for name, value in info.items()
+    ]
+    labels = {"actions": [], "nodes": [], "metrics": metrics}
+    lengths = [len(each) for each in episodes]
+    return Run(make_run(folder, lengths, metrics=rows, labels=labels, **options))
+
+
+def _add(folder, table, fields, rows):
+    write_table(folder / table, fields, rows)
+    manifest = json.loads((folder / "run.json").read_text())
+    manifest["tables"][table] = [asdict(field) for field in fields]
+    (folder / "run.json").write_text(json.dumps(manifest))
+    return Run(folder)
+
+
+def _keys(step):
+    """For a run whose episodes last one step."""
+    return {"env_steps": step + 1, "episode_id": step, "episode_step": 0, "train_steps": step}
+
+
+def add_attention(folder, steps, name="gat"):
+    """Each step is [head][node][neighbour], with None where they are not joined."""
+    rows = [
+        _keys(step) | {"head": head, "node": node, "neighbour": neighbour, "weight": weight}
+        for step, heads in enumerate(steps)
+        for head, nodes in enumerate(heads)
+        for node, weights in enumerate(nodes)
+        for neighbour, weight in enumerate(weights)
+        if weight is not None
+    ]
+    table = layout.named_table(layout.ATTENTION, name)
+    return _add(folder, table, schema.attention_fields("float64"), rows)
+
+
+def add_embeddings(folder, steps, name="nodes", of_nodes=True):
+    """Each step is [node][feature]."""
+    rows = [
+        _keys(step)
+        | {"node": node if of_nodes else None}
+        | {f"embedding_{index}": value for index, value in enumerate(vector)}
+        for step, vectors in enumerate(steps)
+        for node, vector in enumerate(vectors)
+    ]
+    table = layout.named_table(layout.EMBEDDINGS, name)
+    return _add(folder, table, schema.embedding_fields(len(steps[0][0]), "float64"), rows)

@@ -1,0 +1,113 @@
+"""`status`, `pause` and `tensorboard`, and how every command fails."""
+
+import json
+import math
+import os
+import time
+
+import pytest
+from tensorboard.backend.event_processing.event_file_loader import RawEventFileLoader
+
+from tests.support.folders import make_run
+from tfa_monitor.cli import main
+from tfa_monitor.report import status as status_module
+from tfa_monitor.store import lock
+from tfa_monitor.store.read import parsing
+
+
+@pytest.fixture
+def status(capsys):
+    def ask(run_dir, *options):
+        assert main(["status", str(run_dir), "--json", *options]) == 0
+        return json.loads(capsys.readouterr().out, parse_constant=pytest.fail)
+
+    return ask
+
+
+def test_status_gives_counters_return_and_checkpoints(run_dir, status, capsys):
+    paused = {"state": "paused", "next_checkpoint": {"episodes": 40}}
+    make_run(run_dir, range(1, 31), checkpoint_every=20, status=paused)
+    answer = status(run_dir)
+    assert [answer[key] for key in ("state", "episodes", "env_steps")] == ["paused", 30, 465]
+    assert answer["recent_return"] == 20.5  # the mean of 11 to 30
+    assert answer["last_checkpoint"]["env_steps"] == 210
+    main(["status", str(run_dir)])
+    assert (
+        "Last checkpoint  ckpt-1, at 20 episodes, 210 env steps\nNext checkpoint  at 40 episodes"
+        in capsys.readouterr().out
+    )
+
+
+def test_a_run_is_running_while_it_holds_its_lock_and_dead_after(run_dir, status):
+    held = lock.acquire(make_run(run_dir, status={"state": "running"}))
+    assert status(run_dir)["state"] == "running"
+    held.release()
+    assert status(run_dir)["state"] == "dead"
+
+
+def test_no_episode_means_no_return_and_not_0(run_dir, status):
+    assert status(make_run(run_dir, []))["recent_return"] is None
+
+
+def test_json_stays_strict_when_the_return_is_nan(run_dir, status):
+    answer = status(make_run(run_dir, step=lambda row: {"reward": math.nan}))
+    assert (answer["recent_return"], answer["findings"][0]["kind"]) == (None, "non_finite")
+
+
+def test_an_error_cannot_steer_the_terminal(run_dir, capsys):
+    main(["status", str(make_run(run_dir, status={"state": "failed", "error": "a\x1b[2Jb"}))])
+    assert "failed: a [2Jb\n" in capsys.readouterr().out
+
+
+def test_status_reads_a_bounded_part_of_a_long_run(run_dir, status, monkeypatch):
+    make_run(run_dir, [1] * 4980 + [3] * 20)
+    monkeypatch.setattr(status_module, "_SKIM_BYTES", 20_000)
+    sizes, parse = [], parsing.parse
+    monkeypatch.setattr(parsing, "parse", lambda b, *rest: sizes.append(len(b)) or parse(b, *rest))
+    answer = status(run_dir)
+    assert sum(sizes) <= 3 * 20_000 < (run_dir / "steps.csv").stat().st_size
+    assert (answer["episodes"], answer["recent_return"], answer["sampled"]) == (5000, 3, True)
+    assert (answer["findings"], answer["missing_rows"]) == ([], {})
+
+
+def test_watch_repeats_until_nothing_runs(run_dir, capsys, monkeypatch):
+    held = lock.acquire(make_run(run_dir, status={"state": "running"}))
+    monkeypatch.setattr(time, "sleep", lambda seconds: seconds == 7 and held.release())
+    assert main(["status", str(run_dir), "--json", "--watch", "7"]) == 0
+    lines = capsys.readouterr().out.splitlines()
+    assert [json.loads(line)["state"] for line in lines] == ["running", "dead"]
+
+
+def test_pause_asks_only_a_live_run(run_dir, capsys):
+    assert main(["pause", str(make_run(run_dir))]) == 1
+    assert "is not running" in capsys.readouterr().err
+    assert not (run_dir / ".pause").exists()
+    held = lock.acquire(run_dir)
+    assert main(["pause", str(run_dir)]) == 0
+    assert (run_dir / ".pause").exists()
+    held.release()
+
+
+def test_tensorboard_gets_rebuilt_events_and_loopback_only(run_dir, monkeypatch):
+    started = []
+    monkeypatch.setattr(os, "execv", lambda program, arguments: started.extend(arguments))
+    assert main(["tensorboard", str(make_run(run_dir)), "--port", "6123"]) == 0
+    logdir = str(run_dir / "tensorboard")
+    assert started[3:] == ["--logdir", logdir, "--host", "127.0.0.1", "--port", "6123"]
+    (events,) = (run_dir / "tensorboard/train").iterdir()
+    assert any(b"return" in event for event in RawEventFileLoader(str(events)).Load())
+
+
+@pytest.mark.parametrize("command", ["report", "status", "compare", "pause", "tensorboard"])
+def test_a_wrong_folder_gets_one_line(command, tmp_path, capsys):
+    for folder, cause in ((tmp_path, "it has no run.json"), (tmp_path / "x", "it does not exist")):
+        assert main([command, str(folder)]) == 1
+        assert capsys.readouterr().err == f"tfa-monitor: {folder} is not a run folder: {cause}\n"
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_missing_column_gets_one_line(run_dir, capsys):
+    path = make_run(run_dir) / "steps.csv"
+    path.write_text(path.read_text().replace(",reward,", ",pay,"))
+    assert main(["report", str(run_dir)]) == 1
+    assert capsys.readouterr().err == f"tfa-monitor: {path} has no column reward\n"

@@ -1,0 +1,99 @@
+"""What holds for an unknown agent, or for none. Each family overrides what it knows better."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar
+
+import tensorflow as tf
+from tf_agents.agents.ppo.ppo_policy import PPOPolicy
+
+from tfa_monitor.adapters.distributions import NotKnownError
+from tfa_monitor.adapters.policies import PolicyChain
+from tfa_monitor.adapters.registry import registered
+
+# (time_step, action) to a value for each env.
+Critic = Callable[[Any, Any], Any]
+
+_USUAL_NAMES = {"policy_gradient_loss": "actor_loss", "value_estimation_loss": "critic_loss"}
+
+
+class AgentAdapter:
+    covers: ClassVar[Any] = ()
+    value_kind: ClassVar[str | None] = None
+    has_q_values: ClassVar[bool] = True
+    other_losses: tuple[str, ...] = ()
+
+    def __init__(self, agent: Any) -> None:
+        self.agent = agent
+
+    @property
+    def discount_factor(self) -> float | None:
+        gamma = getattr(self.agent, "_gamma", None)
+        return None if gamma is None or callable(gamma) else float(gamma)
+
+    def acts_with(self, chain: PolicyChain) -> bool:
+        """Whether the policy runs on this agent's weights, as a random warm-up policy does not."""
+        if self.agent is None or chain.tf_policy is None:
+            return False
+        policies = self.agent.policy, self.agent.collect_policy
+        own = {id(v) for policy in policies for v in tf.nest.flatten(policy.variables())}
+        return chain.tf_policy in policies or any(
+            id(variable) in own for variable in tf.nest.flatten(chain.core.variables())
+        )
+
+    def critic(self, chain: PolicyChain) -> Critic:
+        """Raises NotKnownError if there is none. Q-values need none: the policy computes them."""
+        if not self.acts_with(chain):
+            if isinstance(chain.core, PPOPolicy):
+                return ppo_critic(chain.core)
+            raise NotKnownError("the policy does not act with the weights of the Monitor's agent")
+        if function := registered(self.agent, "value"):
+            return lambda time_step, action: function(self.agent, time_step, action)
+        return self._critic(chain)
+
+    def _critic(self, chain: PolicyChain) -> Critic:
+        raise NotKnownError("the agent has no known critic (adapters.register can supply one)")
+
+    def value_scale(self) -> Any:
+        """Reward units in one unit of value."""
+        if registered(self.agent, "value"):
+            return 1.0
+        return 1.0 / getattr(self.agent, "_reward_scale_factor", 1.0)
+
+    def losses(self, loss_info: Any) -> dict[str, Any]:
+        """Fields by column name. None stands for one that the agent does not really have."""
+        function = registered(self.agent, "losses")
+        found = function(self.agent, loss_info) if function else self._losses(loss_info)
+        return {"loss": loss_info.loss, **found}
+
+    def _losses(self, loss_info: Any) -> dict[str, Any]:
+        extra = loss_info.extra
+        named = extra._asdict() if hasattr(extra, "_asdict") else extra
+        if not isinstance(named, Mapping):
+            return {}
+        return {_USUAL_NAMES.get(k) or k: v for k, v in named.items() if not tf.nest.is_nested(v)}
+
+    def trained_variables(self) -> dict[str, list[Any]] | None:
+        """By the optimizer's attribute, what it trains, in the agent's order. None if unknown."""
+        return None
+
+    def unordered_optimizers(self) -> list[str]:
+        """Those whose variables come in another order in each process."""
+        return []
+
+    def _per_replica(self, total: Any) -> Any:
+        """Undoes the Learner's sum over replicas, for a field that is no share of a loss."""
+        strategy = getattr(self.agent.train_step_counter, "distribute_strategy", None)
+        return total / strategy.num_replicas_in_sync if strategy else total
+
+
+def require_stateless(network: Any, remedy: str = "") -> None:
+    if tf.nest.flatten(network.state_spec):
+        raise NotKnownError(f"the critic is recurrent, and acting gives it no state{remedy}")
+
+
+def ppo_critic(policy: Any) -> Critic:
+    """A PPO policy holds its critic and the observations' normaliser, so it needs no agent."""
+    remedy = " (it would with compute_value_and_advantage_in_train=False)"
+    require_stateless(policy._value_network, remedy)
+    apply = policy.apply_value_network
+    return lambda time_step, _: apply(time_step.observation, time_step.step_type, ())[0]

@@ -1,0 +1,89 @@
+"""Passes over tables that have several rows for each step, in bounded memory."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+import polars as pl
+
+from tfa_monitor.analysis.errors import NoData
+from tfa_monitor.options import require_choice
+from tfa_monitor.store import layout
+from tfa_monitor.store.read.tables import Tables
+
+EPISODE = ["worker", "episode_id"]
+# env_steps tells apart the arrays that were handed in directly, which have no episode.
+STEP = [*EPISODE, "episode_step", "env_steps"]
+EMBEDDING_COLUMNS = r"^embedding_\d+$"
+
+Period = Literal["early", "late", "all"]
+PERIODS = ("early", "late", "all")
+PERIOD_SHARE = 0.2
+
+
+class Span(NamedTuple):
+    """The `env_steps` of a period, both ends included."""
+
+    first: int
+    last: int
+
+
+def batches(tables: Tables, table: str, columns: Sequence[str] | None) -> Iterator[pl.DataFrame]:
+    return (with_worker(tables, batch) for batch in tables.batches(table, columns))
+
+
+def with_worker(tables: Tables, rows: pl.DataFrame) -> pl.DataFrame:
+    """With a `worker` column even where there are no workers, so that keys are always alike."""
+    return rows if tables.merged else rows.with_columns(worker=pl.lit(None, pl.String))
+
+
+def whole_steps(parts: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """The same rows, regrouped so that no step is split between two batches."""
+    held = None
+    for batch in parts:
+        if held is not None:
+            steps = batch.select(STEP).unique()
+            yield held.join(steps, STEP, "anti", nulls_equal=True, maintain_order="left")
+            begun = held.join(steps, STEP, "semi", nulls_equal=True, maintain_order="left")
+            batch = pl.concat([begun, batch], how="diagonal_relaxed")
+        held = batch
+    if held is not None:
+        yield held
+
+
+def lottery(columns: Sequence[str], seed: int = 0) -> pl.Expr:
+    """A number for each row: the rows with the lowest are a uniform sample that never varies."""
+    return pl.struct(columns).hash(seed)
+
+
+def choose_layer(tables: Tables, folder: str, name: str | None) -> str:
+    """`name`, checked, or else the first of the embeddings or attention layers."""
+    names = tables.names(folder)
+    if not names:
+        raise NoData(f"the run recorded no {folder}")
+    if name is None:
+        return names[0]
+    require_choice("name", name, names)
+    return name
+
+
+def span(tables: Tables, folder: str, name: str, period: Period) -> Span:
+    """Early and late are the first and last fifth of the env steps that the samples cover."""
+    require_choice("period", period, PERIODS)
+    return _spans(tables, folder, name)[period]
+
+
+@lru_cache(maxsize=16)
+def _spans(tables: Tables, folder: str, name: str) -> dict[str, Span]:
+    parts = tables.batches(layout.named_table(folder, name), ["env_steps"])
+    moments = [part["env_steps"].unique() for part in parts]
+    if not moments:
+        raise NoData(f"{name!r} has no rows yet")
+    steps = pl.concat(moments).unique().sort()
+    first, last = steps[0], steps[-1]
+    share = PERIOD_SHARE * (last - first)
+    return {
+        "early": Span(first, steps.filter(steps <= first + share)[-1]),
+        "late": Span(steps.filter(steps >= last - share)[0], last),
+        "all": Span(first, last),
+    }

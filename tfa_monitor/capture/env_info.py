@@ -1,0 +1,101 @@
+"""The env's info and state: the only Python that runs in a traced step, and only on request."""
+
+import json
+from collections import deque
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tfa_monitor.adapters import envs
+from tfa_monitor.adapters.env_queries import Answer, with_names
+from tfa_monitor.store.log import Log
+
+_WIDEST_METRIC = 256
+
+
+class EnvInfo(NamedTuple):
+    """One step: an answer for each env."""
+
+    infos: list[Answer]
+    states: list[Answer]
+
+
+class EnvInfoReader:
+    def __init__(self, env: Any, keys: tuple[str, ...], keep_state: bool, log: Log) -> None:
+        self.keys, self.keeps_state, self._log = keys, keep_state, log
+        self._ask_info = _asker(env, "get_info", keys, f"info={list(keys)}") if keys else list
+        wish = "env_state_every_episodes"
+        self._ask_state = _asker(env, "get_state", None, wish) if keep_state else list
+        self._steps: deque[EnvInfo] = deque()
+        self._unseen, self._offered = set(keys), set[str]()
+        self.is_open = True
+
+    def __call__(self, _next_step_type: Any) -> None:
+        """Takes the step's outcome only so that it runs after the step."""
+        if self.is_open:
+            self._steps.append(EnvInfo(self._ask_info(), self._ask_state()))
+
+    def take(self, steps: int) -> list[EnvInfo]:
+        return [self._steps.popleft() for _ in range(steps)]
+
+    def numbers(self, answer: Answer) -> Iterator[tuple[str, float]]:
+        if answer.error:
+            self._log.once(f"Steps have no info where the env's get_info fails: {answer.error}")
+        self._offered.update(answer.other_keys)
+        for key, value in (answer.value or {}).items():
+            self._unseen.discard(key)
+            try:
+                yield from flat_numbers(key, value)
+            except (TypeError, ValueError) as error:
+                self._log.once(f"info[{key!r}] is left out: {str(error).split(', got')[0]}.")
+
+    def state_text(self, answer: Answer) -> str | None:
+        if answer.error:
+            self._log.once(f"env_state is empty where get_state fails: {answer.error}")
+            return None
+        return json.dumps(answer.value, default=as_json, skipkeys=True)
+
+    def warn_of_unseen_keys(self) -> None:
+        if self._unseen:
+            self._log.warn(
+                f"The env's info never had {sorted(self._unseen)}; it had {sorted(self._offered)}."
+            )
+
+
+def _asker(env: Any, method: str, keys: tuple[str, ...] | None, wish: str) -> Any:
+    if envs.python_env(env) is None:
+        raise ValueError(f"{wish} needs a Python env, got {type(env).__name__}")
+    ask = envs.asker(env, method, keys)
+    # Any other failure may only mean that the env has not been stepped yet.
+    if not all(answer.implemented for answer in ask()):
+        raise ValueError(f"{wish} needs an env that implements {method}(), and this one does not")
+    return ask
+
+
+def flat_numbers(name: str, value: Any) -> list[tuple[str, float]]:
+    """A number, an array or a dict of them, as named numbers. None is no number."""
+    if isinstance(value, float | int | np.floating | np.integer):
+        return [(name, float(value))]
+    if value is None:
+        return []
+    parts = with_names(value)
+    if isinstance(parts, Mapping):
+        return [pair for key, part in parts.items() for pair in flat_numbers(f"{name}_{key}", part)]
+    array = np.asarray(value)
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"the metric {name!r} must be a number, got {value!r}")
+    if array.size > _WIDEST_METRIC:
+        raise ValueError(
+            f"the metric {name!r} must have at most {_WIDEST_METRIC} numbers, got {array.size}"
+        )
+    names = [f"{name}_{index}" for index in range(array.size)] if array.ndim else [name]
+    return list(zip(names, array.astype(np.float64).ravel().tolist(), strict=True))
+
+
+def as_json(value: Any) -> Any:
+    """What JSON has no form for: arrays and tensors become lists, the rest their repr."""
+    if hasattr(value, "__array__"):
+        array = np.asarray(value)
+        return array.tolist() if array.dtype.kind in "biuf" else array.astype(str).tolist()
+    return repr(value)

@@ -1,0 +1,76 @@
+"""Functions traced once, and forward passes that leave no mark on the networks they run."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from tfa_monitor.adapters import op_order
+
+_DRAWS = re.compile(r"(?!Stateless).*(Random|Multinomial|TruncatedNormal|RngReadAndSkip)")
+_WRITES = re.compile(r"Assign.*VariableOp|ResourceScatter|ResourceStridedSliceAssign|RngRead")
+_READS = ("ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VariableShape")
+
+
+class TracedFunction:
+    """`function`, traced for one nest of specs for each argument."""
+
+    def __init__(self, function: Callable[..., Any], *specs: Any) -> None:
+        self.is_small = op_order.is_small(specs)
+
+        def from_leaves(*leaves: Any) -> Any:
+            outputs = function(*tf.nest.pack_sequence_as(specs, leaves))
+            if self.is_small:
+                op_order.line_up_traced_ops(outputs)
+            return outputs
+
+        with tf.init_scope():
+            self._owner = tf.function(from_leaves, autograph=False)
+            self.concrete = self._owner.get_concrete_function(*tf.nest.flatten(specs))
+
+    def __call__(self, *args: Any) -> Any:
+        return self.concrete(*tf.nest.flatten(args))
+
+    @property
+    def output_specs(self) -> dict[str, Any]:
+        return specs_of(self.concrete.structured_outputs)  # type: ignore[no-any-return]
+
+
+def specs_of(nest: Any) -> Any:
+    return tf.nest.map_structure(lambda tensor: tf.TensorSpec(tensor.shape, tensor.dtype), nest)
+
+
+class ForwardPass(TracedFunction):
+    """A forward pass of the monitor's own. It puts back the variables that it writes."""
+
+    def __init__(self, function: Callable[..., Any], *specs: Any) -> None:
+        super().__init__(function, *specs)
+        graph = self.concrete.graph
+        definition = graph.as_graph_def()
+        nested = (node for inner in definition.library.function for node in inner.node_def)
+        operations = {node.op for node in (*definition.node, *nested)}
+        self.is_random = any(map(_DRAWS.match, operations))
+        # A generator keeps its state in a variable, which can be put back; these cannot.
+        self.is_repeatable = not any(
+            "PyFunc" in name or (_DRAWS.match(name) and not _WRITES.match(name))
+            for name in operations
+        )
+        not_only_read = {
+            id(outer)
+            for outer, inner in graph.captures
+            if any(user.type not in _READS for user in inner.consumers())
+        }
+        writes = any(map(_WRITES.match, operations))
+        self.written = [v for v in graph.variables if writes and id(v.handle) in not_only_read]
+
+    def __call__(self, *args: Any, starting_from: list[Any] | None = None) -> Any:
+        current = [variable.read_value() for variable in self.written]
+        self._assign(starting_from or [])
+        result = super().__call__(*args)
+        self._assign(current)
+        return result
+
+    def _assign(self, values: list[Any]) -> None:
+        for variable, value in zip(self.written, values, strict=False):
+            variable.assign(value, read_value=False)

@@ -1,0 +1,122 @@
+"""Embeddings and attention: from a layer's output to arrays, and from arrays to rows."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfa_monitor.adapters import layers as keras_layers
+from tfa_monitor.adapters.interception import Results
+from tfa_monitor.store import layout, schema
+from tfa_monitor.store.rows import Array, Rows
+
+_LAYOUTS = {
+    layout.EMBEDDINGS: ((2, 3), "[{}features] or [{}node, features]"),
+    layout.ATTENTION: ((3, 4), "[{}node, neighbour] or [{}head, node, neighbour]"),
+}
+
+
+class LayerError(ValueError):
+    """The user asked for a layer that cannot be recorded."""
+
+
+def require_name(what: str, name: Any) -> None:
+    if not isinstance(name, str) or not 0 < len(layout.file_name(name)) <= 200:
+        raise ValueError(f"{what} must be a string of 1 to 200 plain characters, got {name!r}")
+
+
+def require_layout(kind: str, name: str, shape: Any, *, batched: bool) -> None:
+    ranks, wording = _LAYOUTS[kind]
+    shape = tf.TensorShape(shape)
+    if (shape.rank or 0) + (not batched) not in ranks or not shape[batched:].is_fully_defined():
+        batch = "batch, " if batched else ""
+        raise LayerError(
+            f"{kind}[{name!r}] must have the fixed shape {wording.format(batch, batch)}, "
+            f"got {shape}"
+        )
+
+
+class WatchedLayer:
+    """`given` is a layer, or `(layer, function)` with `function(output, observation)`."""
+
+    def __init__(self, kind: str, name: str, given: Any, batch_size: int) -> None:
+        require_name(f"a name in {kind}", name)
+        self.kind, self.name, self._batch_size = kind, name, batch_size
+        is_pair = isinstance(given, tuple) and len(given) == 2 and callable(given[1])
+        self._function: Callable[[Any, Any], Any] | None
+        self._layer, self._function = given if is_pair else (given, None)
+        if not isinstance(self._layer, tf.keras.layers.Layer):
+            raise TypeError(
+                f"{kind}[{name!r}] must be a Keras layer or (layer, function), got {given!r}"
+            )
+        self.method = keras_layers.site_of(self._layer, attention=kind == layout.ATTENTION)
+        self.cell, self.mask_cell = f"{kind}/{name}", f"mask/{kind}/{name}"
+
+    def cells(self, results: Results, observation: Any) -> dict[str, Any]:
+        if self.method not in results:
+            return {}
+        attention = self.kind == layout.ATTENTION
+        array = keras_layers.output_of(self._layer, results[self.method], attention=attention)
+        mask = None
+        if self._function is not None:
+            try:
+                array = self._function(array, observation)
+            except Exception as error:
+                raise LayerError(
+                    f"the function of {self.kind}[{self.name!r}] failed: {error!r}"
+                ) from error
+            if isinstance(array, tuple) and len(array) == 2:
+                array, mask = array
+        if not tf.is_tensor(array):
+            raise LayerError(
+                f"{self.kind}[{self.name!r}] gives a {type(array).__name__}, not one tensor: "
+                "pass (layer, function) with a function that picks the tensor"
+            )
+        require_layout(self.kind, self.name, array.shape, batched=True)
+        if array.shape[0] not in (None, self._batch_size):
+            raise LayerError(
+                f"{self.kind}[{self.name!r}] must begin with the batch of {self._batch_size}, got "
+                f"{array.shape}: pass (layer, function) with a function that reshapes it"
+            )
+        cells = {self.cell: array if array.dtype == tf.float64 else tf.cast(array, tf.float32)}
+        if mask is not None:
+            cells[self.mask_cell] = self._full_mask(tf.cast(mask, tf.bool), array)
+        return cells
+
+    def _full_mask(self, mask: Any, array: Any) -> Any:
+        """[batch, node, neighbour] for attention; for an embedding, its shape less the features."""
+        attention = self.kind == layout.ATTENTION
+        shape = [self._batch_size, *(array.shape[-2:] if attention else array.shape[1:-1])]
+        of_nodes = attention and mask.shape.rank == 2 and shape[1] == shape[2]
+        wanted = shape[:2] if of_nodes else shape
+        if not any(mask.shape.is_compatible_with([n, *wanted[1:]]) for n in (1, wanted[0])):
+            either = f"{shape[:2]} or {shape}" if attention else shape
+            raise LayerError(
+                f"the mask of {self.kind}[{self.name!r}] must have the shape {either}, or a batch "
+                f"of 1, got {mask.shape}"
+            )
+        if of_nodes:  # it says which nodes are real, and not which of those are joined
+            used = array != 0 if array.shape.rank == 3 else tf.reduce_any(array != 0, axis=1)
+            mask = mask[:, :, None] & mask[:, None, :] & used
+        return tf.broadcast_to(mask, shape)
+
+
+def layer_rows(
+    kind: str, name: str, phase: str, keys: Mapping[str, Array], array: Array, mask: Array | None
+) -> Rows:
+    """`array` and `mask` begin with one entry for each row of `keys`."""
+    if kind == layout.ATTENTION:
+        weights = array if array.ndim == 4 else array[:, None]
+        pairs = (weights != 0).any(axis=1) if mask is None else mask
+        joined = np.broadcast_to(pairs[:, None], weights.shape)
+        step, head, node, neighbour = np.nonzero(joined)
+        cells = {"head": head, "node": node, "neighbour": neighbour, "weight": weights[joined]}
+        fields = schema.attention_fields(array.dtype.name)
+    else:
+        real = np.ones(array.shape[:-1], bool) if mask is None else mask
+        step, *nodes = np.nonzero(real)
+        cells = {"embedding[]": array[real], **({"node": nodes[0]} if nodes else {})}
+        fields = schema.embedding_fields(array.shape[-1], array.dtype.name)
+    cells.update({key: values[step] for key, values in keys.items()})
+    return Rows(layout.named_table(kind, name), phase, fields, cells)

@@ -1,0 +1,166 @@
+"""The observer that a driver calls: one step in, one packed row into the buffer."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tf_agents.utils import nest_utils
+
+from tfa_monitor.adapters import op_order, specs
+from tfa_monitor.adapters.policies import PolicyChain
+from tfa_monitor.capture.action_hook import ActionHook, unconverted
+from tfa_monitor.capture.buffer import TICK, StepBuffer, StepCounts
+from tfa_monitor.capture.critic import EMITTED_VALUE, CriticCells
+from tfa_monitor.capture.env_info import EnvInfoReader
+from tfa_monitor.capture.forward_pass import TracedFunction, specs_of
+from tfa_monitor.capture.policy import KNOWN, Before, PolicyCells
+
+
+class StepObserver:
+    """Takes transitions, or else trajectories, which lack the next observation.
+
+    It has a metric's `name`, `reset` and `result`, so that it fits `eager_compute`.
+    """
+
+    name = "tfa_monitor"
+
+    def __init__(
+        self,
+        chain: PolicyChain,
+        batch_size: int,
+        phase: str,
+        *,
+        transitions: bool,
+        policy_cells: PolicyCells,
+        critic_cells: CriticCells,
+        probe: EnvInfoReader | None,
+        counts: StepCounts,
+        train_step: Any,
+    ) -> None:
+        self._phase, self._transitions, self._batch_size = phase, transitions, batch_size
+        self._policy_cells, self._critic_cells, self._probe = policy_cells, critic_cells, probe
+        self._counts, self._train_step = counts, train_step
+        self._shapes = specs.shapes(chain.policy, q_values=False)
+        self.buffer = StepBuffer()
+        self.was_called = False
+        self._is_open = True
+        time_step = specs.batched(chain.policy.time_step_spec, batch_size)
+        self._step_spec = {
+            "time_step": time_step,
+            "action": specs.batched(chain.policy.action_spec, batch_size),
+            "next": time_step if transitions else time_step._replace(observation=()),
+            "emitted": tf.TensorSpec([batch_size]) if critic_cells.emitted else (),
+        }
+        self._cell_specs = {**policy_cells.specs, KNOWN: tf.TensorSpec([], tf.int32)}
+        self._record = TracedFunction(self._pack, self._step_spec, self._cell_specs)
+        self._repeat_and_record: dict[tuple[bool, int], Callable[..., Any]] = {}
+        self._hook = ActionHook(chain, policy_cells.methods, policy_cells.memory)
+
+    @unconverted
+    def __call__(self, step: Any) -> tuple[()]:
+        if self._is_open:
+            self.was_called = True
+            self._observe(step)
+        return ()  # the Dynamic drivers cannot trace an observer that returns None
+
+    def reset(self) -> None:
+        """Nothing to forget: the next first step begins a new episode."""
+
+    def result(self) -> Any:
+        """The number of envs that it watches."""
+        return tf.constant(self._batch_size)
+
+    def close(self) -> None:
+        self._is_open = False
+        self.buffer.close()
+        self._hook.remove()
+
+    def _observe(self, given: Any) -> None:
+        acted = self._hook.take()
+        spec = self._step_spec["time_step"]
+        if self._transitions:
+            time_step, (action, _, info), following = given
+        else:
+            action, info = given.action, given.policy_info
+            following = type(spec)(given.next_step_type, given.reward, given.discount, ())
+            known = acted.time_step if acted else following
+            time_step = known._replace(step_type=given.step_type, observation=given.observation)
+        emitted = info[EMITTED_VALUE] if self._critic_cells.emitted else ()
+        parts = {"time_step": time_step, "action": action, "next": following, "emitted": emitted}
+        step = _conform(parts, self._step_spec)
+        before, results = None, acted.results if acted else {}
+        if acted:
+            has_state = tf.nest.flatten(acted.state) and self._policy_cells.specs
+            state = _conform(acted.state, self._policy_cells.state_spec) if has_state else ()
+            before = Before(state, acted.memory)
+        if tf.executing_eagerly() and not (results and self._policy_cells.suffices(results)):
+            self._in_one_call(step, before)
+        else:
+            self._read_and_record(step, before, results)
+
+    def _read_and_record(self, step: dict[str, Any], before: Before | None, results: Any) -> None:
+        if self._record.is_small:
+            step = op_order.only_after(step["next"].step_type, step)
+        cells = self._policy_cells.read(step["time_step"], step["action"], before, results)
+        self._record(step, _conform(cells, self._cell_specs))
+
+    def _in_one_call(self, step: dict[str, Any], before: Before | None) -> None:
+        """Op by op, a repeated pass would cost a Python driver more than its own step."""
+        given = () if before is None else before
+        kind = (before is None, len(tf.nest.flatten(given)))
+        if kind not in self._repeat_and_record:
+            self._repeat_and_record[kind] = TracedFunction(
+                lambda step, given: self._read_and_record(step, given or None, {}),
+                self._step_spec,
+                specs_of(given),
+            )
+        self._repeat_and_record[kind](step, given)
+
+    def _pack(self, step: dict[str, Any], from_policy: dict[str, Any]) -> None:
+        time_step, following, shapes = step["time_step"], step["next"], self._shapes
+        cells = {"step_type": time_step.step_type, "next_step_type": following.step_type}
+        finals = [field.prefixed("final_") for field in shapes.observations]
+        for fields, nest in (
+            (shapes.observations, time_step.observation),
+            (shapes.actions, step["action"]),
+            (shapes.rewards, following.reward),
+            ([shapes.discount], following.discount),
+            (finals, following.observation),
+        ):
+            for field, leaf in zip(fields, tf.nest.flatten(nest), strict=False):
+                cells[field.key] = tf.cast(leaf, field.dtype)
+        cells.update(from_policy)
+        if self._critic_cells.emitted:
+            cells["value"] = step["emitted"]
+        for name, tensor in self._critic_cells.read(time_step, step["action"]).items():
+            if tensor.shape.rank:
+                tensor.set_shape([self._batch_size, *tensor.shape[1:]])
+            cells[name] = tensor
+        if self._train_step is not None:
+            cells["train_steps"] = tf.convert_to_tensor(self._train_step)
+        with tf.control_dependencies([following.step_type]):
+            cells["wall_time"] = tf.ensure_shape(tf.timestamp(), [])
+        probed = []
+        if self._probe is not None:
+            probed = [tf.numpy_function(self._probe, [following.step_type], [])]
+        with tf.control_dependencies([op for op in probed if isinstance(op, tf.Operation)]):
+            cells[TICK] = self._counts.add(self._phase, following.step_type)
+            self.buffer.put(cells)
+
+
+def _conform(nest: Any, spec: Any) -> Any:
+    """Tensors of the spec's dtypes and shapes. A Python driver's arrays may lack the batch axis."""
+    leaves, wanted = tf.nest.flatten(nest), tf.nest.flatten(spec)
+    if len(leaves) != len(wanted):
+        leaves = tf.nest.flatten(nest_utils.prune_extra_keys(spec, nest))
+    tensors = []
+    for leaf, leaf_spec in zip(leaves, wanted, strict=True):
+        if not tf.is_tensor(leaf):
+            array = np.asarray(leaf, leaf_spec.dtype.as_numpy_dtype).reshape(leaf_spec.shape)
+            tensors.append(tf.convert_to_tensor(array, leaf_spec.dtype))
+        elif leaf.dtype == leaf_spec.dtype and leaf.shape == leaf_spec.shape:
+            tensors.append(leaf)
+        else:
+            tensors.append(tf.reshape(tf.cast(leaf, leaf_spec.dtype), leaf_spec.shape))
+    return tf.nest.pack_sequence_as(spec, tensors)

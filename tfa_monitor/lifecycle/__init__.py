@@ -1,1 +1,0 @@
-"""Iterations, progress, signals, pause."""

@@ -1,1 +1,0 @@
-"""Capture: steps, layers and env info, from a driver to rows."""

@@ -1,0 +1,1 @@
+"""Arrays to rows: episode accounting and sampling. No TensorFlow, and no files."""

@@ -1,0 +1,98 @@
+"""Episode accounting: arrays in, arrays out."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tfa_monitor.store.rows import Array
+
+FIRST, MID, LAST = 0, 1, 2
+
+
+class EpisodeSteps(NamedTuple):
+    """Arrays shaped [time, batch], and `sums` shaped [time, amounts, batch]."""
+
+    real: Array  # not a boundary step between episodes
+    finished: Array  # the last step of an episode that was seen whole
+    joined: Array  # in an episode that began unseen, so that its sums are not its own
+    episode_id: Array
+    episode_step: Array
+    sums: Array
+    started: int
+    cut: int
+
+
+class EpisodeTracker:
+    """The open episodes of one batch of envs, carried from one block of steps to the next."""
+
+    def __init__(self, batch_size: int, amounts: int) -> None:
+        self._open = np.zeros(batch_size, bool)
+        self._seen = np.zeros(batch_size, bool)
+        # An episode's id, doubled, plus one if it was joined: a running maximum carries both.
+        self._tag = np.full(batch_size, -2, np.int64)
+        self._length = np.zeros(batch_size, np.int64)
+        self._sums = np.zeros((amounts, batch_size))
+        self._policy = ""
+        self._shared: dict[int, str] = {}
+
+    @property
+    def may_end_unseen_episode(self) -> bool:
+        return bool((~self._seen | (self._open & (self._tag & 1 == 1))).any())
+
+    def cut_open_episodes(self) -> int:
+        count = int(self._open.sum())
+        self._open[:] = False
+        return count
+
+    def account(
+        self, step_type: Array, next_step_type: Array, amounts: Array, first_id: int
+    ) -> EpisodeSteps:
+        """`amounts` is float64, and is overwritten with its running sums."""
+        # Only a step into FIRST is a boundary: LAST to LAST is a bandit's pull.
+        real = next_step_type != FIRST
+        stays_open = next_step_type == MID
+        was_open = np.concatenate([self._open[None], stays_open[:-1]])
+        goes_on = real & was_open & (step_type == MID)
+        starts = real & ~goes_on
+
+        times, slots = np.nonzero(starts)
+        tags = np.full(real.shape, -2, np.int64)
+        tags[0] = self._tag
+        tags[times, slots] = 2 * (first_id + np.arange(len(times)))
+        tags[times, slots] += step_type[times, slots] == MID
+        np.maximum.accumulate(tags, out=tags)
+
+        began = np.full(real.shape, np.iinfo(np.int64).min)
+        began[0] = -self._length
+        began[times, slots] = times
+        episode_step = np.arange(len(real))[:, None] - np.maximum.accumulate(began)
+
+        # Step by step, as on paper: a difference of running totals would round differently,
+        # and would carry one episode's NaN into all later ones.
+        sums, running = amounts, self._sums
+        with np.errstate(invalid="ignore", over="ignore"):
+            for now, carried in zip(sums, goes_on, strict=True):
+                running = np.add(now, running, out=now, where=carried)
+
+        self._open, self._seen = stays_open[-1].copy(), self._seen | real.any(axis=0)
+        self._tag, self._sums = tags[-1].copy(), running.copy()
+        self._length = episode_step[-1] + 1
+        joined = (tags & 1).astype(bool)
+        finished = (next_step_type == LAST) & ~joined
+        cut = int(np.count_nonzero(was_open & ~goes_on))
+        return EpisodeSteps(real, finished, joined, tags >> 1, episode_step, sums, len(times), cut)
+
+    def hand_over(self, policy: str) -> None:
+        """Call before a block, with the policy that took its steps."""
+        if policy != self._policy:
+            shared = {}
+            for episode in (self._tag[self._open] >> 1).tolist():
+                names = self._shared.get(episode, self._policy).split("+")
+                shared[episode] = "+".join([*(name for name in names if name != policy), policy])
+            self._policy, self._shared = policy, shared
+
+    def policies(self, episode_ids: Array) -> Array:
+        names = np.full(len(episode_ids), self._policy, object)
+        for row in np.flatnonzero(np.isin(episode_ids, list(self._shared))):
+            names[row] = self._shared[int(episode_ids[row])]
+        return names

@@ -1,0 +1,1 @@
+"""A run's life in one process: open, iterate, signals, pause, close."""

@@ -1,0 +1,81 @@
+"""Iterations and the safe point between them."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Protocol
+
+from tfa_monitor.session.progress_bar import ProgressBar, RecentReturns, standing
+from tfa_monitor.session.signals import HeldSignals
+from tfa_monitor.store import layout
+from tfa_monitor.store.progress import Progress
+from tfa_monitor.store.schema import Counters
+
+PAUSED_STATUS = 75  # EX_TEMPFAIL: not done, run it again
+
+
+class Training(Protocol):
+    def counters(self) -> Counters: ...
+
+    def at_safe_point(self, now: Counters) -> None: ...
+
+    def pause(self, reason: str) -> None: ...
+
+
+class Loop:
+    def __init__(
+        self, folder: Path, training: Training, progress: Progress, returns: RecentReturns
+    ) -> None:
+        self._training, self._progress, self._returns = training, progress, returns
+        self._request = folder / layout.PAUSE_REQUEST
+        self._request.unlink(missing_ok=True)  # meant for an earlier process
+        self.signals = HeldSignals()
+        self.limits: dict[str, float] = {}
+        self.last_safe_point: Counters | None = None
+        self._bar: ProgressBar | None = None
+
+    @property
+    def is_used(self) -> bool:
+        return self._bar is not None or self.last_safe_point is not None
+
+    def iterations(self, limits: dict[str, float]) -> Iterator[int]:
+        self.limits = limits
+        now = standing(self._training.counters(), self._progress.iterations)
+        self._bar = bar = ProgressBar(limits, now, self._returns)
+        self.signals.hold()
+        try:
+            while not any(now[unit] >= limit for unit, limit in limits.items()):
+                yield self._progress.iterations
+                self._progress.iterations += 1
+                now = standing(self._safe_point(), self._progress.iterations)
+                bar.show(now)
+        finally:
+            self.stop()
+
+    def end_iteration(self) -> None:
+        if self._bar is None:  # inside `iterations` it is one more safe point, not one more pass
+            self._progress.iterations += 1
+            self.signals.hold()
+        self._safe_point()
+
+    def _safe_point(self) -> Counters:
+        now = self._training.counters()
+        self._training.at_safe_point(now)
+        self.last_safe_point = now
+        if (number := self.signals.pending) is not None:
+            self._training.pause(number.name)
+            self.signals.deliver(number)
+        if os.access(self._request, os.F_OK):
+            self._request.unlink()
+            self._training.pause("pause")
+            raise SystemExit(PAUSED_STATUS)
+        return now
+
+    def close_bar(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+            self._bar = None
+
+    def stop(self) -> None:
+        self.close_bar()
+        self.signals.release()

@@ -1,0 +1,1 @@
+"""Where rows go, behind one writer thread."""

@@ -1,0 +1,121 @@
+"""The TensorBoard sink: mirrors rows as they are written."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tensorboard.compat.proto.event_pb2 import Event
+
+from tfa_monitor.sinks.tensorboard import summaries
+from tfa_monitor.sinks.tensorboard.events import EventFile
+from tfa_monitor.store import layout
+from tfa_monitor.store.rows import Array, Rows
+from tfa_monitor.store.schema import Counters
+
+# TensorBoard itself shows only 1,000 points of a whole run.
+_POINTS_PER_SECOND = 500
+_LEAST_POINTS_PER_BLOCK = 50
+_STEP_POINTS_PER_BLOCK = 50
+_STEPS_PER_HISTOGRAM = 1000
+_HISTOGRAM_COLUMNS = 16
+_EPISODE_SERIES = ("episode_return", "episode_length", "mean_entropy", "mean_value")
+
+
+class TensorBoardSink:
+    """Each run folder has one kind of step, because a resume purges a folder by step."""
+
+    def __init__(self, folder: Path, start: Counters, clock: Callable[[], float]) -> None:
+        self._folder, self._clock = folder, clock
+        self._plotted_at: dict[tuple[str, ...], float] = {}
+        self._first_steps = {"by_episodes": start.episodes, "by_train_steps": start.train_steps}
+        self._env_steps = start.env_steps
+        self._files: dict[str, EventFile] = {}
+        self._evaluation: dict[str, tuple[int, float, int]] = {}
+        self._samples: dict[str, list[Array]] = defaultdict(list)
+        self._sampled_steps = 0
+        self._last_step = 0
+
+    def write_config(self, config: Mapping[str, Any]) -> None:
+        if config:
+            self._add("train", [summaries.config_text(self._env_steps, config)])
+
+    def write(self, rows: Rows) -> None:
+        steps = rows.cells["env_steps"]
+        if rows.table == layout.EPISODES:
+            series = _series(rows, "episodes", _EPISODE_SERIES)
+            self._plot(rows.phase, steps, series)
+            if rows.phase == "train":
+                series = _series(rows, "by_episodes", _EPISODE_SERIES[:2])
+                self._plot("by_episodes", rows.cells["episodes"], series)
+        elif rows.table == layout.LOSSES:
+            names = tuple(field.name for field in rows.fields if field.name not in Counters._fields)
+            self._plot(rows.phase, steps, _series(rows, "losses", names))
+            if not steps.any():  # training offline: env_steps never moves
+                series = _series(rows, "by_train_steps", names)
+                self._plot("by_train_steps", rows.cells["train_steps"], series)
+        elif rows.table == layout.METRICS:
+            for name in dict.fromkeys(rows.cells["name"].tolist()):
+                own = rows.cells["name"] == name
+                self._plot(rows.phase, steps[own], {f"metrics/{name}": rows.cells["value"][own]})
+        elif rows.table == layout.STEPS and rows.phase == "train":
+            series = _series(rows, "steps", ("reward", "entropy", "value"))
+            self._add("train", summaries.scalars(steps, series, _STEP_POINTS_PER_BLOCK))
+            self._sample(rows)
+
+    def flush(self) -> None:
+        """Writes the histograms of the steps seen since the last ones."""
+        for tag, parts in self._samples.items():
+            values = np.ma.concatenate(parts)
+            self._add("train", summaries.histogram(self._last_step, tag, values))
+        self._samples.clear()
+        self._sampled_steps = 0
+
+    def _sample(self, rows: Rows) -> None:
+        fields = [f for f in rows.fields if f.name == "value" or f.name.startswith("action")]
+        fields.sort(key=lambda field: field.name != "value")
+        for column, values in list(rows.columns(fields))[:_HISTOGRAM_COLUMNS]:
+            if values is not None and values.dtype != object:
+                self._samples[f"histograms/{column}"].append(values)
+        self._sampled_steps += len(rows)
+        self._last_step = int(rows.cells["env_steps"][-1])
+        if self._sampled_steps >= _STEPS_PER_HISTOGRAM:
+            self.flush()
+
+    def _plot(self, run: str, steps: Array, series: Mapping[str, Array]) -> None:
+        if run != "eval":
+            now, curves = self._clock(), (run, *series)
+            waited = min(now - self._plotted_at.get(curves, -math.inf), 1)
+            self._plotted_at[curves] = now
+            most = max(int(waited * _POINTS_PER_SECOND), _LEAST_POINTS_PER_BLOCK)
+            self._add(run, summaries.scalars(steps, series, most))
+            return
+        for tag, values in series.items():
+            if means := self._evaluation_means(tag, steps, values):
+                at, mean = np.array(list(means)), np.array(list(means.values()))
+                self._add(run, summaries.scalars(at, {tag: mean}, len(at)))
+
+    def _evaluation_means(self, tag: str, steps: Array, values: Array) -> dict[int, float]:
+        """An evaluation's rows share one step, where TensorBoard would show only the last."""
+        means = {}
+        at, total, count = self._evaluation.get(tag, (-1, 0.0, 0))
+        for step, value in zip(steps.tolist(), values.tolist(), strict=True):
+            if value is not None:
+                total, count = (total + value, count + 1) if step == at else (value, 1)
+                at, means[step] = step, total / count
+        self._evaluation[tag] = at, total, count
+        return means
+
+    def _add(self, run: str, events: list[Event]) -> None:
+        if not events:
+            return
+        if run not in self._files:
+            first_step = self._first_steps.get(run, self._env_steps) + 1
+            self._files[run] = EventFile(self._folder / run, first_step)
+        self._files[run].write(events)
+
+
+def _series(rows: Rows, group: str, names: tuple[str, ...]) -> dict[str, Array]:
+    return {f"{group}/{name}": rows.cells[name] for name in names if name in rows.cells}

@@ -1,0 +1,55 @@
+"""Where a growing file stood at a checkpoint, and whether it still begins the same way."""
+
+import zlib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from tfa_monitor.errors import RunFolderError
+from tfa_monitor.store.files import sync
+
+# Checking only the two ends keeps a resume as quick on a long log as on a short one.
+_CHECKED_BYTES = 4096
+
+
+class FileOffset(NamedTuple):
+    length: int
+    head: int
+    tail: int
+
+
+def _mark(path: Path, length: int) -> FileOffset:
+    size = min(length, _CHECKED_BYTES)
+    with path.open("rb") as file:
+        head = zlib.crc32(file.read(size))
+        file.seek(length - size)
+        return FileOffset(length, head, zlib.crc32(file.read(size)))
+
+
+def take_offsets(run_dir: Path, paths: Iterable[Path]) -> dict[str, FileOffset]:
+    """Syncs the files first: a checkpoint must not outlive a power cut that its rows do not."""
+    marks = {}
+    for path in paths:
+        sync(path)
+        marks[path.relative_to(run_dir).as_posix()] = _mark(path, path.stat().st_size)
+    return marks
+
+
+def fault(path: Path, mark: FileOffset) -> str | None:
+    if not path.is_file():
+        return "it is missing"
+    if (length := path.stat().st_size) < mark.length:
+        return f"it has {length} bytes, and had {mark.length}"
+    found = _mark(path, mark.length)
+    if found.head != mark.head:
+        return "its header or first rows have changed"
+    return "its rows have changed" if found.tail != mark.tail else None
+
+
+def require_unchanged(run_dir: Path, marks: Mapping[str, FileOffset], checkpoint: str) -> None:
+    for name, mark in marks.items():
+        if cause := fault(run_dir / name, mark):
+            raise RunFolderError(
+                f"{run_dir / name} no longer matches {checkpoint}: {cause}. Nothing was changed. "
+                "Put the original back, or start a new folder with resume=<the checkpoint's path>"
+            )

@@ -1,0 +1,119 @@
+"""Reads one CSV table of one writer in bounded batches, while it may still be growing."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import polars as pl
+
+from tfa_monitor.errors import RunFolderError
+from tfa_monitor.store.read import parsing
+from tfa_monitor.store.read.header import Header, read_header
+
+BLOCK_BYTES = 8 << 20
+_MAX_PIECES = 16
+_MIN_PIECE_BYTES = 64 << 10
+
+
+class TableReader:
+    """A table that does not exist reads as one with no rows.
+
+    `closed` says that its writer ended in good order. A last line with no line break is then an
+    editor's work and counts; otherwise it is half written and does not. Of a file longer than
+    `skim_bytes`, only that much is read, in evenly spaced pieces that include both its ends.
+    """
+
+    def __init__(
+        self, path: Path, dtypes: Mapping[str, str], *, closed: bool, skim_bytes: int | None = None
+    ) -> None:
+        self.path = path
+        self._skim_bytes = skim_bytes
+        self.schema = parsing.polars_schema(dtypes)
+        self._closed = closed
+        self._header = read_header(path, dtypes) if dtypes and path.is_file() else None
+
+    def batches(self, columns: Sequence[str] | None = None) -> Iterator[pl.DataFrame]:
+        """The rows in file order. Of `columns`, those that this table never had are left out."""
+        if self._header is None:
+            return
+        if self._skim_bytes is not None and self.path.stat().st_size > self._skim_bytes:
+            yield self._skim(self._header, self._skim_bytes, columns)
+        else:
+            yield from self._batches(self._header, self._header.rows_start_byte, columns)
+
+    def read(self, columns: Sequence[str] | None = None) -> pl.DataFrame:
+        return self._joined(list(self.batches(columns)), columns)
+
+    def _chosen(self, columns: Sequence[str] | None) -> dict[str, pl.DataType]:
+        return {name: self.schema[name] for name in columns or self.schema if name in self.schema}
+
+    def _present(self, header: Header, columns: Sequence[str] | None) -> dict[str, pl.DataType]:
+        schema = self._chosen(columns)
+        if missing := [name for name in schema if name not in header.positions]:
+            raise RunFolderError(f"{self.path} has no column {', '.join(missing[:5])}")
+        return schema
+
+    def _skim(self, header: Header, max_bytes: int, columns: Sequence[str] | None) -> pl.DataFrame:
+        count = max(2, min(_MAX_PIECES, max_bytes // _MIN_PIECE_BYTES))
+        size = max_bytes // count
+        first = header.rows_start_byte - 1
+        span = self.path.stat().st_size - size - first
+        pieces = []
+        with self.path.open("rb") as file:
+            for index in range(count):
+                file.seek(max(file.tell(), first + span * index // (count - 1)))
+                piece = file.read(size)
+                pieces.append(piece[piece.find(b"\n") + 1 : piece.rfind(b"\n") + 1])
+        try:
+            return parsing.parse(b"".join(pieces), header, self._present(header, columns))
+        except parsing.BadLine as bad:
+            raise RunFolderError(f"{self.path} has a line that {bad.cause}") from None
+
+    def _joined(self, batches: list[pl.DataFrame], columns: Sequence[str] | None) -> pl.DataFrame:
+        return pl.concat(batches) if batches else pl.DataFrame(schema=self._chosen(columns))
+
+    def _batches(
+        self, header: Header, start: int, columns: Sequence[str] | None
+    ) -> Iterator[pl.DataFrame]:
+        schema = self._present(header, columns)
+        try:
+            for block in self._blocks(header, start):
+                if (frame := parsing.parse(block, header, schema)).height:
+                    yield frame
+                start += len(block)
+        except parsing.BadLine as bad:
+            line = self._lines_before(start) + bad.line
+            raise RunFolderError(f"{self.path}, line {line}, {bad.cause}") from None
+
+    def _blocks(self, header: Header, start: int) -> Iterator[bytes]:
+        """Whole rows, up to the length that the file has now."""
+        rest = b""
+        with self.path.open("rb") as file:
+            remaining = self.path.stat().st_size - file.seek(start)
+            while remaining > 0 and (chunk := file.read(min(BLOCK_BYTES, remaining))):
+                remaining -= len(chunk)
+                chunk = rest + chunk
+                end = _end_of_rows(chunk)
+                rest = chunk[end:]
+                if end:
+                    yield chunk[:end]
+        if rest.count(b"\n") > (0 if self._closed else 1):
+            raise parsing.BadLine(1, 'opens a quotation mark (") that nothing closes')
+        whole = parsing.count_separators(rest, header.separator) >= header.width - 1
+        if self._closed and whole:
+            yield rest
+
+    def _lines_before(self, byte: int) -> int:
+        with self.path.open("rb") as file:
+            sizes = (min(BLOCK_BYTES, byte - done) for done in range(0, byte, BLOCK_BYTES))
+            return sum(file.read(size).count(b"\n") for size in sizes)
+
+
+def _end_of_rows(chunk: bytes) -> int:
+    """Just past the last line break that is not within quotes."""
+    end = chunk.rfind(b"\n") + 1
+    quotes = chunk.count(b'"', 0, end) if b'"' in chunk else 0
+    while quotes % 2:
+        earlier = chunk.rfind(b"\n", 0, end - 1) + 1
+        quotes -= chunk.count(b'"', earlier, end)
+        end = earlier
+    return end

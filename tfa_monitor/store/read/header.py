@@ -1,0 +1,78 @@
+"""Finds a table's columns, also after a spreadsheet has moved, renamed or added some."""
+
+import csv
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+from tfa_monitor.errors import RunFolderError
+
+_SEPARATORS = ",;\t|"
+_LINES_SEARCHED = 20
+
+
+@dataclass(frozen=True)
+class Header:
+    path: Path
+    separator: str
+    width: int
+    positions: dict[str, int]
+    rows_start_byte: int
+    spaced: bool  # a space follows each separator
+
+
+def read_header(path: Path, expected: Collection[str]) -> Header | None:
+    """The first line that names expected columns, or None while it is still being written."""
+    with path.open("rb") as file:
+        for number in range(1, _LINES_SEARCHED + 1):
+            raw = file.readline()
+            if number == 1 and ",".join(expected).encode().startswith(raw):
+                return None
+            line = _decode(path, raw, number)
+            splits = {s: _split(path, line, s) for s in _SEPARATORS}
+            known = {s: _known_names(cells, expected) for s, cells in splits.items()}
+            separator = max(known, key=lambda s: len(known[s]))
+            if len(known[separator]) >= 2:
+                positions = _positions(path, known[separator])
+                width, spaced = len(splits[separator]), f"{separator} " in line
+                return Header(path, separator, width, positions, file.tell(), spaced)
+    raise RunFolderError(
+        f"{path} has no header: no line near its top names the columns "
+        f"{', '.join(list(expected)[:3])}, … separated by commas, semicolons or tabs"
+    )
+
+
+def _decode(path: Path, raw: bytes, number: int) -> str:
+    try:
+        line = raw.decode("utf-8-sig").rstrip("\r\n")
+    except UnicodeDecodeError:
+        raise RunFolderError(f"{path}, line {number}, is not UTF-8: save it as CSV UTF-8") from None
+    if "\r" in line:
+        raise RunFolderError(f"{path} ends its lines with a bare CR: save it with LF or CRLF")
+    return line
+
+
+def _split(path: Path, line: str, separator: str) -> list[str]:
+    try:
+        return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    except csv.Error as error:
+        raise RunFolderError(f"{path} is not CSV: {error}") from None
+
+
+def _known_names(cells: list[str], expected: Collection[str]) -> list[tuple[str, int]]:
+    by_spelling = {_spelling(name): name for name in expected}
+    names = [cell if cell in expected else by_spelling.get(_spelling(cell)) for cell in cells]
+    return [(name, position) for position, name in enumerate(names) if name]
+
+
+def _spelling(name: str) -> str:
+    return "_".join(name.casefold().split())
+
+
+def _positions(path: Path, known: list[tuple[str, int]]) -> dict[str, int]:
+    positions: dict[str, int] = {}
+    for name, position in known:
+        if name in positions:
+            raise RunFolderError(f"{path} has two columns named {name}: rename or remove one")
+        positions[name] = position
+    return positions

@@ -1,0 +1,152 @@
+"""`Run`: a run folder as pandas frames.
+
+Within the package, two polars layers lie below it, and they keep an empty cell apart from NaN:
+
+- `run.tables.read(table, columns)` and `.batches(…)` give all writers as one, with run-wide
+  counters in the ordinary columns.
+- `source.Source(folder).table(name, phase).batches(columns)` streams one table of one writer's
+  folder as it was written, in bounded batches. `source.find_sources(run_dir)` lists the writers.
+"""
+
+from __future__ import annotations
+
+import copy
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache, cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tfa_monitor.store import layout
+from tfa_monitor.store.read.frames import to_pandas, widen_metrics
+from tfa_monitor.store.read.source import Source, find_sources
+from tfa_monitor.store.read.tables import Tables
+from tfa_monitor.store.read.timeline import Timeline
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Run:
+    """The tables of a run, which may still be training.
+
+    Each frame is read when first used and then kept; make a new `Run` to see later rows. Workers
+    are merged unless `worker` names one: frames then have a `worker` column, and `run_episodes`,
+    `run_env_steps` and `run_seconds` beside each worker's own counters.
+    """
+
+    def __init__(self, run_dir: str | os.PathLike[str], *, worker: str | None = None) -> None:
+        self.path = Path(run_dir)
+        self.worker = worker
+        self.sources = sources = find_sources(self.path, worker)
+        self.workers = [source.worker for source in sources if source.worker is not None]
+        self.manifest = _merged_manifest(sources)
+        merged = worker is None and self.workers
+        self._timeline = cache(lambda: Timeline(sources)) if merged else None
+        self.tables = Tables(sources, "train", self._timeline)
+
+    def __repr__(self) -> str:
+        worker = "" if self.worker is None else f", worker={self.worker!r}"
+        return f"Run({str(self.path)!r}{worker}){'.eval' if self.tables.phase == 'eval' else ''}"
+
+    @cached_property
+    def eval(self) -> Run:
+        """The same frames for evaluation."""
+        view = copy.copy(self)
+        for name, member in vars(Run).items():
+            if isinstance(member, cached_property):
+                vars(view).pop(name, None)
+        view.tables = Tables(self.sources, "eval", self._timeline)
+        return view
+
+    @cached_property
+    def steps(self) -> pd.DataFrame:
+        return to_pandas(self.tables.read_as_written(layout.STEPS))
+
+    @cached_property
+    def episodes(self) -> pd.DataFrame:
+        return to_pandas(self.tables.read_as_written(layout.EPISODES))
+
+    @cached_property
+    def losses(self) -> pd.DataFrame:
+        return to_pandas(self.tables.read_as_written(layout.LOSSES))
+
+    @cached_property
+    def metrics(self) -> pd.DataFrame:
+        """Wide: one row for each moment, and one column for each name."""
+        return widen_metrics(self.tables.read_as_written(layout.METRICS))
+
+    @cached_property
+    def checkpoints(self) -> pd.DataFrame:
+        return to_pandas(self.tables.read_as_written(layout.CHECKPOINTS))
+
+    @cached_property
+    def embeddings(self) -> Mapping[str, pd.DataFrame]:
+        return _NamedFrames(self.tables, layout.EMBEDDINGS)
+
+    @cached_property
+    def attention(self) -> Mapping[str, pd.DataFrame]:
+        return _NamedFrames(self.tables, layout.ATTENTION)
+
+    @cached_property
+    def samples(self) -> Mapping[str, pd.DataFrame]:
+        return _NamedFrames(self.tables, layout.SAMPLES)
+
+
+RunLike = Run | str | os.PathLike[str]
+
+
+def as_run(run: RunLike) -> Run:
+    return run if isinstance(run, Run) else Run(run)
+
+
+def skim(run_dir: Path, worker: str | None, bytes_per_table: int) -> Run:
+    """A run that reads only samples of its long tables, and so takes a bounded time."""
+    run = Run(run_dir, worker=worker)
+    for source in run.sources:
+        source.skim_bytes = bytes_per_table // len(run.sources)
+    return run
+
+
+class _NamedFrames(Mapping[str, "pd.DataFrame"]):
+    def __init__(self, tables: Tables, folder: str) -> None:
+        self._tables, self._folder = tables, folder
+        self._frames: dict[str, pd.DataFrame | None] = dict.fromkeys(tables.names(folder))
+
+    def __getitem__(self, name: str) -> pd.DataFrame:
+        if name not in self._frames:
+            raise KeyError(f"{self._folder}/ has no {name!r}; it has {list(self)}")
+        if self._frames[name] is None:
+            table = layout.named_table(self._folder, name)
+            self._frames[name] = to_pandas(self._tables.read_as_written(table))
+        return self._frames[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._frames
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._frames)
+
+    def __len__(self) -> int:
+        return len(self._frames)
+
+    def __repr__(self) -> str:
+        return f"<{self._folder}: {list(self)}>"
+
+
+def _merged_manifest(sources: Sequence[Source]) -> dict[str, Any]:
+    """The learner's, with what only its workers know, such as the env's specs, filled in."""
+    manifest = dict(sources[0].manifest)
+    for source in sources[1:]:
+        for key in ("agent", "discount_factor", "value_kind", "specs", "labels", "config"):
+            if _is_blank(manifest.get(key)) and key in source.manifest:
+                manifest[key] = source.manifest[key]
+    if len(sources) > 1 and sources[0].worker is not None:
+        manifest["starts"] = []  # one worker's restarts are not the run's
+    return manifest
+
+
+def _is_blank(entry: Any) -> bool:
+    if isinstance(entry, dict):
+        return all(value in (None, [], {}) for value in entry.values())
+    return entry is None
