@@ -12,16 +12,16 @@ import statistics
 import subprocess
 import sys
 import time
-from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 
 from tfa_monitor.sinks.csv import CsvSink
 from tfa_monitor.store import layout, schema
-from tfa_monitor.store.files import write_json
+from tfa_monitor.store.manifest import Manifest, Start
 from tfa_monitor.store.rows import Rows
 from tfa_monitor.store.schema import Field
+from tfa_monitor.store.status import WriterStatus
 
 LENGTH = 10
 EPISODES = 1_000_000
@@ -98,16 +98,14 @@ def generate(folder, episodes, tables, seed):
         return
     folder.mkdir(parents=True)
     rng, began = np.random.default_rng(seed), BEGAN + seed / 1000
-    manifest = {
-        "format_version": 1,
-        "agent": "PPOAgent",
-        "discount_factor": 0.99,
-        "value_kind": "V",
-        "specs": {"action": [asdict(SHAPES.actions[0]) | {"minimum": [0], "maximum": [1]}]},
-        "tables": {},
-        "sampling": {"steps_every_episodes": 1},
-        "starts": [{"wall_time": began, "resumed_from": None, **schema.Counters()._asdict()}],
-    }
+    action = schema.ActionField(**vars(SHAPES.actions[0]), minimum=[0], maximum=[1])
+    manifest = Manifest(
+        agent="PPOAgent",
+        discount_factor=0.99,
+        value_kind="V",
+        specs={"action": [action]},
+        starts=[Start(began, None, *schema.Counters())],
+    )
     writer = CsvSink(folder, manifest)
     for first in range(0, episodes, BLOCK_EPISODES):
         cells = block(np.arange(first, min(episodes, first + BLOCK_EPISODES)), episodes, began, rng)
@@ -115,8 +113,7 @@ def generate(folder, episodes, tables, seed):
             writer.write(Rows(table, "train", TABLES[table], cells[table]))
     seconds = episodes * SECONDS_PER_EPISODE
     counters = schema.Counters(episodes, episodes * LENGTH, episodes, seconds)._asdict()
-    beat = {"state": "finished", "wall_time": began + seconds, **counters}
-    write_json(folder / layout.STATUS, beat)
+    WriterStatus(state="finished", wall_time=began + seconds, **counters).write(folder)
 
 
 def measure(label, code, repeats):

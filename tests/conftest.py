@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -5,6 +6,14 @@ import pytest
 import tfa_monitor  # noqa: F401 (selects Keras 2 before any test imports TensorFlow)
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+# Tests run two at a time on tiny arrays, where thread pools cost more than they save.
+for pool in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "TF_NUM_INTRAOP_THREADS"):
+    os.environ.setdefault(pool, "1")
+
+
+def pytest_collection_finish():
+    """Else each full collection walks all of TensorFlow's objects again."""
+    gc.freeze()
 
 
 @pytest.fixture

@@ -16,17 +16,8 @@ if TYPE_CHECKING:
     from tfa_monitor.report.write import write_report
     from tfa_monitor.store.read.run import Run
 
-__all__ = [
-    "Every",
-    "Keep",
-    "Labels",
-    "Monitor",
-    "Run",
-    "Sampling",
-    "compare",
-    "load_checkpoint",
-    "write_report",
-]
+__all__ = ["Every", "Keep", "Labels", "Monitor", "Run", "Sampling"]
+__all__ += ["compare", "load_checkpoint", "write_report"]
 
 # TF-Agents needs Keras 2, and TensorFlow reads this variable only while it is being imported.
 # TensorFlow 2.15 is Keras 2 already, and there the variable demands a package that may be absent.
@@ -34,10 +25,7 @@ if "tensorflow" not in sys.modules and importlib.util.find_spec("tf_keras"):
     os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")
 
 _HOMES = {
-    "Every": "options",
-    "Keep": "options",
-    "Labels": "options",
-    "Sampling": "options",
+    **dict.fromkeys(("Every", "Keep", "Labels", "Sampling"), "options"),
     "Monitor": "monitor",
     "load_checkpoint": "checkpoints.restore",
     "Run": "store.read.run",
@@ -47,7 +35,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("adapters", "plots"):
+    if name in ("adapters", "plots", "sinks"):
         return importlib.import_module(f"{__name__}.{name}")
     if name in _HOMES:
         return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -87,8 +87,7 @@ def _report(arguments: argparse.Namespace) -> None:
     """Write the figures, a PDF and one page that holds them."""
     from tfa_monitor.store.read.run import Run
 
-    run = Run(arguments.run_dir, worker=arguments.worker)
-
+    run = Run(arguments.run_dir, worker=arguments.worker)  # a wrong folder fails before matplotlib
     from tfa_monitor.report.write import write_report
 
     options = {name: getattr(arguments, name) for name in ("x", "window", "episode")}

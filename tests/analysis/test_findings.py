@@ -105,7 +105,8 @@ def test_values_beyond_any_possible_return_ran_away(run_dir):
 
 
 def test_actions_at_a_bound_are_a_fault_unless_they_pay(run_dir, tmp_path):
-    options = {"continuous": True, "step": after(0, action_1=-2.0), "labels": {"actions": "xy"}}
+    labels = {"actions": ["x", "y"]}
+    options = {"continuous": True, "step": after(0, action_1=-2.0), "labels": labels}
     assert "y in 100% of 3,000 steps" in found(run_dir, **options)["actions_at_bounds"].evidence
     assert found(tmp_path / "pays", RISING, **options) == {}
 

@@ -107,7 +107,7 @@ def test_another_agent_or_other_specs_are_refused(run_dir, agent):
     assert_refused(run_dir, "does not fit", agents.dqn(env, q_network=deeper))
     assert_refused(run_dir, "has changed", agents.dqn(env, optimizer=tf.keras.optimizers.SGD()))
     assert_refused(run_dir, "do not match", agents.ppo(env))
-    assert_refused(run_dir, "do not match", None)
+    assert_refused(run_dir, "it is of DqnAgent, not of no agent", None)
     assert_refused(run_dir, "max_width", agent, sampling=Sampling(max_width=2))
 
 

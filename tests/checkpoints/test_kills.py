@@ -8,9 +8,9 @@ import os
 import random
 import shutil
 import sys
-import threading
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import tensorflow as tf
@@ -20,12 +20,12 @@ from tests.support.runs import contents, episode_driver, table
 from tfa_monitor import Keep, Monitor
 
 _CHANGES = ("os.rename", "os.remove", "os.truncate", "os.mkdir", "os.rmdir")
-_listening = threading.local()
+_listening = SimpleNamespace()
 
 
-def _audit(event, arguments):
+def _audit(event, arguments, changes=_CHANGES):
     writes = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)
-    if (writes or event in _CHANGES) and (listener := vars(_listening).pop("listener", None)):
+    if (writes or event in changes) and (listener := vars(_listening).pop("listener", None)):
         try:
             listener()
         finally:

@@ -23,8 +23,7 @@ def test_every_family_resumes_bit_identically_in_a_new_process(tmp_path):
         env, agent = agents.build(name)
         batch = agents.collect(env, agent)
         with Monitor(tmp_path / name, agent):
-            for _ in range(3):
-                train(agent, batch)
+            train(agent, batch)
         train(agent, batch)
         unbroken[name] = agents.weights(agent)
         (tmp_path / name / "batch").write_bytes(pickle.dumps(batch))

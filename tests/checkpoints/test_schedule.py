@@ -18,7 +18,7 @@ def test_episodes_are_counted_over_all_envs(run_dir, capsys):
             driver.run()
     assert table(run_dir, "checkpoints").episodes.tolist() == [12, 20, 32, 40]
     assert len(checkpoint_names(run_dir)) == 4
-    plan = "every 10 episodes, finished over all envs"
+    plan = "every 10 episodes (over all envs)"
     assert plan in log(run_dir)
     assert plan in capsys.readouterr().err
 

@@ -8,7 +8,7 @@ import pytest
 from tests.support.design_folders import axes, design_run, drawn
 from tfa_monitor import Run, plots
 from tfa_monitor.analysis.designs import front
-from tfa_monitor.analysis.errors import NoData
+from tfa_monitor.errors import NoData
 from tfa_monitor.plots.style import absence
 from tfa_monitor.report import network_figures
 from tfa_monitor.store.read import csv

@@ -8,7 +8,7 @@ from matplotlib.patches import FancyArrowPatch
 
 from tests.support.design_folders import add_attention, add_embeddings, axes, design_run, drawn
 from tests.support.folders import make_run
-from tfa_monitor import Run, plots
+from tfa_monitor import Labels, Run, plots
 from tfa_monitor.analysis import projection
 from tfa_monitor.analysis.graph_layout import place_nodes
 from tfa_monitor.plots.style import absence
@@ -163,7 +163,7 @@ def test_a_users_names_stay_text_in_every_figure(run_dir):
     design_run(run_dir, [[dict.fromkeys(metrics, 2)]], metrics)
     add_attention(run_dir, [[EVEN]], name=odd)
     run = add_embeddings(run_dir, [np.eye(3)], name=odd)
-    run.manifest["labels"]["nodes"] = [odd] * 3
+    run.info.labels = Labels(nodes=[odd] * 3, metrics=metrics)
     for figure in network_figures.figures(run):
         drawing, reasons = figures.draw(figure)
         assert not reasons

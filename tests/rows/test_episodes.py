@@ -47,7 +47,7 @@ def test_blocks_of_any_size_give_the_references_accounts(seed):
         drains = sorted({0, times, *random.integers(0, times, random.integers(0, 12))})
         ledger, rows, started = EpisodeTracker(batch, 1), [], 0
         for a, b in pairwise(drains):
-            found = ledger.account(types[a:b], following[a:b], rewards[a:b, None].copy(), started)
+            found = ledger.advance(types[a:b], following[a:b], rewards[a:b, None].copy(), started)
             started += found.started
             parts = found.episode_id, found.episode_step, found.sums[:, 0], found.finished
             rows += zip(*(part[found.real] for part in parts), strict=True)

@@ -46,6 +46,7 @@ def _signal_in_second_pass(run_dir, number):
     ],
 )
 def test_a_signal_saves_at_the_end_of_the_pass(run_dir, number, outcome):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     earlier = signal.getsignal(number)
     with pytest.raises(outcome) as caught:
         _signal_in_second_pass(run_dir, number)

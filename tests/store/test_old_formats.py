@@ -12,7 +12,8 @@ import tensorflow as tf
 
 from tests.support import agents, board, envs
 from tests.support.runs import play, table
-from tfa_monitor import Monitor, Run
+from tfa_monitor import Monitor, Run, write_report
+from tfa_monitor.store import schema
 from tfa_monitor.store.manifest import FORMAT_VERSION
 
 
@@ -32,3 +33,42 @@ def test_a_released_format_reads_and_resumes(run_dir, version):
     assert table(run_dir, "episodes").episode_length.tolist() == [2, 2, 2, 4]
     points = board.scalars(board.load(run_dir), "train", "metrics/gain")
     assert [gain for _, gain in points] == [1, 2, 3]
+
+
+@pytest.fixture
+def older_run(run_dir, monkeypatch):
+    """Written as by a release whose tables lacked three of today's columns."""
+
+    def without(names, make):
+        def fields(*arguments):
+            made = make(*arguments)
+            if isinstance(made, dict):
+                return {table: [f for f in made[table] if f.name not in names] for table in made}
+            return [field for field in made if field.name not in names]
+
+        return fields
+
+    with monkeypatch.context() as older:
+        older.setattr(schema, "step_tables", without({"entropy", "end"}, schema.step_tables))
+        older.setattr(schema, "loss_fields", without({"critic_loss"}, schema.loss_fields))
+        with Monitor(run_dir) as monitor:
+            play(monitor, envs.tf_env(2), 1)
+            monitor.record_losses(actor=1)
+    return run_dir
+
+
+def test_a_resumed_run_keeps_its_columns_and_a_reader_fills_the_rest(older_run):
+    headers = {name: list(table(older_run, name)) for name in ("steps", "episodes", "losses")}
+    assert not {"entropy", "end", "critic_loss"} & {c for names in headers.values() for c in names}
+    with Monitor(older_run) as monitor:
+        play(monitor, envs.tf_env(3), 2)
+        monitor.record_losses(actor=2, critic=5)
+    assert {name: list(table(older_run, name)) for name in headers} == headers
+    run = Run(older_run)
+    assert run.steps.cumulative_reward.tolist() == [1, 2, 1, 2, 3]
+    assert run.losses.actor_loss.tolist() == [1, 2]
+    assert run.metrics["loss/critic_loss"].tolist() == [5]
+    assert all(
+        c.isna().all() for c in (run.steps.entropy, run.episodes.end, run.losses.critic_loss)
+    )
+    assert write_report(run).exists()

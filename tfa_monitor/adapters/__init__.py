@@ -3,10 +3,16 @@
 This is the only package that touches the private attributes of TF-Agents and Keras.
 """
 
-from tfa_monitor.adapters.keras2 import require_keras_2
+import tensorflow as tf
+
 from tfa_monitor.adapters.registry import register
 
 __all__ = ["register"]
 
 # Here, because under Keras 3 the modules of this package would die importing TF-Agents.
-require_keras_2()
+if not hasattr(tf.keras, "__internal__"):
+    raise RuntimeError(
+        "TensorFlow has loaded Keras 3, and TF-Agents needs Keras 2. Install tf-keras and set "
+        "the environment variable TF_USE_LEGACY_KERAS=1 before TensorFlow is imported "
+        "(importing tfa_monitor first sets it), then restart Python."
+    )

@@ -8,6 +8,7 @@ import tensorflow_probability as tfp
 from tf_agents.distributions.shifted_categorical import ShiftedCategorical
 
 from tfa_monitor.adapters import specs
+from tfa_monitor.rows.plan import logits_cell
 
 tfd = tfp.distributions
 ENTROPY_DRAWS = 32
@@ -39,10 +40,6 @@ def index_of(action: Any, spec: Any) -> Any:
     return index - first if first else index
 
 
-def logits_cell(table: str) -> str:
-    return f"logits of {table}"
-
-
 def _table(leaf: Any, action: Any, spec: Any, name: str) -> dict[str, Any]:
     """One cell, of probabilities or of logits; or none, if the distribution is no table."""
     values, leaf = specs.choices(spec) or range(0), _unwrapped(leaf)
@@ -65,13 +62,9 @@ def _table(leaf: Any, action: Any, spec: Any, name: str) -> dict[str, Any]:
         raise NotKnownError(
             f"the policy chooses among {table.shape[-1]} actions and its spec has {len(values)}"
         )
-    table = _float32(table)
+    table = tf.cast(table, tf.float32)
     shape = [*spec.shape, len(values)]
     return {name: table if table.shape[1:] == shape else tf.reshape(table, [-1, *shape])}
-
-
-def _float32(tensor: Any) -> Any:
-    return tf.cast(tensor, tf.float32)
 
 
 def _over_parts(tensor: Any, keep: int = 1) -> Any:
@@ -84,7 +77,7 @@ def measure(
 ) -> tuple[dict[str, Any], bool]:
     """Cells of steps.csv by field key, and whether the entropy among them is an estimate.
 
-    A discrete leaf gives only its table, from which `observers.chances` adds its share later.
+    A discrete leaf gives only its table, from which `rows.probabilities` adds its share later.
     `seed` is a function that returns a stateless seed: the global random stream stays untouched.
     """
     cells, logs, entropies, estimated = {}, [], [], False
@@ -96,14 +89,14 @@ def measure(
         elif is_point(leaf):
             raise NotKnownError("the policy is deterministic, so its action has no density")
         else:
-            logs.append(_float32(_over_parts(leaf.log_prob(action))))
+            logs.append(tf.cast(_over_parts(leaf.log_prob(action)), tf.float32))
             try:
                 entropy = _over_parts(leaf.entropy())
             except NotImplementedError:
                 draws = leaf.sample(ENTROPY_DRAWS, seed=seed())
                 entropy = -tf.reduce_mean(_over_parts(leaf.log_prob(draws), keep=2), axis=0)
                 estimated = True
-            entropies.append(_float32(entropy) + tf.zeros_like(logs[-1]))
+            entropies.append(tf.cast(entropy, tf.float32) + tf.zeros_like(logs[-1]))
     if logs:
         cells["log_probability"], cells["entropy"] = tf.add_n(logs), tf.add_n(entropies)
         if not any(spec.dtype.is_floating for spec in action_specs):

@@ -6,6 +6,8 @@ import tensorflow as tf
 from tf_agents.drivers.driver import Driver
 from tf_agents.train.actor import Actor
 
+from tfa_monitor.adapters.tensorflow_internals import uses_autograph
+
 
 class DriverSlot:
     """One driver's lists of observers."""
@@ -41,4 +43,4 @@ def _untraced(function: Any) -> Any:
     if not hasattr(function, "python_function"):
         return function
     inner = _untraced(function.python_function)
-    return tf.function(inner, autograph=function._autograph, reduce_retracing=True)
+    return tf.function(inner, autograph=uses_autograph(function), reduce_retracing=True)

@@ -3,15 +3,19 @@
 import signal
 import sys
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 Keys = tuple[str, ...] | None
 
 
-class Answer(NamedTuple):
+@dataclass(frozen=True)
+class Answer:
+    """What one env said, or why it could not."""
+
     value: Any = None
     error: str | None = None
     implemented: bool = True

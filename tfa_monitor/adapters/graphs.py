@@ -6,11 +6,12 @@ import tensorflow as tf
 
 from tfa_monitor.adapters import specs
 from tfa_monitor.adapters.policies import PolicyChain
+from tfa_monitor.adapters.tensorflow_internals import uses_autograph
 
 
 def of_function(function: Any, *args: Any) -> bytes:
     # Through a tf.function the graph would be a single call, with the layers out of sight.
-    autograph = getattr(function, "_autograph", True)
+    autograph = uses_autograph(function)
     while hasattr(function, "python_function"):
         function = function.python_function
     traced = tf.function(function, autograph=autograph).get_concrete_function(*args)

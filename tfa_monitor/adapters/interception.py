@@ -1,4 +1,4 @@
-"""Overhears the results of chosen calls, for a moment, and leaves no trace."""
+"""Intercepts the results of chosen calls, for a moment, and leaves no trace."""
 
 import inspect
 import threading
@@ -51,27 +51,27 @@ def replaced(method: Method, stand_in: Any) -> Iterator[None]:
 
 @contextmanager
 def intercepting(methods: Iterable[Method], results: Results) -> Iterator[None]:
-    """Notes in `heard` the first result at each site, from this thread and this graph."""
+    """Keeps in `results` the first result of each method, from this thread and this graph."""
     here = threading.get_ident(), current_graph()
 
-    def overhear(method: Method, result: Any) -> Any:
+    def keep(method: Method, result: Any) -> Any:
         if here == (threading.get_ident(), current_graph()):
             results.setdefault(method, result)
         return result
 
-    note = tf.autograph.experimental.do_not_convert(overhear)
+    keep_result = tf.autograph.experimental.do_not_convert(keep)
     with ExitStack() as stack:
         for method in dict.fromkeys(methods):
-            stack.enter_context(replaced(method, _tap(method, note)))
+            stack.enter_context(replaced(method, _wrapper(method, keep_result)))
         yield
 
 
-def _tap(method: Method, note: Callable[[Method, Any], Any]) -> Callable[..., Any]:
+def _wrapper(method: Method, keep_result: Callable[[Method, Any], Any]) -> Callable[..., Any]:
     original = getattr(method.owner, method.name)
 
-    def tapped(*args: Any, **kwargs: Any) -> Any:
-        return note(method, original(*args, **kwargs))
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        return keep_result(method, original(*args, **kwargs))
 
     if method.name == "call":  # a TF-Agents network binds its arguments by call's signature
-        tapped.__signature__ = inspect.signature(original)  # type: ignore[attr-defined]
-    return tapped
+        wrapper.__signature__ = inspect.signature(original)  # type: ignore[attr-defined]
+    return wrapper

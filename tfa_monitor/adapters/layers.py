@@ -1,4 +1,4 @@
-"""Where a Keras layer's output, or its attention, can be overheard."""
+"""Where a Keras layer's output, or its attention, can be intercepted."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ def _hides_scores(layer: Any, attention: bool) -> bool:
     return attention and isinstance(layer, tf.keras.layers.MultiHeadAttention)
 
 
-def site_of(layer: Any, *, attention: bool) -> Method:
+def method_of(layer: Any, *, attention: bool) -> Method:
     return Method(layer, "_compute_attention" if _hides_scores(layer, attention) else "call")
 
 

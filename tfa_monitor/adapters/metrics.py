@@ -13,6 +13,8 @@ from tf_agents.metrics.tf_metric import TFStepMetric
 from tf_agents.metrics.tf_py_metric import TFPyMetric
 from tf_agents.utils import nest_utils
 
+from tfa_monitor.adapters.tensorflow_internals import Trackable
+
 
 def checked(metrics: Sequence[Any]) -> list[Any]:
     names = set()
@@ -76,7 +78,7 @@ def trackable(metric: Any) -> Any:
     """The metric together with its history, which it does not checkpoint by itself."""
     parts = tf.Module()
     inner = _inner(metric)
-    if isinstance(inner, tf.__internal__.tracking.Trackable):
+    if isinstance(inner, Trackable):
         parts.metric = inner
     history = getattr(inner, "_buffer", None)
     if isinstance(history, tf_metrics.TFDeque):
@@ -95,6 +97,8 @@ def forget_open_episodes(metric: Any) -> None:
 
 
 class _DequeState(tf.train.experimental.PythonState):
+    """A Python metric's history, saved as JSON so that a restore unpickles nothing."""
+
     def __init__(self, deque: Any) -> None:
         self._deque = deque
 

@@ -62,7 +62,7 @@ class PolicyChain:
             (p for p in self.chain if registered(p, "distribution") or not _is_stock(p, _REBUILT)),
             None,
         )
-        self._q_sites = [
+        self._q_methods = [
             Method(self.core, name)
             for kind, names in _Q_SOURCES.items()
             if isinstance(self.core, kind)
@@ -79,7 +79,7 @@ class PolicyChain:
         ]
         if isinstance(self._source, TFPolicy):
             methods.append(Method(self._source, "_distribution"))
-        return [*methods, *self._q_sites]
+        return [*methods, *self._q_methods]
 
     @property
     def acts_in_own_graph(self) -> bool:
@@ -88,8 +88,8 @@ class PolicyChain:
             hasattr(policy.action, "get_concrete_function") for policy in self.chain
         )
 
-    def was_heard(self, results: Results) -> bool:
-        """Whether `heard` is enough to describe the action without running a network."""
+    def is_described_by(self, results: Results) -> bool:
+        """Whether `results` are enough to describe the action without running a network."""
         return self._source is None or (
             not registered(self._source, "distribution")
             and Method(self._source, "_distribution") in results
@@ -120,7 +120,7 @@ class PolicyChain:
     ) -> tuple[list[Any], bool]:
         """One distribution for each leaf of the action, and whether the network's own is a point.
 
-        Whatever was not `heard` is computed now.
+        Whatever was not `results` are computed now.
         """
 
         def result(method: Method, compute: Callable[[], Any]) -> Any:
@@ -149,7 +149,7 @@ class PolicyChain:
 
     def q_values(self, time_step: Any, results: Results) -> dict[str, Any]:
         """The cells `q` and `value`, if the core computed Q-values or predicted rewards."""
-        output = next((results[method] for method in self._q_sites if method in results), None)
+        output = next((results[method] for method in self._q_methods if method in results), None)
         if output is None:
             return {}
         q = output[0] if isinstance(output, tuple) else output

@@ -6,8 +6,9 @@ import numpy as np
 import tensorflow as tf
 from tf_agents.specs import tensor_spec
 
+from tfa_monitor.adapters.tensorflow_internals import flat_paths
 from tfa_monitor.store.rows import Array
-from tfa_monitor.store.schema import Field, Shapes
+from tfa_monitor.store.schema import ActionField, Field, Shapes
 
 _MOST_LISTED_ACTIONS = 1_000_000
 
@@ -15,7 +16,7 @@ _MOST_LISTED_ACTIONS = 1_000_000
 def fields(prefix: str, nest: Any) -> list[Field]:
     """One field for each leaf, named by its path, in the order of `tf.nest.flatten`."""
     found = []
-    paths = tf.__internal__.nest.yield_flat_paths(nest)
+    paths = flat_paths(nest)
     for path, leaf in zip(paths, tf.nest.flatten(nest), strict=True):
         name = "_".join([prefix, *map(str, path)])
         spec = tensor_spec.from_spec(leaf)
@@ -76,20 +77,16 @@ def shapes(owner: Any, *, q_values: bool) -> Shapes:
     )
 
 
-def describe(owner: Any) -> dict[str, Any]:
+def describe(owner: Any) -> dict[str, list[Field]]:
     """The `specs` of run.json."""
     found = shapes(owner, q_values=False)
-    actions = []
+    actions: list[Field] = []
     for field, spec in zip(found.actions, action_leaves(owner), strict=True):
         low, high = (
             [x if np.isfinite(x) else None for x in side.ravel().tolist()] for side in bounds(spec)
         )
-        actions.append({**vars(field), "minimum": low, "maximum": high})
-    return {
-        "observation": [vars(field) for field in found.observations],
-        "action": actions,
-        "reward": [vars(field) for field in found.rewards],
-    }
+        actions.append(ActionField(**vars(field), minimum=low, maximum=high))
+    return {"observation": [*found.observations], "action": actions, "reward": [*found.rewards]}
 
 
 def batched(nest: Any, batch_size: int) -> Any:

@@ -1,4 +1,4 @@
-"""The variables of an agent, and the monitor's own."""
+"""The variables that a checkpoint holds."""
 
 import zlib
 from collections.abc import Callable, Iterator
@@ -6,35 +6,6 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.eager.context import context
-from tensorflow.python.eager.execute import execute
-from tensorflow.python.ops.resource_variable_ops import ResourceVariable
-
-
-def local_variable(value: Any, dtype: Any) -> Any:
-    """One plain variable on the CPU, even inside a distribution strategy's scope."""
-    with tf.init_scope(), tf.device("CPU:0"):
-        return ResourceVariable(value, dtype=dtype, trainable=False)
-
-
-def reader(*variables: Any) -> Callable[[], list[Any]]:
-    """Gives the values as Python numbers, in one op for each device.
-
-    Between two traced calls an eager op takes about 0.1 ms, and `variable.numpy()` runs two.
-    """
-    with tf.init_scope():
-        handles = [getattr(variable, "_primary", variable).handle for variable in variables]
-    if len({handle.device for handle in handles}) > 1:
-        each = [reader(variable) for variable in variables]
-        return lambda: [read()[0] for read in each]
-    count = len(handles)
-    attributes = "N", count, "dtypes", [variable.dtype.as_datatype_enum for variable in variables]
-
-    def read() -> list[Any]:
-        values = execute(b"_ReadVariablesOp", count, handles, attributes, context())
-        return [value._numpy().tolist() for value in values]
-
-    return read
 
 
 def walk(root: Any, skip: Callable[[Any], bool] = lambda _: False) -> Iterator[tuple[str, Any]]:

@@ -8,7 +8,7 @@ import polars as pl
 from tfa_monitor.analysis import steps
 from tfa_monitor.analysis.actions import Dimension
 from tfa_monitor.analysis.curves import Floats
-from tfa_monitor.analysis.errors import NoData
+from tfa_monitor.errors import NoData
 from tfa_monitor.store.read.run import Run
 
 _RANGES = 40

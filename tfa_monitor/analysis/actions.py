@@ -3,10 +3,9 @@
 import math
 from dataclasses import dataclass, replace
 
-from tfa_monitor.analysis.errors import NoData
+from tfa_monitor.errors import NoData
 from tfa_monitor.store import layout
 from tfa_monitor.store.read.run import Run
-from tfa_monitor.store.schema import Field
 
 # A tanh never quite reaches its bound, so this share of the range counts as being at it.
 BOUND_MARGIN = 0.005
@@ -39,13 +38,14 @@ def dimensions(run: Run) -> list[Dimension]:
     """Those that steps.csv holds."""
     recorded = set(run.tables.columns(layout.STEPS))
     found = []
-    for spec in (run.manifest.get("specs") or {}).get("action", ()):
-        field = Field.from_json(spec)
-        lows, highs = (spec.get(end) or [None] * field.width for end in ("minimum", "maximum"))
+    for field in run.info.specs.get("action", ()):
+        lows, highs = (
+            getattr(field, end, ()) or [None] * field.width for end in ("minimum", "maximum")
+        )
         for column, low, high in zip(field.columns, lows, highs, strict=True):
             if column in recorded and field.dtype != "string":
                 found.append(_dimension(column, field.dtype, _bound(low), _bound(high)))
-    names = tuple((run.manifest.get("labels") or {}).get("actions", ()))
+    names = tuple(run.info.labels.actions)
     if len(found) == 1 and found[0].discrete:
         return [replace(found[0], choice_names=names)]
     named = [replace(d, name=name) for d, name in zip(found, names, strict=False)]

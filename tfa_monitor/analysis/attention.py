@@ -9,8 +9,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tfa_monitor.analysis import layer_tables
-from tfa_monitor.analysis.errors import NoData
-from tfa_monitor.analysis.objectives import Floats
+from tfa_monitor.analysis.curves import Floats
+from tfa_monitor.errors import NoData
 from tfa_monitor.options import require_choice, require_count
 from tfa_monitor.store import layout
 from tfa_monitor.store.read.tables import Tables

@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 
 import polars as pl
 
-from tfa_monitor.analysis.errors import NoData
+from tfa_monitor.errors import NoData
 from tfa_monitor.options import UNITS
 from tfa_monitor.store import layout
 from tfa_monitor.store.read.run import Run

@@ -31,7 +31,7 @@ class Group:
 
 
 def settings(run: Run) -> dict[str, Any]:
-    return {"agent": run.manifest.get("agent")} | config.flat(run.manifest.get("config"))
+    return {"agent": run.info.agent} | config.flat(run.info.config)
 
 
 def differences(runs: dict[str, Run]) -> dict[str, dict[str, str]]:
@@ -52,7 +52,7 @@ def group_labels(runs: dict[str, Run], by: str | None) -> dict[str, str]:
                 f"by must be a key of the runs' config ({', '.join(keys)}), got {by!r}"
             )
         return {name: f"{by} = {_text(known[name], by)}" for name in runs}
-    configured = {name: run for name, run in runs.items() if run.manifest.get("config")}
+    configured = {name: run for name, run in runs.items() if run.info.config}
     differing = {k: v for k, v in differences(configured).items() if not _SEED.search(k)}
     labels = {name: name for name in runs}  # nothing says what a run without a config is like
     for name in configured:

@@ -9,10 +9,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tfa_monitor.analysis import layer_tables
+from tfa_monitor.analysis import layer_tables, steps
+from tfa_monitor.analysis.curves import Floats
 from tfa_monitor.analysis.episode_ends import NO_INFO, episode_targets, finite, info_metrics
-from tfa_monitor.analysis.errors import NoData
-from tfa_monitor.analysis.objectives import Floats, Objective, worst_margin
+from tfa_monitor.analysis.objectives import Objective, worst_margin
+from tfa_monitor.errors import NoData
 from tfa_monitor.store import layout
 from tfa_monitor.store.read.run import Run
 
@@ -52,11 +53,10 @@ def designs(run: Run) -> Designs:
     for batch in _batches(run, goals):
         count += batch.height
         feasible_count += int(batch["feasible"].sum())
-        sample = (
-            _joined(sample, batch).sort(layer_tables.lottery(layer_tables.STEP)).head(SAMPLE_SIZE)
-        )
-        fronts = _on_any_front(_joined(fronts, batch), goals)
-        best = _ranked(_joined(best, batch), goals).head(BEST_COUNT)
+        sample = steps.stacked(sample, batch).sort(layer_tables.lottery(layer_tables.STEP))
+        sample = sample.head(SAMPLE_SIZE)
+        fronts = _on_any_front(steps.stacked(fronts, batch), goals)
+        best = _ranked(steps.stacked(best, batch), goals).head(BEST_COUNT)
     return Designs(goals, count, feasible_count, sample, fronts, best)
 
 
@@ -70,10 +70,6 @@ def front(x: Floats, y: Floats) -> NDArray[np.intp]:
     order = known[np.lexsort((-y[known], -x[known]))]
     highest_before = np.maximum.accumulate(np.concatenate([[-np.inf], y[order]]))[:-1]
     return np.asarray(order[y[order] > highest_before])
-
-
-def _joined(kept: pl.DataFrame, batch: pl.DataFrame) -> pl.DataFrame:
-    return pl.concat([kept, batch]) if kept.width else batch
 
 
 def _batches(run: Run, goals: Sequence[Objective]) -> Iterator[pl.DataFrame]:

@@ -6,7 +6,7 @@ from typing import Literal
 import polars as pl
 
 from tfa_monitor.analysis import cached, steps
-from tfa_monitor.analysis.errors import NoData
+from tfa_monitor.errors import NoData
 from tfa_monitor.options import require_choice, require_count
 from tfa_monitor.store import layout
 from tfa_monitor.store.read.run import Run
@@ -16,6 +16,8 @@ Choice = Literal["best", "worst"] | int
 
 @dataclass(frozen=True)
 class Episode:
+    """One episode whose steps were all recorded, in order."""
+
     title: str
     steps: pl.DataFrame
 

@@ -8,8 +8,9 @@ import polars as pl
 from numpy.typing import ArrayLike, NDArray
 
 from tfa_monitor.analysis import cached, layer_tables, progress
-from tfa_monitor.analysis.errors import NoData
-from tfa_monitor.analysis.objectives import Floats, Objective, labelled, worst_margin
+from tfa_monitor.analysis.curves import Floats
+from tfa_monitor.analysis.objectives import Objective, labelled, worst_margin
+from tfa_monitor.errors import NoData
 from tfa_monitor.options import require_choice
 from tfa_monitor.store import layout
 from tfa_monitor.store.read.run import Run

@@ -2,8 +2,9 @@
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse.csgraph import shortest_path
 
-from tfa_monitor.analysis.objectives import Floats
+from tfa_monitor.analysis.curves import Floats
 
 _LEAST_HOPS = 1.0
 _SPREAD_ROUNDS = 50
@@ -40,8 +41,5 @@ def _spread(points: Floats) -> Floats:
 
 def _hops(joined: NDArray[np.bool_]) -> Floats:
     """Shortest paths; parts that no path joins are one hop further apart than any others."""
-    hops = np.where(joined, 1.0, np.inf)
-    np.fill_diagonal(hops, 0)
-    for via in range(len(hops)):
-        hops = np.minimum(hops, hops[:, via, None] + hops[via])
+    hops = shortest_path(joined, unweighted=True)
     return np.where(np.isfinite(hops), hops, hops[np.isfinite(hops)].max() + 1)

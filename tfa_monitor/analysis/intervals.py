@@ -1,6 +1,7 @@
 """The interquartile mean over runs, and its bootstrap interval."""
 
 import numpy as np
+from scipy.stats import trim_mean
 
 from tfa_monitor.analysis.curves import Floats
 
@@ -10,8 +11,7 @@ CONFIDENCE = 0.95
 
 def interquartile_mean(scores: Floats) -> Floats:
     """Over axis 0, without the lowest and the highest ⌊n/4⌋: below 4 runs it is the mean."""
-    cut = len(scores) // 4
-    return np.asarray(np.sort(scores, axis=0)[cut : len(scores) - cut].mean(axis=0))
+    return np.asarray(trim_mean(scores, 0.25, axis=0))
 
 
 def bootstrap_interval(scores: Floats, seed: int) -> tuple[Floats, Floats]:

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 import polars as pl
 
-from tfa_monitor.analysis.errors import NoData
+from tfa_monitor.errors import NoData
 from tfa_monitor.options import require_choice
 from tfa_monitor.store import layout
 from tfa_monitor.store.read.tables import Tables

@@ -4,11 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
+from tfa_monitor.analysis.curves import Floats
 from tfa_monitor.store.read.run import Run
-
-Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
@@ -31,7 +29,7 @@ class Objective:
 
 
 def labelled(run: Run) -> dict[str, Objective]:
-    labels = (run.manifest.get("labels") or {}).get("metrics", {})
+    labels = run.info.labels.metrics
     return {name: Objective(name, **label) for name, label in labels.items()}
 
 

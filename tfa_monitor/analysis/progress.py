@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 
 from tfa_monitor.analysis import cached
 from tfa_monitor.analysis.curves import Floats
-from tfa_monitor.options import UNITS, require_choice
+from tfa_monitor.options import UNITS, require_choice, require_count
 from tfa_monitor.store.read.run import Run
 
 AXIS_LABELS = {
@@ -17,8 +17,9 @@ AXIS_LABELS = {
 }
 
 
-def require_axis(x: str) -> None:
+def require_axis(x: str, window: int | None = None) -> None:
     require_choice("x", x, UNITS)
+    require_count("window", 1 if window is None else window)
 
 
 def from_env_steps(run: Run, env_steps: ArrayLike, x: str) -> Floats:
@@ -26,8 +27,8 @@ def from_env_steps(run: Run, env_steps: ArrayLike, x: str) -> Floats:
     steps = np.asarray(env_steps, np.float64)
     if x == "env_steps":
         return steps
-    marks = [*run.manifest.get("starts", ()), counters(run)]
-    known = [pl.DataFrame([{unit: float(mark[unit]) for unit in UNITS} for mark in marks])]
+    moments = [*map(vars, run.info.starts), counters(run)]
+    known = [pl.DataFrame([{unit: float(at[unit]) for unit in UNITS} for at in moments])]
     known += [
         table.select(pl.col(*UNITS).cast(pl.Float64))
         for table in (cached.episodes(run), cached.losses(run))
@@ -39,22 +40,22 @@ def from_env_steps(run: Run, env_steps: ArrayLike, x: str) -> Floats:
 
 def counters(run: Run) -> dict[str, float]:
     """The latest known of each. Workers that have outlived their learner count too."""
-    own = [source.heartbeat for source in run.sources if source.worker is None]
-    workers = [source.heartbeat for source in run.sources if source.worker is not None]
+    own = [source.status for source in run.sources if source.worker is None]
+    workers = [source.status for source in run.sources if source.worker is not None]
     episodes = cached.episodes(run)
     latest = {}
     for unit in UNITS:
-        theirs = [beat.get(unit, 0) for beat in workers]
-        candidates = [beat.get(unit, 0) for beat in own]
+        theirs = [getattr(status, unit) for status in workers]
+        candidates = [getattr(status, unit) for status in own]
         if unit in ("episodes", "env_steps"):
             candidates.append(sum(theirs))
         elif not own:
             candidates += theirs
-        if episodes.height and not (own and unit == "seconds" and own[0]):
+        if episodes.height and not (own and unit == "seconds" and own[0].wall_time):
             candidates.append(episodes[unit][-1] or 0)
         latest[unit] = max(candidates, default=0)
     return latest
 
 
 def resumes(run: Run, x: str) -> list[float]:
-    return [start[x] for start in run.manifest.get("starts", ())[1:]]
+    return [getattr(start, x) for start in run.info.starts[1:]]

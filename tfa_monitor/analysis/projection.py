@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from tfa_monitor.analysis import layer_tables
-from tfa_monitor.analysis.errors import NoData
-from tfa_monitor.analysis.objectives import Floats
+from tfa_monitor.analysis.curves import Floats
+from tfa_monitor.errors import NoData
 from tfa_monitor.options import require_choice
 from tfa_monitor.store import layout
 from tfa_monitor.store.read.tables import Tables
@@ -22,6 +22,8 @@ _FEATURES = layer_tables.EMBEDDING_COLUMNS
 
 
 class Projection(NamedTuple):
+    """Points in two dimensions, the same each time for the same table."""
+
     keys: pl.DataFrame  # each point's row, without its features
     points: Floats  # [point, 2]
     variance_shares: Floats | None  # of PCA's two components

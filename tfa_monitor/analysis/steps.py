@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from tfa_monitor.analysis import actions, cached
-from tfa_monitor.analysis.errors import NoData
+from tfa_monitor.errors import NoData
 from tfa_monitor.store import layout
 from tfa_monitor.store.read.run import Run
 
@@ -58,8 +58,8 @@ def digest(run: Run) -> Digest:
         _add_envs(result, batch, [*keys[:-1], "env_index"])
         _add_to_sample(result, batch, keys)
         _add_non_finite(result, batch)
-        result.begun = _stack(result.begun, batch.filter(episode_step=0).select(keys))
-        result.extremes = _stack(
+        result.begun = stacked(result.begun, batch.filter(episode_step=0).select(keys))
+        result.extremes = stacked(
             result.extremes, batch.filter(pl.col("episode_id").is_in(extremes))
         )
     return result
@@ -112,7 +112,7 @@ def _gathered(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         yield pl.concat(held, how="diagonal_relaxed", rechunk=True)
 
 
-def _stack(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
+def stacked(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
     return pl.concat([old, new], how="diagonal_relaxed") if old.width else new
 
 
@@ -127,7 +127,7 @@ def _add_to_bins(
     batch = batch.with_columns(bin=pl.col("env_steps") // result.bin_steps)
     new = batch.group_by("bin").agg(_totals(dimensions))
     old = _merged_bins(result.bins, factor) if factor > 1 and result.bins.width else result.bins
-    result.bins = _merged_bins(_stack(old, new), 1)
+    result.bins = _merged_bins(stacked(old, new), 1)
     for column in (d.column for d in dimensions if d.discrete):
         counts = batch.group_by("bin", choice=pl.col(column).cast(pl.Int64)).agg(
             steps=pl.len().cast(pl.Int64)
@@ -182,14 +182,14 @@ def _add_envs(result: Digest, batch: pl.DataFrame, keys: list[str]) -> None:
         )
 
     new = by_env(batch.with_columns(steps=pl.lit(1, pl.Int64), first_env_steps="env_steps"))
-    result.envs = by_env(_stack(result.envs, new))
+    result.envs = by_env(stacked(result.envs, new))
 
 
 def _add_to_sample(result: Digest, batch: pl.DataFrame, keys: list[str]) -> None:
     # A hash, because every n-th id would beat against the episodes that steps.csv keeps.
     piece = pl.struct(*keys, pl.col("episode_step") // _PIECE_STEPS).hash()
     rows = batch.with_columns(piece=piece)
-    sample = _stack(result.sample, rows.filter(pl.col("piece") % result.sample_stride == 0))
+    sample = stacked(result.sample, rows.filter(pl.col("piece") % result.sample_stride == 0))
     while sample.height > min(_SAMPLE_ROWS, _SAMPLE_CELLS // sample.width):
         result.sample_stride *= 2
         sample = sample.filter(pl.col("piece") % result.sample_stride == 0)

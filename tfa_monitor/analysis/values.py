@@ -5,7 +5,7 @@ import polars as pl
 
 from tfa_monitor.analysis import cached, steps
 from tfa_monitor.analysis.curves import Floats
-from tfa_monitor.analysis.errors import NoData
+from tfa_monitor.errors import NoData
 from tfa_monitor.store.read.run import Run
 
 MAX_TAIL_WEIGHT = 0.25
@@ -42,9 +42,9 @@ def against_returns(run: Run) -> pl.DataFrame:
 
 def discount_factor(run: Run) -> float | None:
     """A bandit predicts one reward."""
-    if run.manifest.get("value_kind") == "predicted reward":
+    if run.info.value_kind == "predicted reward":
         return 0.0
-    return run.manifest.get("discount_factor")
+    return run.info.discount_factor
 
 
 def with_returns(rows: pl.DataFrame, keys: list[str], gamma: float) -> pl.DataFrame:

@@ -1,18 +1,18 @@
-"""Listens while a policy acts: the one moment when its state and its outputs are known exactly."""
+"""Watches while a policy acts: the one moment when its state and its outputs are known exactly."""
 
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
-import tensorflow as tf
-
 from tfa_monitor.adapters.interception import Method, Results, current_graph, intercepting
-from tfa_monitor.adapters.op_order import only_after
 from tfa_monitor.adapters.policies import PolicyChain
+from tfa_monitor.capture.tracing import only_after
 
 
 class ActionCall(NamedTuple):
+    """What one call of `policy.action` was given, and what it computed on the way."""
+
     time_step: Any
     state: Any
     memory: list[Any]
@@ -31,7 +31,7 @@ class ActionHook:
         attributes = vars(chain.policy)  # not setattr, which a checkpoint would track
         self._previous = attributes.get("action")
         original, watching = chain.policy.action, self._watching
-        self._listens = not chain.acts_in_own_graph
+        self._intercepts = not chain.acts_in_own_graph
 
         def action(time_step: Any, policy_state: Any = (), seed: Any = None) -> Any:
             with watching(time_step, policy_state):
@@ -49,7 +49,7 @@ class ActionHook:
         results: Results = {}
         with (
             intercepting(self._methods, results)
-            if self._active and self._listens
+            if self._active and self._intercepts
             else nullcontext()
         ):
             yield
@@ -68,8 +68,3 @@ class ActionHook:
                 del attributes["action"]
             else:
                 attributes["action"] = top._previous
-
-
-def unconverted(function: Any) -> Any:
-    """Keeps AutoGraph, which TFDriver turns on, out of the monitor's own Python."""
-    return tf.autograph.experimental.do_not_convert(function)

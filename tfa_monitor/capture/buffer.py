@@ -1,4 +1,4 @@
-"""The in-graph buffer between a driver's step and the writer's thread."""
+"""The in-graph buffer between a driver's step and the writer thread."""
 
 import math
 import threading
@@ -8,43 +8,47 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfa_monitor.adapters.variables import local_variable, reader
-from tfa_monitor.options import PHASES
-from tfa_monitor.store.rows import Array
+from tfa_monitor.adapters.tensorflow_internals import local_variable, reader
+from tfa_monitor.rows.plan import Block
 
 _MOST_BYTES = 16 << 20
 _MOST_STEPS = 8192
-_STEP_TYPES = 3
-TICK = "tick"
-
-# Arrays by cell name, with time first: [time, batch, ...], or [time] for a scalar.
-Block = dict[str, Array]
 
 
 class StepCounts:
-    """Counts steps by phase and by the type of step that they lead to, in the graph."""
+    """Counts steps in the graph, so that counters are exact without waiting for the writer.
 
-    def __init__(self) -> None:
-        self.variable = local_variable([0] * (len(PHASES) * _STEP_TYPES), tf.int64)
+    Each driver counts in a variable of its own: a scatter from two threads would lose counts.
+    """
 
-    def add(self, phase: str, next_step_type: Any) -> Any:
-        offset = PHASES.index(phase) * _STEP_TYPES
-        tf.raw_ops.ResourceScatterAdd(
-            resource=self.variable.handle,
-            indices=next_step_type + offset if offset else next_step_type,
-            updates=tf.constant(1, tf.int64),
-        )
-        return self.variable.read_value()
+    def __init__(self, train_step: Any) -> None:
+        self._tick = local_variable(0, tf.int64)
+        self._by_driver: list[Any] = []
+        self.count_train_steps_by(train_step)
 
-    @staticmethod
-    def totals(counts: list[int]) -> tuple[int, int, int]:
-        """Training's episode endings and real steps, and the tick: everything seen so far."""
-        _, to_middle, to_last = counts[:_STEP_TYPES]
-        return to_last, to_middle + to_last, sum(counts)
+    def count_train_steps_by(self, variable: Any) -> None:
+        self.train_step = variable
+        train_step = local_variable(0, tf.int64) if variable is None else variable
+        self._variables = train_step, self._tick, *self._by_driver
+        self._read = reader(*self._variables)
+
+    def of_training_driver(self) -> Any:
+        """A variable for its steps, by the type of step that they lead to."""
+        self._by_driver.append(variable := local_variable([0] * 3, tf.int64))
+        self.count_train_steps_by(self.train_step)
+        return variable
+
+    def read(self) -> tuple[int, int, int, int]:
+        """The train steps, the tick, and training's episode endings and real steps."""
+        train_steps, tick, *drivers = self._read()
+        endings = sum(last for _, _, last in drivers)
+        return int(train_steps), tick, endings, endings + sum(mid for _, mid, _ in drivers)
+
+    def next_tick(self) -> Any:
+        return tf.convert_to_tensor(self._tick.assign_add(1))
 
     def seed(self) -> Any:
-        tick = tf.cast(tf.reduce_sum(self.variable) % 2**31, tf.int32)
-        return tf.stack([tick, 0])
+        return tf.stack([tf.cast(self._tick % 2**31, tf.int32), 0])
 
 
 class StepBuffer:
@@ -62,8 +66,8 @@ class StepBuffer:
         self._room = threading.Condition()
         self.capacity = 0
 
-    def put(self, cells: Mapping[str, Any]) -> None:
-        """Traced once, which fixes the layout."""
+    def put(self, cells: Mapping[str, Any], counts: Any) -> None:
+        """Traced once, which fixes the layout. Adds the step to `counts`, if it is given."""
         by_dtype: dict[Any, dict[str, Any]] = {}
         for name, tensor in cells.items():
             by_dtype.setdefault(tensor.dtype, {})[name] = tensor
@@ -87,8 +91,12 @@ class StepBuffer:
             tf.raw_ops.ResourceScatterUpdate(resource=ring.handle, indices=slot, updates=row)
             for ring, row in zip(self._rings, packed, strict=True)
         ]
-        with tf.control_dependencies(writes):  # the writer's thread must see only whole steps
-            self._written.assign_add(1, read_value=False)
+        with tf.control_dependencies(writes):  # the writer thread must see only whole steps
+            written = self._written.assign_add(1, read_value=False)
+        if counts is not None:
+            with tf.control_dependencies([written]):
+                one, kinds = tf.constant(1, tf.int64), cells["next_step_type"]
+                tf.raw_ops.ResourceScatterAdd(resource=counts.handle, indices=kinds, updates=one)
 
     def _wait_for_room(self, step: Any) -> Any:
         with self._room:
@@ -109,7 +117,6 @@ class StepBuffer:
                 width = math.prod(shape)
                 block[name] = array[:, start : start + width].reshape(steps, *shape)
                 start += width
-        block[TICK] = block[TICK].sum(axis=1)
         with self._room:
             self._taken += steps
             self._limit.assign(self._taken + self.capacity, read_value=False)

@@ -1,6 +1,6 @@
 """The cells that come from the critic: the value, its scale, and the critic's layers."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import tensorflow as tf
@@ -9,10 +9,10 @@ from tfa_monitor.adapters import specs
 from tfa_monitor.adapters.agents.base import AgentAdapter, Critic
 from tfa_monitor.adapters.distributions import NotKnownError
 from tfa_monitor.adapters.interception import Results, intercepting
-from tfa_monitor.adapters.policies import PolicyChain
 from tfa_monitor.adapters.registry import registered
-from tfa_monitor.capture.forward_pass import ForwardPass
-from tfa_monitor.capture.layers import LayerError, WatchedLayer
+from tfa_monitor.capture.request import Request
+from tfa_monitor.capture.tracing import ForwardPass
+from tfa_monitor.errors import LayerError
 from tfa_monitor.store.log import Log
 
 EMITTED_VALUE = "value_prediction"
@@ -22,16 +22,10 @@ class CriticCells:
     """Runs the critic in the step, while its weights are still those that acted."""
 
     def __init__(
-        self,
-        adapter: AgentAdapter,
-        chain: PolicyChain,
-        layers: Sequence[WatchedLayer],
-        batch_size: int,
-        from_policy: Collection[str],
-        log: Log,
+        self, request: Request, adapter: AgentAdapter, from_policy: Collection[str], log: Log
     ) -> None:
-        self._adapter, self._batch_size = adapter, batch_size
-        self._layers = [layer for layer in layers if layer.cell not in from_policy]
+        self._adapter, self._batch_size, chain = adapter, request.batch_size, request.chain
+        self._layers = [layer for layer in request.layers if layer.cell not in from_policy]
         info = chain.policy.info_spec
         self.emitted = isinstance(info, Mapping) and EMITTED_VALUE in info
         self._pass: ForwardPass | None = None

@@ -3,41 +3,38 @@
 import json
 from collections import deque
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from tfa_monitor.adapters import envs
 from tfa_monitor.adapters.env_queries import Answer, with_names
+from tfa_monitor.rows.plan import ENV_STATE, INFO, Block
 from tfa_monitor.store.log import Log
 
 _WIDEST_METRIC = 256
 
 
-class EnvInfo(NamedTuple):
-    """One step: an answer for each env."""
-
-    infos: list[Answer]
-    states: list[Answer]
-
-
 class EnvInfoReader:
+    """Asks each env right after its step, in the driver's thread; the writer thread takes."""
+
     def __init__(self, env: Any, keys: tuple[str, ...], keep_state: bool, log: Log) -> None:
-        self.keys, self.keeps_state, self._log = keys, keep_state, log
-        self._ask_info = _asker(env, "get_info", keys, f"info={list(keys)}") if keys else list
-        wish = "env_state_every_episodes"
-        self._ask_state = _asker(env, "get_state", None, wish) if keep_state else list
-        self._steps: deque[EnvInfo] = deque()
+        self.askers, self._log = {}, log
+        if keys:
+            self.askers[INFO] = _asker(env, "get_info", keys, f"info={list(keys)}")
+        if keep_state:
+            self.askers[ENV_STATE] = _asker(env, "get_state", None, "env_state_every_episodes")
+        self._steps: deque[list[list[Answer]]] = deque()
         self._unseen, self._offered = set(keys), set[str]()
-        self.is_open = True
 
     def __call__(self, _next_step_type: Any) -> None:
         """Takes the step's outcome only so that it runs after the step."""
-        if self.is_open:
-            self._steps.append(EnvInfo(self._ask_info(), self._ask_state()))
+        if askers := self.askers:
+            self._steps.append([ask() for ask in askers.values()])
 
-    def take(self, steps: int) -> list[EnvInfo]:
-        return [self._steps.popleft() for _ in range(steps)]
+    def take(self, steps: int) -> Block:
+        answers = np.array([self._steps.popleft() for _ in range(steps)])
+        return {cell: answers[:, index] for index, cell in enumerate(self.askers)}
 
     def numbers(self, answer: Answer) -> Iterator[tuple[str, float]]:
         if answer.error:
@@ -54,7 +51,7 @@ class EnvInfoReader:
         if answer.error:
             self._log.once(f"env_state is empty where get_state fails: {answer.error}")
             return None
-        return json.dumps(answer.value, default=as_json, skipkeys=True)
+        return json.dumps(answer.value, default=lambda array: array.tolist())
 
     def warn_of_unseen_keys(self) -> None:
         if self._unseen:
@@ -91,11 +88,3 @@ def flat_numbers(name: str, value: Any) -> list[tuple[str, float]]:
         )
     names = [f"{name}_{index}" for index in range(array.size)] if array.ndim else [name]
     return list(zip(names, array.astype(np.float64).ravel().tolist(), strict=True))
-
-
-def as_json(value: Any) -> Any:
-    """What JSON has no form for: arrays and tensors become lists, the rest their repr."""
-    if hasattr(value, "__array__"):
-        array = np.asarray(value)
-        return array.tolist() if array.dtype.kind in "biuf" else array.astype(str).tolist()
-    return repr(value)

@@ -1,24 +1,20 @@
 """Embeddings and attention: from a layer's output to arrays, and from arrays to rows."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 from tfa_monitor.adapters import layers as keras_layers
 from tfa_monitor.adapters.interception import Results
-from tfa_monitor.store import layout, schema
-from tfa_monitor.store.rows import Array, Rows
+from tfa_monitor.errors import LayerError
+from tfa_monitor.rows.plan import mask_cell
+from tfa_monitor.store import layout
 
 _LAYOUTS = {
     layout.EMBEDDINGS: ((2, 3), "[{}features] or [{}node, features]"),
     layout.ATTENTION: ((3, 4), "[{}node, neighbour] or [{}head, node, neighbour]"),
 }
-
-
-class LayerError(ValueError):
-    """The user asked for a layer that cannot be recorded."""
 
 
 def require_name(what: str, name: Any) -> None:
@@ -50,8 +46,8 @@ class WatchedLayer:
             raise TypeError(
                 f"{kind}[{name!r}] must be a Keras layer or (layer, function), got {given!r}"
             )
-        self.method = keras_layers.site_of(self._layer, attention=kind == layout.ATTENTION)
-        self.cell, self.mask_cell = f"{kind}/{name}", f"mask/{kind}/{name}"
+        self.method = keras_layers.method_of(self._layer, attention=kind == layout.ATTENTION)
+        self.cell = layout.named_table(kind, name)
 
     def cells(self, results: Results, observation: Any) -> dict[str, Any]:
         if self.method not in results:
@@ -81,7 +77,7 @@ class WatchedLayer:
             )
         cells = {self.cell: array if array.dtype == tf.float64 else tf.cast(array, tf.float32)}
         if mask is not None:
-            cells[self.mask_cell] = self._full_mask(tf.cast(mask, tf.bool), array)
+            cells[mask_cell(self.cell)] = self._full_mask(tf.cast(mask, tf.bool), array)
         return cells
 
     def _full_mask(self, mask: Any, array: Any) -> Any:
@@ -100,23 +96,3 @@ class WatchedLayer:
             used = array != 0 if array.shape.rank == 3 else tf.reduce_any(array != 0, axis=1)
             mask = mask[:, :, None] & mask[:, None, :] & used
         return tf.broadcast_to(mask, shape)
-
-
-def layer_rows(
-    kind: str, name: str, phase: str, keys: Mapping[str, Array], array: Array, mask: Array | None
-) -> Rows:
-    """`array` and `mask` begin with one entry for each row of `keys`."""
-    if kind == layout.ATTENTION:
-        weights = array if array.ndim == 4 else array[:, None]
-        pairs = (weights != 0).any(axis=1) if mask is None else mask
-        joined = np.broadcast_to(pairs[:, None], weights.shape)
-        step, head, node, neighbour = np.nonzero(joined)
-        cells = {"head": head, "node": node, "neighbour": neighbour, "weight": weights[joined]}
-        fields = schema.attention_fields(array.dtype.name)
-    else:
-        real = np.ones(array.shape[:-1], bool) if mask is None else mask
-        step, *nodes = np.nonzero(real)
-        cells = {"embedding[]": array[real], **({"node": nodes[0]} if nodes else {})}
-        fields = schema.embedding_fields(array.shape[-1], array.dtype.name)
-    cells.update({key: values[step] for key, values in keys.items()})
-    return Rows(layout.named_table(kind, name), phase, fields, cells)

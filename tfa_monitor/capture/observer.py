@@ -7,14 +7,15 @@ import numpy as np
 import tensorflow as tf
 from tf_agents.utils import nest_utils
 
-from tfa_monitor.adapters import op_order, specs
-from tfa_monitor.adapters.policies import PolicyChain
-from tfa_monitor.capture.action_hook import ActionHook, unconverted
-from tfa_monitor.capture.buffer import TICK, StepBuffer, StepCounts
+from tfa_monitor.adapters import specs
+from tfa_monitor.capture.action_hook import ActionHook
+from tfa_monitor.capture.buffer import StepBuffer, StepCounts
 from tfa_monitor.capture.critic import EMITTED_VALUE, CriticCells
 from tfa_monitor.capture.env_info import EnvInfoReader
-from tfa_monitor.capture.forward_pass import TracedFunction, specs_of
-from tfa_monitor.capture.policy import KNOWN, Before, PolicyCells
+from tfa_monitor.capture.policy import Before, PolicyCells
+from tfa_monitor.capture.request import Request
+from tfa_monitor.capture.tracing import TracedFunction, only_after, specs_of
+from tfa_monitor.rows.plan import KNOWN, TICK, Block
 
 
 class StepObserver:
@@ -27,20 +28,16 @@ class StepObserver:
 
     def __init__(
         self,
-        chain: PolicyChain,
-        batch_size: int,
-        phase: str,
-        *,
-        transitions: bool,
+        request: Request,
         policy_cells: PolicyCells,
         critic_cells: CriticCells,
-        probe: EnvInfoReader | None,
+        env_info: EnvInfoReader,
         counts: StepCounts,
-        train_step: Any,
     ) -> None:
-        self._phase, self._transitions, self._batch_size = phase, transitions, batch_size
-        self._policy_cells, self._critic_cells, self._probe = policy_cells, critic_cells, probe
-        self._counts, self._train_step = counts, train_step
+        chain, batch_size, transitions = request.chain, request.batch_size, request.transitions
+        self._transitions, self._batch_size, self._env_info = transitions, batch_size, env_info
+        self._policy_cells, self._critic_cells, self._counts = policy_cells, critic_cells, counts
+        self._own_counts = counts.of_training_driver() if request.phase == "train" else None
         self._shapes = specs.shapes(chain.policy, q_values=False)
         self.buffer = StepBuffer()
         self.was_called = False
@@ -57,7 +54,7 @@ class StepObserver:
         self._repeat_and_record: dict[tuple[bool, int], Callable[..., Any]] = {}
         self._hook = ActionHook(chain, policy_cells.methods, policy_cells.memory)
 
-    @unconverted
+    @tf.autograph.experimental.do_not_convert  # TFDriver turns AutoGraph on
     def __call__(self, step: Any) -> tuple[()]:
         if self._is_open:
             self.was_called = True
@@ -71,10 +68,17 @@ class StepObserver:
         """The number of envs that it watches."""
         return tf.constant(self._batch_size)
 
+    def take(self) -> Block | None:
+        """The steps since the last call, for the writer thread."""
+        if (block := self.buffer.take()) and self._env_info.askers:
+            block |= self._env_info.take(len(block[TICK]))
+        return block
+
     def close(self) -> None:
         self._is_open = False
         self.buffer.close()
         self._hook.remove()
+        self._env_info.askers = {}
 
     def _observe(self, given: Any) -> None:
         acted = self._hook.take()
@@ -101,7 +105,7 @@ class StepObserver:
 
     def _read_and_record(self, step: dict[str, Any], before: Before | None, results: Any) -> None:
         if self._record.is_small:
-            step = op_order.only_after(step["next"].step_type, step)
+            step = only_after(step["next"].step_type, step)
         cells = self._policy_cells.read(step["time_step"], step["action"], before, results)
         self._record(step, _conform(cells, self._cell_specs))
 
@@ -137,16 +141,15 @@ class StepObserver:
             if tensor.shape.rank:
                 tensor.set_shape([self._batch_size, *tensor.shape[1:]])
             cells[name] = tensor
-        if self._train_step is not None:
-            cells["train_steps"] = tf.convert_to_tensor(self._train_step)
+        if self._counts.train_step is not None:
+            cells["train_steps"] = tf.convert_to_tensor(self._counts.train_step)
         with tf.control_dependencies([following.step_type]):
             cells["wall_time"] = tf.ensure_shape(tf.timestamp(), [])
-        probed = []
-        if self._probe is not None:
-            probed = [tf.numpy_function(self._probe, [following.step_type], [])]
-        with tf.control_dependencies([op for op in probed if isinstance(op, tf.Operation)]):
-            cells[TICK] = self._counts.add(self._phase, following.step_type)
-            self.buffer.put(cells)
+        asked = []
+        if self._env_info.askers:
+            asked = [tf.numpy_function(self._env_info, [following.step_type], [])]
+        with tf.control_dependencies([op for op in asked if isinstance(op, tf.Operation)]):
+            self.buffer.put({**cells, TICK: self._counts.next_tick()}, self._own_counts)
 
 
 def _conform(nest: Any, spec: Any) -> Any:

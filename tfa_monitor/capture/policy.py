@@ -1,6 +1,6 @@
 """The cells that come from the policy: probabilities, entropy, Q-values, its layers, its state."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any, NamedTuple
 
@@ -9,12 +9,13 @@ import tensorflow as tf
 from tfa_monitor.adapters import specs
 from tfa_monitor.adapters.distributions import ENTROPY_DRAWS, NotKnownError, measure
 from tfa_monitor.adapters.interception import Results, intercepting
-from tfa_monitor.adapters.policies import PolicyChain
-from tfa_monitor.capture.forward_pass import ForwardPass, specs_of
-from tfa_monitor.capture.layers import LayerError, WatchedLayer
+from tfa_monitor.capture.request import Request
+from tfa_monitor.capture.tracing import ForwardPass, specs_of
+from tfa_monitor.errors import LayerError
+from tfa_monitor.options import Sampling
+from tfa_monitor.rows.plan import KNOWN
 from tfa_monitor.store.log import Log
-
-KNOWN = "known"
+from tfa_monitor.store.schema import Shapes
 
 
 class Before(NamedTuple):
@@ -25,24 +26,22 @@ class Before(NamedTuple):
 
 
 class PolicyCells:
-    """Uses what was overheard while the policy acted, or else repeats its pass, if that is exact.
+    """Uses what was intercepted while the policy acted, or else repeats its pass, if that is exact.
 
     `specs` says which cells there are. In a step where they cannot be had, KNOWN is 0.
     """
 
     def __init__(
         self,
-        chain: PolicyChain,
-        layers: Sequence[WatchedLayer],
-        batch_size: int,
-        *,
-        q_values: bool,
-        keep_state: bool,
+        request: Request,
+        shapes: Shapes,
+        sampling: Sampling,
         seed: Callable[[], Any],
         log: Log,
     ) -> None:
-        self._chain, self._layers, self._q_values = chain, layers, q_values
-        self._seed, self._log = seed, log
+        self._chain, self._layers = chain, layers = request.chain, request.layers
+        self._q_values, self._seed, self._log = bool(shapes.q_values), seed, log
+        batch_size, keep_state = request.batch_size, bool(sampling.policy_state_every_episodes)
         self.methods = [*chain.methods, *(layer.method for layer in layers)]
         self.entropy_is_estimate = False
         self._reason: str | None = None
@@ -83,7 +82,7 @@ class PolicyCells:
             return ForwardPass(self._state_cells, *self._inputs)
 
     def suffices(self, results: Results) -> bool:
-        return self._chain.was_heard(results) and all(
+        return self._chain.is_described_by(results) and all(
             layer.method in results for layer in self._layers if layer.cell in self.specs
         )
 
@@ -117,14 +116,20 @@ class PolicyCells:
         return {**blanks, KNOWN: tf.constant(0)}
 
     def _describe_afresh(self, time_step: Any, action: Any, before: Before) -> dict[str, Any]:
-        return self._describe(time_step, action, before, {}, listen=True)
+        return self._describe(time_step, action, before, {}, intercept=True)
 
     def _describe(
-        self, time_step: Any, action: Any, before: Before, results: Results, *, listen: bool = False
+        self,
+        time_step: Any,
+        action: Any,
+        before: Before,
+        results: Results,
+        *,
+        intercept: bool = False,
     ) -> dict[str, Any]:
         chain, cells = self._chain, self._state_cells(time_step, action, before)
         try:
-            with intercepting(self.methods, results) if listen else nullcontext():
+            with intercepting(self.methods, results) if intercept else nullcontext():
                 leaves, self._is_point = chain.distributions(
                     time_step, before.state, results, before.memory
                 )

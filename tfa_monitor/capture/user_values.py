@@ -1,4 +1,4 @@
-"""Checks what the user's loop hands in: losses, metrics and arrays."""
+"""Checks what the user's loop gives: losses, metrics and arrays."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -8,9 +8,11 @@ import tensorflow as tf
 
 from tfa_monitor.adapters.agents.base import AgentAdapter
 from tfa_monitor.capture.env_info import flat_numbers
-from tfa_monitor.capture.layers import layer_rows, require_layout, require_name
+from tfa_monitor.capture.layers import require_layout, require_name
 from tfa_monitor.options import PHASES, require_choice, require_type
+from tfa_monitor.rows.layers import layer_rows
 from tfa_monitor.rows.scalars import ScalarQueue
+from tfa_monitor.store import layout
 from tfa_monitor.store.log import Log
 from tfa_monitor.store.rows import Rows
 from tfa_monitor.store.schema import Counters
@@ -70,4 +72,4 @@ def array_rows(kind: str, name: str, given: Any, now: Counters) -> Rows:
     require_layout(kind, name, array.shape, batched=False)
     keys = {"env_steps": np.array([now.env_steps]), "train_steps": np.array([now.train_steps])}
     exact = array if array.dtype == np.float32 else array.astype(np.float64)
-    return layer_rows(kind, name, "train", keys, exact[None], None)
+    return layer_rows(layout.named_table(kind, name), "train", keys, exact[None], None)

@@ -5,6 +5,9 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from google.protobuf import text_format
+
+from tfa_monitor.adapters.tensorflow_internals import CheckpointState
 from tfa_monitor.store import layout
 from tfa_monitor.store.files import replace_file, sync
 
@@ -13,6 +16,8 @@ _STAGING = ".staging"
 
 
 class CheckpointDirectory:
+    """A checkpoint in it is whole or absent, wherever a kill falls."""
+
     def __init__(self, run_dir: Path) -> None:
         self.folder = run_dir / layout.CHECKPOINT_FOLDER
 
@@ -27,9 +32,11 @@ class CheckpointDirectory:
 
     def listed_as_latest(self) -> int | None:
         """By the state file; None if that is missing or garbled."""
-        path = self.folder / _STATE_FILE
-        words = path.read_bytes().decode(errors="replace").split('"') if path.exists() else []
-        return layout.checkpoint_number(words[1]) if len(words) > 2 else None
+        try:
+            state = text_format.Parse((self.folder / _STATE_FILE).read_bytes(), CheckpointState())
+        except (OSError, ValueError, text_format.ParseError):
+            return None
+        return layout.checkpoint_number(Path(state.model_checkpoint_path).name)
 
     def commit(self, number: int, checkpoints: Mapping[str, Any], options: Any) -> None:
         staging = self.folder / _STAGING
@@ -51,13 +58,15 @@ class CheckpointDirectory:
         if not numbers:
             (self.folder / _STATE_FILE).unlink(missing_ok=True)
             return
-        lines = [f'model_checkpoint_path: "{self.prefix(numbers[-1]).name}"']
-        for number in numbers:
-            saved_at = Path(f"{self.prefix(number)}.index").stat().st_mtime
-            lines.append(f'all_model_checkpoint_paths: "{self.prefix(number).name}"')
-            lines.append(f"all_model_checkpoint_timestamps: {saved_at}")
-        lines.append("last_preserved_timestamp: 1.0\n")
-        replace_file(self.folder / _STATE_FILE, "\n".join(lines).encode())
+        state = CheckpointState(
+            model_checkpoint_path=self.prefix(numbers[-1]).name,
+            all_model_checkpoint_paths=[self.prefix(number).name for number in numbers],
+            all_model_checkpoint_timestamps=[
+                Path(f"{self.prefix(number)}.index").stat().st_mtime for number in numbers
+            ],
+            last_preserved_timestamp=1.0,
+        )
+        replace_file(self.folder / _STATE_FILE, text_format.MessageToBytes(state))
 
     def prune(self, kept: Collection[int], with_trackables: Collection[int]) -> None:
         for number, paths in self.files().items():

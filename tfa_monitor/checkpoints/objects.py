@@ -8,7 +8,7 @@ import tensorflow as tf
 from tfa_monitor.adapters import metrics as stock
 from tfa_monitor.adapters.agents.base import AgentAdapter
 from tfa_monitor.adapters.optimizers import optimizers_of
-from tfa_monitor.adapters.variables import local_variable
+from tfa_monitor.adapters.tensorflow_internals import Trackable, local_variable
 from tfa_monitor.checkpoints.state import State
 from tfa_monitor.store import layout, schema
 
@@ -22,13 +22,13 @@ class CheckpointedObjects:
         for name, trackable in trackables.items():
             if not isinstance(name, str) or name in ("root", "save_counter"):
                 raise ValueError(f"a name in trackables must be a free string, got {name!r}")
-            if not isinstance(trackable, tf.__internal__.tracking.Trackable | list | dict):
+            if not isinstance(trackable, Trackable | list | dict):
                 raise TypeError(
                     f"trackables[{name!r}] must be something that tf.train.Checkpoint can hold, "
                     f"got {trackable!r}"
                 )
-        self.adapter, self.stock_metrics = adapter, metrics
-        self.metrics = {metric.name: stock.trackable(metric) for metric in metrics}
+        self.adapter, self.stock_metrics = adapter, stock.checked(metrics)
+        self.metrics = {metric.name: stock.trackable(metric) for metric in self.stock_metrics}
         self._extra = tf.train.Checkpoint(**trackables)
         self.trackables = {name: getattr(self._extra, name) for name in trackables}
         self._own = tf.train.Checkpoint(

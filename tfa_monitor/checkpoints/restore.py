@@ -140,7 +140,7 @@ class Restore:
 
     def add_trackables(self, trackables: Mapping[str, Any]) -> list[str]:
         """Returns the names of those that will be restored."""
-        prefix = trackables_prefix(self._prefix) if self.state else self._prefix
+        prefix = layout.trackables_prefix(self._prefix) if self.state else self._prefix
         contents = SavedGraph(prefix) if exists(prefix) else None
         found = []
         for name, trackable in trackables.items():
@@ -160,7 +160,3 @@ class Restore:
             for prefix, objects in self._roots.items():
                 with optimizers.strategy_scope(self._agent):
                     tf.train.Checkpoint(**objects).read(str(prefix)).expect_partial()
-
-
-def trackables_prefix(prefix: Path) -> Path:
-    return prefix.with_name(layout.trackables_name(layout.checkpoint_number(prefix.name) or 0))

@@ -3,24 +3,24 @@
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from tfa_monitor.adapters import metrics as stock_metrics
 from tfa_monitor.checkpoints.directory import CheckpointDirectory
 from tfa_monitor.checkpoints.objects import CheckpointedObjects
-from tfa_monitor.checkpoints.restore import Restore, sound_prefix, trackables_prefix
+from tfa_monitor.checkpoints.restore import Restore, sound_prefix
 from tfa_monitor.checkpoints.state import State
 from tfa_monitor.checkpoints.verify import damage, exists
 from tfa_monitor.errors import RunFolderError
 from tfa_monitor.sinks.tensorboard.rebuild import rebuild_writer
 from tfa_monitor.store import layout, offsets
-from tfa_monitor.store.append import append
+from tfa_monitor.store.files import append
 from tfa_monitor.store.log import Log
+from tfa_monitor.store.manifest import Manifest
 from tfa_monitor.store.rewind import rewind
 
 
 @dataclass
-class Start:
+class ResumePoint:
     """Where a run goes on from. `number` is None unless that is a checkpoint of its own."""
 
     prefix: Path | None = None
@@ -29,33 +29,33 @@ class Start:
 
 
 def choose(
-    run_dir: Path, manifest: dict[str, Any] | None, resume: bool | str | os.PathLike[str], log: Log
-) -> Start:
+    run_dir: Path, manifest: Manifest | None, resume: bool | str | os.PathLike[str], log: Log
+) -> ResumePoint:
     directory = CheckpointDirectory(run_dir)
     if not isinstance(resume, bool):
         # A script that began a run from outside is run again unchanged, and then means "go on".
-        began_there = manifest and manifest["started_from"] == os.fspath(resume)
+        began_there = manifest and manifest.started_from == os.fspath(resume)
         if not (began_there and directory.committed()):
             prefix = sound_prefix(resume)
             if prefix.parent == directory.folder:
-                return Start(prefix, layout.checkpoint_number(prefix.name))
+                return ResumePoint(prefix, layout.checkpoint_number(prefix.name))
             if directory.committed():
                 raise RunFolderError(
                     f"{run_dir} holds a run, and {prefix} is not among its checkpoints: "
                     "to start from that one, choose a new folder"
                 )
-            return Start(prefix)
+            return ResumePoint(prefix)
     return _newest_sound(run_dir, directory, log)
 
 
-def _newest_sound(run_dir: Path, directory: CheckpointDirectory, log: Log) -> Start:
+def _newest_sound(run_dir: Path, directory: CheckpointDirectory, log: Log) -> ResumePoint:
     numbers, listed = directory.committed(), directory.listed_as_latest()
     faults = []
     if listed is not None and listed > max(numbers, default=0):
         faults.append(f"{directory.prefix(listed).name} has lost its index")
     for number in reversed(numbers):
         prefix = directory.prefix(number)
-        extra = trackables_prefix(prefix)
+        extra = layout.trackables_prefix(prefix)
         if cause := damage(prefix) or (exists(extra) and damage(extra)):
             faults.append(f"{prefix.name} is damaged ({cause})")
             continue
@@ -63,17 +63,17 @@ def _newest_sound(run_dir: Path, directory: CheckpointDirectory, log: Log) -> St
             log.warn(f"{'; '.join(faults)}. Falling back to {prefix.name}.")
         elif listed is None:
             log.warn(f"The checkpoints' state file is unreadable. Falling back to {prefix.name}.")
-        return Start(prefix, number)
+        return ResumePoint(prefix, number)
     table = run_dir / layout.CHECKPOINTS
     if faults or (table.exists() and table.read_bytes().count(b"\n") > 1):
         raise RunFolderError(
             f"{run_dir} has no sound checkpoint: {'; '.join(faults) or 'they are all gone'}. "
             "Nothing was changed. Put one back, or choose a new folder"
         )
-    return Start()
+    return ResumePoint()
 
 
-def restore(run_dir: Path, start: Start, saved: CheckpointedObjects, log: Log) -> None:
+def restore(run_dir: Path, start: ResumePoint, saved: CheckpointedObjects, log: Log) -> None:
     """Fills in `start.state`. Raises before it has touched a variable or a file."""
     if start.prefix is None:
         return
@@ -102,22 +102,18 @@ def restore(run_dir: Path, start: Start, saved: CheckpointedObjects, log: Log) -
     )
 
 
-def step_back(run_dir: Path, start: Start, log: Log) -> None:
+def step_back(run_dir: Path, start: ResumePoint, log: Log) -> None:
     directory, state, number = CheckpointDirectory(run_dir), start.state, start.number or 0
     directory.publish([n for n in directory.committed() if n <= number])
     # Newest first, so that after a kill the newest one left still matches the tables.
-    later = [
-        path for n, paths in reversed(directory.files().items()) if n > number for path in paths
-    ]
-    lengths = {run_dir / name: mark.length for name, mark in state.tables.items()}
-    board = layout.board_folder(run_dir, None)
+    later = [p for n, paths in reversed(directory.files().items()) if n > number for p in paths]
+    lengths = {run_dir / name: offset.length for name, offset in state.tables.items()}
+    events = layout.event_files(layout.tensorboard_folder(run_dir, None))
     # Event files only mirror the tables, so lost or changed ones are made anew.
-    events_fit = not any(offsets.fault(run_dir / name, mark) for name, mark in state.events.items())
+    events_fit = not any(offsets.fault(run_dir / name, at) for name, at in state.events.items())
     if events_fit:
-        lengths.update({run_dir / name: mark.length for name, mark in state.events.items()})
-    later += [
-        p for p in layout.table_files(run_dir) + layout.event_files(board) if p not in lengths
-    ]
+        lengths.update({run_dir / name: offset.length for name, offset in state.events.items()})
+    later += [p for p in layout.table_files(run_dir) + events if p not in lengths]
 
     row, table = state.own_row.encode(), run_dir / layout.CHECKPOINTS
     has_row = not row or table.read_bytes()[lengths[table] :].startswith(row)

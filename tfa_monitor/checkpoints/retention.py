@@ -15,6 +15,8 @@ _SCORED_EPISODES = 100
 
 
 class Kept(NamedTuple):
+    """A checkpoint on the disk. One that is `for_good` is never pruned."""
+
     number: int
     score: float | None
     for_good: bool
@@ -72,9 +74,6 @@ class Score:
         if self._phase == "train":
             self._values = dict(deque(self._values.items(), _SCORED_EPISODES))
 
-    @property
-    def value(self) -> float | None:
-        return sum(self._values.values()) / len(self._values) if self._values else None
-
-    def reset(self) -> None:
-        self._values = {}
+    def take(self) -> float | None:
+        values, self._values = self._values, {}
+        return sum(values.values()) / len(values) if values else None

@@ -7,8 +7,8 @@ from typing import Any
 from tfa_monitor.checkpoints.retention import Kept
 from tfa_monitor.checkpoints.verify import SavedGraph
 from tfa_monitor.store.offsets import FileOffset
-from tfa_monitor.store.progress import Progress
 from tfa_monitor.store.schema import Counters
+from tfa_monitor.store.status import Progress
 
 
 @dataclass

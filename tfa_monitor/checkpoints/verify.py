@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.core.protobuf.trackable_object_graph_pb2 import TrackableObjectGraph
 
+from tfa_monitor.adapters.tensorflow_internals import TrackableObjectGraph
 from tfa_monitor.adapters.variables import walk
 
 _OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"

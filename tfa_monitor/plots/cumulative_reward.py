@@ -5,7 +5,7 @@ import polars as pl
 from matplotlib.axes import Axes
 
 from tfa_monitor.analysis import cached, curves, steps
-from tfa_monitor.analysis.errors import NoData
+from tfa_monitor.errors import NoData
 from tfa_monitor.plots import series, style
 from tfa_monitor.store.read.run import RunLike, as_run
 

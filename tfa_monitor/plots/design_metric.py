@@ -3,8 +3,9 @@
 import numpy as np
 from matplotlib.axes import Axes
 
+from tfa_monitor.analysis.curves import Floats
 from tfa_monitor.analysis.episode_ends import EpisodeEnds, best_so_far, binned, episode_ends
-from tfa_monitor.analysis.objectives import Floats, rounded
+from tfa_monitor.analysis.objectives import rounded
 from tfa_monitor.plots import series, style
 from tfa_monitor.store.read.run import RunLike, as_run
 

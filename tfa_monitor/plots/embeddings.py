@@ -6,8 +6,9 @@ from matplotlib.axes import Axes
 
 from tfa_monitor.analysis import layer_tables
 from tfa_monitor.analysis.colouring import quantity_at
+from tfa_monitor.analysis.curves import Floats
 from tfa_monitor.analysis.episode_ends import finite
-from tfa_monitor.analysis.objectives import Floats, Objective, labelled
+from tfa_monitor.analysis.objectives import Objective, labelled
 from tfa_monitor.analysis.projection import Method, project
 from tfa_monitor.options import require_count
 from tfa_monitor.plots import style

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from tfa_monitor.analysis import actions, curves
 from tfa_monitor.analysis.episode import Choice, find
-from tfa_monitor.analysis.errors import NoData
+from tfa_monitor.errors import NoData
 from tfa_monitor.options import require_choice
 from tfa_monitor.plots import series, style
 from tfa_monitor.store.read.run import Run, RunLike, as_run

@@ -8,7 +8,7 @@ from tfa_monitor.store.read.run import Run
 
 def node_names(run: Run, count: int) -> list[str]:
     """Nodes that `Labels` does not reach go by their index."""
-    names = (run.manifest.get("labels") or {}).get("nodes", [])
+    names = run.info.labels.nodes
     return [plain(names[node], 16) if node < len(names) else str(node) for node in range(count)]
 
 

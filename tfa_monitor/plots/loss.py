@@ -3,7 +3,7 @@
 from matplotlib.axes import Axes
 
 from tfa_monitor.analysis import cached, progress
-from tfa_monitor.analysis.errors import NoData
+from tfa_monitor.errors import NoData
 from tfa_monitor.options import require_choice
 from tfa_monitor.plots import series, style
 from tfa_monitor.store import layout

@@ -3,7 +3,7 @@
 from matplotlib.axes import Axes
 
 from tfa_monitor.analysis import cached, progress
-from tfa_monitor.analysis.errors import NoData
+from tfa_monitor.errors import NoData
 from tfa_monitor.options import require_choice
 from tfa_monitor.plots import series, style
 from tfa_monitor.store.read.run import RunLike, as_run
@@ -27,8 +27,7 @@ def metric(
         require_choice("name", name, names)
         rows = cached.logged_metrics(run).filter(name=name).drop_nulls([x, "value"])
         series.draw_smoothed(ax, rows[x].to_numpy(), rows["value"].to_numpy(), window, "record")
-        labels = (run.manifest.get("labels") or {}).get("metrics") or {}
-        unit = labels.get(name, {}).get("unit")
+        unit = run.info.labels.metrics.get(name, {}).get("unit")
         ylabel = style.plain(name, 30) + (f" ({style.plain(unit, 12)})" if unit else "")
         series.finish(ax, run, x, style.plain(name, 48), ylabel)
     return ax

@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 
 from tfa_monitor.analysis.designs import Designs, designs, front, values
 from tfa_monitor.analysis.episode_ends import NO_TRADE_OFF
-from tfa_monitor.analysis.errors import NoData
+from tfa_monitor.errors import NoData
 from tfa_monitor.options import require_choice
 from tfa_monitor.plots import style
 from tfa_monitor.store.read.run import RunLike, as_run

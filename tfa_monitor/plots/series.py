@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from tfa_monitor.analysis import cached, curves, evaluations, progress
 from tfa_monitor.analysis.curves import Floats
-from tfa_monitor.analysis.errors import NoData
+from tfa_monitor.errors import NoData
 from tfa_monitor.options import require_count
 from tfa_monitor.plots import style
 from tfa_monitor.store.read.run import Run

@@ -4,7 +4,7 @@ import polars as pl
 from matplotlib.axes import Axes
 
 from tfa_monitor.analysis import progress, steps
-from tfa_monitor.analysis.errors import NoData
+from tfa_monitor.errors import NoData
 from tfa_monitor.plots import series, style
 from tfa_monitor.store.read.run import Run
 

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from tfa_monitor.analysis.errors import NoData
+from tfa_monitor.errors import NoData
 from tfa_monitor.store.read.run import Run
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
@@ -57,14 +57,10 @@ def panel(ax: Axes | None) -> Iterator[Axes]:
         try:
             yield ax
         except NoData as reason:
-            say_absent(ax, str(reason))
-
-
-def say_absent(ax: Axes, reason: str) -> None:
-    sentence = textwrap.fill(plain(f"Nothing to draw, because {reason}.", 400), 60)
-    note = ax.text(0.5, 0.5, sentence, ha="center", va="center", transform=ax.transAxes)
-    note.set(gid=_ABSENCE, label=reason, color=GREY)
-    ax.set_axis_off()
+            sentence = textwrap.fill(plain(f"Nothing to draw, because {reason}.", 400), 60)
+            note = ax.text(0.5, 0.5, sentence, ha="center", va="center", transform=ax.transAxes)
+            note.set(gid=_ABSENCE, label=str(reason), color=GREY)
+            ax.set_axis_off()
 
 
 def absence(ax: Axes) -> str | None:

@@ -27,7 +27,7 @@ def value_trend(run: RunLike, ax: Axes | None = None, *, x: str = "env_steps") -
         at = progress.from_env_steps(run, means["env_steps"], x)
         for name, colour, label in (
             ("realised", style.ORANGE, "realised return"),
-            ("estimate", style.BLUE, f"estimate ({run.manifest.get('value_kind') or 'value'})"),
+            ("estimate", style.BLUE, f"estimate ({run.info.value_kind or 'value'})"),
         ):
             low, mean, high = (series.drawable(part[name]) for part in (lows, means, highs))
             ax.fill_between(at, low, high, color=colour, alpha=0.18, lw=0)

@@ -9,7 +9,6 @@ import polars as pl
 from matplotlib.axes import Axes
 
 from tfa_monitor.analysis import comparison, curves, intervals, progress
-from tfa_monitor.options import require_count
 from tfa_monitor.plots import style
 from tfa_monitor.plots.groups import draw_groups
 from tfa_monitor.report import summary
@@ -40,9 +39,7 @@ def compare(
     """
     if isinstance(runs, str | os.PathLike | Run):
         raise TypeError(f"runs must be a list of runs, got {runs!r}")
-    progress.require_axis(x)
-    if window is not None:
-        require_count("window", window)
+    progress.require_axis(x, window)
     return Comparison(_named([as_run(run) for run in runs]), by, x, window)
 
 

@@ -102,7 +102,7 @@ def _value_caption(run: Run) -> str:
     return caption + {
         "max Q": " A Q-learner estimates the greedy policy's return, not the exploring one's.",
         "soft Q": " A soft Q includes an entropy bonus that the realised return does not.",
-    }.get(run.manifest.get("value_kind") or "", "")
+    }.get(run.info.value_kind or "", "")
 
 
 def _grid(name: str, title: str, caption: str, panels: Sequence[Panel]) -> ReportFigure:

@@ -1,28 +1,21 @@
 """The best designs, as text for a table."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import polars as pl
 
 from tfa_monitor.analysis import cached
 from tfa_monitor.analysis.designs import Designs, designs
-from tfa_monitor.analysis.errors import NoData
 from tfa_monitor.analysis.objectives import Objective, rounded
+from tfa_monitor.errors import NoData
+from tfa_monitor.report.page import Table
 from tfa_monitor.store.read.run import Run
 
 _KEYS = {"episode_id": "Episode id", "episode_step": "Step", "env_steps": "Env step"}
 
 
-class DesignTable(NamedTuple):
-    """All of it is plain text, and may be a user's."""
-
-    caption: str
-    header: list[str]
-    rows: list[list[str]]
-
-
-def design_table(run: Run) -> DesignTable:
+def design_table(run: Run) -> Table:
     found = designs(run)
     if not found.best.height:
         raise NoData("no step has a finite value of a metric that has a direction")
@@ -30,7 +23,9 @@ def design_table(run: Run) -> DesignTable:
     kept = saves.filter("kept") if saves.height else saves
     rows = [_cells(run, found, design, kept) for design in found.best.iter_rows(named=True)]
     header = [title for title, _ in rows[0]]
-    return DesignTable(_caption(run, found), header, [[text for _, text in row] for row in rows])
+    return Table(
+        "Best designs", header, [[t for _, t in row] for row in rows], _caption(run, found)
+    )
 
 
 def _cells(

@@ -4,18 +4,13 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import combinations
 
+from tfa_monitor import plots
 from tfa_monitor.analysis import episode_ends, projection
 from tfa_monitor.analysis.attention import head_count
-from tfa_monitor.plots.attention_focus import attention_focus
-from tfa_monitor.plots.attention_graph import attention_graph
-from tfa_monitor.plots.attention_heatmap import attention_heatmap
-from tfa_monitor.plots.design_metric import design_metric
-from tfa_monitor.plots.embeddings import embeddings
-from tfa_monitor.plots.pareto import pareto
 from tfa_monitor.plots.style import titled
-from tfa_monitor.plots.targets_met import targets_met
-from tfa_monitor.report.design_table import DesignTable, design_table
+from tfa_monitor.report.design_table import design_table
 from tfa_monitor.report.figures import Panel, ReportFigure
+from tfa_monitor.report.page import Table
 from tfa_monitor.store import layout
 from tfa_monitor.store.read.run import Run
 
@@ -34,7 +29,7 @@ def figures(run: Run, x: str = "env_steps") -> list[ReportFigure]:
     ]
 
 
-def best_designs(run: Run) -> DesignTable:
+def best_designs(run: Run) -> Table:
     """Raises `NoData` if no key of the env's info has a direction."""
     return design_table(_with_info(run))
 
@@ -55,11 +50,11 @@ def _design_figures(run: Run, x: str) -> Iterator[ReportFigure]:
         yield ReportFigure("design-metrics", title, left_out_because=episode_ends.NO_INFO)
         return
     panels: list[Panel] = [
-        partial(design_metric, run, name=m.name, x=x) for m in metrics[:_MAX_METRICS]
+        partial(plots.design_metric, run, name=m.name, x=x) for m in metrics[:_MAX_METRICS]
     ]
     caption = "The env's info at the end of each episode."
     if any(goal.target is not None for goal in goals):
-        panels.append(partial(targets_met, run, x=x))
+        panels.append(partial(plots.targets_met, run, x=x))
         caption += " An episode is feasible if it ends with every target met."
     caption += _first_of(_MAX_METRICS, len(metrics), "metrics")
     yield ReportFigure("design-metrics", title, caption, panels, 2, (5.0, 3.3))
@@ -69,7 +64,7 @@ def _design_figures(run: Run, x: str) -> Iterator[ReportFigure]:
         titled(run, "Trade-offs"),
         "Each dot is one step's design. No design beats one on a front in both metrics. A feasible "
         "design meets every target, drawn or not." + _first_of(_MAX_TRADED, len(goals), "metrics"),
-        [partial(pareto, run, x=across.name, y=up.name) for up, across in pairs],
+        [partial(plots.pareto, run, x=across.name, y=up.name) for up, across in pairs],
         columns=3 if len(goals) > 2 else 1,
         panel_inches=(3.7, 3.6) if len(goals) > 2 else (5.0, 4.0),
         left_out_because=episode_ends.NO_TRADE_OFF,
@@ -94,20 +89,21 @@ def _layer_figures(
 
 
 def _embedding_figures(run: Run, name: str) -> Iterator[ReportFigure]:
-    has_values = run.manifest.get("value_kind") and run.manifest["sampling"]["steps_every_episodes"]
+    has_values = run.info.value_kind and run.info.sampling.steps_every_episodes
     if projection.has_key(run.tables, name, "node"):
         colour = "node"
     elif projection.has_key(run.tables, name, "episode_id"):
         colour = "value" if has_values else "episode_step"
     else:
         colour = "env_steps"
+    scatter = partial(plots.embeddings, run, name=name, colour=colour)
     yield ReportFigure(
         f"embeddings-{name}",
         titled(run, f"Embeddings: {name}"),
         "The first and the last fifth of the run, by PCA and by t-SNE. Each panel has a "
         "fit of its own, so compare shapes and not positions.",
         [
-            partial(embeddings, run, name=name, method=method, period=period, colour=colour)
+            partial(scatter, method=method, period=period)
             for method in ("pca", "tsne")
             for period in ("early", "late")
         ],
@@ -120,8 +116,8 @@ def _attention_figures(run: Run, name: str, x: str) -> Iterator[ReportFigure]:
     count = head_count(run.tables, name)
     panels: list[Panel] = []
     for head in range(min(count, _MAX_HEADS)):
-        heatmap = partial(attention_heatmap, run, name=name, head=head)
-        graph = partial(attention_graph, run, name=name, head=head)
+        heatmap = partial(plots.attention_heatmap, run, name=name, head=head)
+        graph = partial(plots.attention_graph, run, name=name, head=head)
         panels += [heatmap, partial(heatmap, against_uniform=True), graph]
     yield ReportFigure(
         f"attention-{name}",
@@ -139,5 +135,5 @@ def _attention_figures(run: Run, name: str, x: str) -> Iterator[ReportFigure]:
         titled(run, f"Attention over training: {name}"),
         "The share of a node's attention that would have to move to make it even, averaged over "
         "the nodes that have a choice of neighbours.",
-        [partial(attention_focus, run, name=name, x=x)],
+        [partial(plots.attention_focus, run, name=name, x=x)],
     )

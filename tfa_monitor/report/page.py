@@ -30,6 +30,8 @@ _MAX_STEM = 120
 
 @dataclass(frozen=True)
 class Table:
+    """Cells are plain text, which the page escapes."""
+
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]

@@ -11,6 +11,7 @@ from tfa_monitor.analysis import cached, findings, progress, steps
 from tfa_monitor.store import layout, lock
 from tfa_monitor.store.read.run import Run, skim
 from tfa_monitor.store.read.source import Source
+from tfa_monitor.store.status import WriterStatus
 
 RECENT_EPISODES = 20
 _SKIM_BYTES = 6 << 20
@@ -48,28 +49,27 @@ def status_of(run: Run) -> Status:
     states = {source.worker: _state(source) for source in run.sources}
     # The learner speaks for the run. Without one, the worker that is most alive does.
     lead = min(run.sources, key=lambda s: (s.worker is not None, _STATES.index(states[s.worker])))
-    beat, counters = lead.heartbeat, progress.counters(run)
+    written, counters = lead.status, progress.counters(run)
     episodes, saves = cached.episodes(run), cached.checkpoints(run)
     recent = episodes.tail(RECENT_EPISODES)
+    last_save = saves.drop("worker", strict=False).tail(1).rows(named=True)
     sampled = any(source.skimmed for source in run.sources)
     return Status(
         state=states[lead.worker],
-        error=beat.get("error"),
-        seconds_since_update=max(0, time.time() - beat["wall_time"]) if beat else None,
+        error=written.error,
+        seconds_since_update=written.wall_time and max(0, time.time() - written.wall_time),
         episodes=int(counters["episodes"]),
         env_steps=int(counters["env_steps"]),
         train_steps=int(counters["train_steps"]),
         seconds=counters["seconds"],
-        limits=beat.get("limits") or {},
+        limits=written.limits,
         recent_return=recent.select(pl.mean("episode_return")).item() if recent.height else None,
         recent_episodes=len(recent),
-        last_checkpoint=saves.drop("worker", strict=False).row(-1, named=True)
-        if saves.height
-        else None,
-        next_checkpoint=beat.get("next_checkpoint") or {},
+        last_checkpoint=last_save[0] if last_save else None,
+        next_checkpoint=written.next_checkpoint,
         workers={
             source.worker: {"state": states[source.worker]}
-            | {unit: source.heartbeat.get(unit, 0) for unit in ("episodes", "env_steps")}
+            | {unit: getattr(source.status, unit) for unit in ("episodes", "env_steps")}
             for source in run.sources
             if source.worker is not None and run.worker is None
         },
@@ -82,26 +82,26 @@ def status_of(run: Run) -> Status:
 def _missing_rows(run: Run) -> dict[str, int]:
     """Of a run that ended in good order. A spreadsheet cuts a table off at its own last row."""
     source = run.sources[0]
-    if run.tables.merged or not source.closed:
+    if run.tables.merged or not source.status.closed:
         return {}
-    first = (source.manifest.get("starts") or [{}])[0]
+    first = next(iter(source.manifest.starts), None)
     found = {(layout.EPISODES, "episodes"): cached.episodes(run).height}
-    if source.manifest.get("sampling", {}).get("steps_every_episodes") == 1:
+    if source.manifest.sampling.steps_every_episodes == 1:
         bins = steps.digest(run).bins
         found[layout.STEPS, "env_steps"] = int(bins["steps"].sum()) if bins.height else 0
     return {
         table: missing
         for (table, unit), count in found.items()
-        if (missing := source.heartbeat[unit] - first.get(unit, 0) - count) > 0
+        if (missing := getattr(source.status, unit) - getattr(first, unit, 0) - count) > 0
     }
 
 
 def _state(source: Source) -> str:
-    state = source.heartbeat.get("state", "unknown")
+    state = source.status.state
     if state not in ("running", "unknown"):
-        return str(state)
+        return state
     if lock.in_use(source.folder):
         return "running"
     # It may have ended in good order since its status.json was read.
-    state = source.read_heartbeat().get("state", "unknown")
-    return "dead" if state == "running" else str(state)
+    state = WriterStatus.read(source.folder).state
+    return "dead" if state == "running" else state

@@ -8,8 +8,7 @@ import polars as pl
 
 from tfa_monitor.analysis import cached, config, curves, evaluations, progress
 from tfa_monitor.analysis.episode import Choice, require_episode
-from tfa_monitor.analysis.errors import NoData
-from tfa_monitor.options import require_count
+from tfa_monitor.errors import NoData
 from tfa_monitor.report import contents, network_figures, summary
 from tfa_monitor.report.page import Table, write_page
 from tfa_monitor.report.status import RECENT_EPISODES, Status, status_of
@@ -37,10 +36,8 @@ def write_report(
     run = as_run(run)
     if run.tables.phase != "train":
         raise ValueError(f"run must be a whole run, whose report shows evaluation too, got {run!r}")
-    progress.require_axis(x)
+    progress.require_axis(x, window)
     require_episode(run, episode)
-    if window is not None:
-        require_count("window", window)
     title, folder = run.path.resolve().name, run.path / layout.REPORT
     if run.worker is not None:
         title, folder = f"{title}, worker {run.worker}", layout.worker_folder(folder, run.worker)
@@ -61,7 +58,7 @@ def _facts(run: Run, status: Status) -> summary.Facts:
     facts[after_recent:after_recent] = _best_returns(run)
     if resumes := len(progress.resumes(run, "env_steps")):
         facts.append(("Resumes", f"{resumes:,}"))
-    agent = run.manifest.get("agent")
+    agent = run.info.agent
     return [("Agent", agent), *facts] if agent else facts
 
 
@@ -86,10 +83,9 @@ def _best_returns(run: Run) -> summary.Facts:
 
 def _designs(run: Run) -> list[Table]:
     try:
-        designs = network_figures.best_designs(run)
+        return [network_figures.best_designs(run)]
     except NoData:  # the design figures give the reason
         return []
-    return [Table("Best designs", designs.header, designs.rows, designs.caption)]
 
 
 def _workers(status: Status) -> Table:
@@ -121,7 +117,7 @@ def _settings(run: Run) -> list[Table]:
     return [
         Table(title, header, [(key, config.as_text(value)) for key, value in entries.items()])
         for title, header, entries in (
-            ("Config", ("Key", "Value"), config.flat(run.manifest.get("config"))),
-            ("Versions", ("Package", "Version"), config.flat(run.manifest.get("versions"))),
+            ("Config", ("Key", "Value"), config.flat(run.info.config)),
+            ("Versions", ("Package", "Version"), config.flat(run.info.versions)),
         )
     ]

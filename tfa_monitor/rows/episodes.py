@@ -44,7 +44,7 @@ class EpisodeTracker:
         self._open[:] = False
         return count
 
-    def account(
+    def advance(
         self, step_type: Array, next_step_type: Array, amounts: Array, first_id: int
     ) -> EpisodeSteps:
         """`amounts` is float64, and is overwritten with its running sums."""

@@ -1,20 +1,26 @@
-"""Losses and metrics that the user's loop hands in. They wait here to be written in blocks."""
+"""Losses and metrics that the user's loop gives. They wait here to be written in blocks."""
 
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from tfa_monitor.store import layout, schema
-from tfa_monitor.store.rows import Array, Rows, optional_floats
+from tfa_monitor.store.read.parsing import polars_schema
+from tfa_monitor.store.rows import Rows
 from tfa_monitor.store.schema import Counters
+
+_OF_A_STEP = [field for field in schema.STEP_KEYS if field not in schema.COUNTERS]
 
 
 class ScalarQueue:
-    def __init__(self, other_losses: Sequence[str]) -> None:
-        self.loss_fields = schema.loss_fields(other_losses)
-        self.loss_names = [field.name for field in self.loss_fields[len(schema.COUNTERS) :]]
+    """Any thread may add; only the writer thread takes. A loss with no column becomes a metric."""
+
+    def __init__(self, loss_fields: Sequence[schema.Field]) -> None:
+        self.loss_fields = loss_fields
+        self.loss_names = [field.name for field in loss_fields if field not in schema.COUNTERS]
         self._losses: deque[tuple[Counters, dict[str, float]]] = deque()
         self._metrics: deque[tuple[Counters, str, str, float]] = deque()
 
@@ -31,20 +37,19 @@ class ScalarQueue:
 
     def take(self) -> Iterator[Rows]:
         if losses := [self._losses.popleft() for _ in range(len(self._losses))]:
-            cells = _counter_cells([counters for counters, _ in losses])
-            for name in self.loss_names:
-                cells[name] = optional_floats([means.get(name) for _, means in losses])
-            yield Rows(layout.LOSSES, "train", self.loss_fields, cells)
+            rows = [(*counters, *map(means.get, self.loss_names)) for counters, means in losses]
+            yield rows_of(layout.LOSSES, "train", self.loss_fields, rows)
         metrics = [self._metrics.popleft() for _ in range(len(self._metrics))]
         for phase in dict.fromkeys(entry[1] for entry in metrics):
-            counters, _, names, numbers = zip(*(e for e in metrics if e[1] == phase), strict=True)
-            cells = _counter_cells(counters)
-            cells.update(name=np.array(names, object), value=np.array(numbers))
-            yield Rows(layout.METRICS, phase, schema.METRIC_FIELDS, cells)
+            named = [(*at, name, number) for at, of, name, number in metrics if of == phase]
+            yield rows_of(layout.METRICS, phase, schema.METRIC_FIELDS, named)
 
 
-def _counter_cells(counters: Sequence[Counters]) -> dict[str, Array]:
-    return dict(zip(Counters._fields, map(np.array, zip(*counters, strict=True)), strict=True))
+def rows_of(table: str, phase: str, fields: Sequence[schema.Field], rows: list[Any]) -> Rows:
+    given = schema.column_dtypes(field for field in fields if field not in _OF_A_STEP)
+    return Rows.from_frame(
+        table, phase, pl.DataFrame(rows, polars_schema(given), orient="row"), fields
+    )
 
 
 def _mean(name: str, value: Any) -> float:

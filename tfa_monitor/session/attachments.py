@@ -1,88 +1,83 @@
 """The drivers and policies that are being watched."""
 
-from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from tfa_monitor.adapters import envs, graphs, metrics, specs
-from tfa_monitor.adapters.agents.base import AgentAdapter
 from tfa_monitor.adapters.drivers import DriverSlot
-from tfa_monitor.capture.attachment import Attachment, Request
-from tfa_monitor.options import Sampling
-from tfa_monitor.rows.recorder import Recorder
-from tfa_monitor.sinks.csv import CsvSink
+from tfa_monitor.capture.attachment import Attachment
+from tfa_monitor.capture.request import Request
+from tfa_monitor.session.outputs import Outputs
+from tfa_monitor.session.settings import Settings
+from tfa_monitor.sinks.tensorboard.events import write_graph
 from tfa_monitor.store import schema
 from tfa_monitor.store.log import Log
 
 
 class Attachments:
-    def __init__(
-        self,
-        adapter: AgentAdapter,
-        stock_metrics: Sequence[Any],
-        sampling: Sampling,
-        recorder: Recorder,
-        tables: CsvSink,
-        write_graph: Callable[[str, bytes], None],
-        log: Log,
-    ) -> None:
-        self._adapter, self._metrics, self._sampling = adapter, stock_metrics, sampling
-        self._recorder, self._tables, self._log = recorder, tables, log
-        self._write_graph = write_graph
+    """No driver is recorded twice, and `close` undoes what `attach` did to it."""
+
+    def __init__(self, settings: Settings, outputs: Outputs, log: Log) -> None:
+        self._settings, self._outputs, self._log = settings, outputs, log
+        self._metrics = settings.objects.stock_metrics
+        self._attachments: list[Attachment] = []
         self._slots: list[DriverSlot] = []
         self._shapes: schema.Shapes | None = None
         self._has_graph = False
-        if adapter.agent is not None:
-            self._shapes = specs.shapes(adapter.agent, q_values=adapter.has_q_values)
-            self._draw(adapter.agent.collect_policy)
+        if settings.agent is not None:
+            self._shapes = specs.shapes(settings.agent, q_values=settings.adapter.has_q_values)
+            self._draw(settings.agent.collect_policy)
 
-    def attach(self, driver: Any, **options: Any) -> None:
-        slot = DriverSlot(driver)
+    def attach(self, driver: Any, *options: Any) -> None:
+        slot, counts = DriverSlot(driver), self._outputs.counts
         if any(other.driver is slot.driver for other in self._slots):
             raise ValueError("this driver is attached already, and would be recorded twice")
-        if any(s.observer in slot.driver.observers for s in self._recorder.streams):
+        if any(known.observer in slot.driver.observers for known in self._attachments):
             raise ValueError("this driver has the monitor's observers already")
-        request = Request(slot.driver.env, slot.driver.policy, transitions=True, **options)
+        request = Request(True, slot.driver.env, slot.driver.policy, *options)
         training = request.phase == "train"
         lacking = metrics.missing_observers(slot.driver, self._metrics) if training else []
-        if self._recorder.train_step is None and isinstance(slot.train_step, tf.Variable):
-            self._recorder.count_train_steps_by(slot.train_step)
-        if slot.add(self._new_stream(request).observer, lacking):
+        if counts.train_step is None and isinstance(slot.train_step, tf.Variable):
+            counts.count_train_steps_by(slot.train_step)
+        if slot.add(self._new(request).observer, lacking):
             self._log.info(
                 "driver.run had been traced, so it was wrapped anew. A reference to the old "
                 "function would run without the monitor."
             )
         self._slots.append(slot)
 
-    def observers(self, env: Any, policy: Any, **options: Any) -> list[Any]:
+    def observers(self, *arguments: Any) -> list[Any]:
         """The same ones for the same request, since a loop may ask before each evaluation."""
-        request = Request(env, policy, transitions=False, **options)
-        known = next((s for s in self._recorder.streams if s.request == request), None)
-        return [(known or self._new_stream(request)).observer]
+        request = Request(False, *arguments)
+        known = (each for each in self._attachments if each.request == request)
+        return [(next(known, None) or self._new(request)).observer]
 
-    def _new_stream(self, request: Request) -> Attachment:
-        recorder = self._recorder
-        shapes = self._shapes or specs.shapes(request.policy, q_values=True)
-        if self._shapes is None:
-            with recorder.lock:
-                for table, fields in schema.step_tables(shapes, self._sampling.max_width).items():
-                    self._tables.prepare(table, fields)
-                self._tables.manifest["specs"] = specs.describe(request.policy)
-                self._tables.save_manifest()
-            self._shapes = shapes
-        train_step = recorder.train_step
-        stream = Attachment(
-            request, self._adapter, shapes, self._sampling, recorder.counts, train_step, self._log
+    def _new(self, request: Request) -> Attachment:
+        settings, outputs = self._settings, self._outputs
+        shapes = self._shapes or outputs.writer.call(lambda: self._prepare_tables(request.policy))
+        self._shapes = shapes
+        new = Attachment(
+            request, settings.adapter, shapes, settings.sampling, outputs.counts, self._log
         )
-        recorder.add(stream)
+        self._attachments.append(new)
+        outputs.buffers.append(new.observer.buffer)
+        outputs.writer.call(lambda: outputs.recorder.add(new.plan, new.observer.take))
         for metric in self._metrics if request.phase == "train" else ():
-            metrics.tell_batch_size(metric, stream.batch_size)
+            metrics.tell_batch_size(metric, new.plan.batch_size)
         envs.shield_workers(request.env)
         if not self._has_graph:
             self._draw(request.policy)
-        self._log.info(f"Watching {_describe(stream)}.")
-        return stream
+        self._log.info(f"Watching {new}.")
+        return new
+
+    def _prepare_tables(self, policy: Any) -> schema.Shapes:
+        tables, shapes = self._outputs.tables, specs.shapes(policy, q_values=True)
+        for table, fields in schema.step_tables(shapes, self._settings.sampling.max_width).items():
+            tables.prepare(table, fields)
+        tables.manifest.specs = specs.describe(policy)
+        tables.manifest.write(tables.folder)
+        return shapes
 
     def _draw(self, policy: Any) -> None:
         try:
@@ -91,24 +86,26 @@ class Attachments:
             self._log.once(f"TensorBoard has no graph of the policy: tracing it failed: {error!r}")
             return
         if graph is not None:
-            self._write_graph("policy", graph)
+            write_graph(self._outputs.tensorboard_folder, "policy", graph)
             self._has_graph = True
 
     def warn_of_uncalled(self, *, at_end: bool, resumed: bool) -> None:
         """A function traced before `attach` runs without the observers, and nothing shows it."""
-        for stream in self._recorder.streams:
-            if not stream.observer.was_called and (at_end or stream.plan.phase == "train"):
+        for attachment in self._attachments:
+            if attachment.observer.was_called and at_end:
+                attachment.env_info.warn_of_unseen_keys()
+            elif not attachment.observer.was_called and (
+                at_end or attachment.plan.phase == "train"
+            ):
                 # A resumed script is right to skip its warm-up.
                 say = self._log.once if resumed and at_end else self._log.warn
                 say(
-                    f"The observer of {_describe(stream)} has never been called. If that driver "
+                    f"The observer of {attachment} has never been called. If that driver "
                     "does run, it was traced before it was attached: attach first, then trace."
                 )
 
     def close(self) -> None:
         for slot in self._slots:
             slot.remove()
-
-
-def _describe(stream: Attachment) -> str:
-    return f"{stream.chain.name} on a batch of {stream.batch_size} ({stream.plan.phase})"
+        for attachment in self._attachments:
+            attachment.observer.close()

@@ -3,30 +3,25 @@
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING
 
-from tfa_monitor.session.progress_bar import ProgressBar, RecentReturns, standing
+from tfa_monitor.session.progress_bar import ProgressBar, RecentReturns
 from tfa_monitor.session.signals import HeldSignals
 from tfa_monitor.store import layout
-from tfa_monitor.store.progress import Progress
 from tfa_monitor.store.schema import Counters
+from tfa_monitor.store.status import Progress
+
+if TYPE_CHECKING:
+    from tfa_monitor.session.session import Session
 
 PAUSED_STATUS = 75  # EX_TEMPFAIL: not done, run it again
 
 
-class Training(Protocol):
-    def counters(self) -> Counters: ...
-
-    def at_safe_point(self, now: Counters) -> None: ...
-
-    def pause(self, reason: str) -> None: ...
-
-
 class Loop:
-    def __init__(
-        self, folder: Path, training: Training, progress: Progress, returns: RecentReturns
-    ) -> None:
-        self._training, self._progress, self._returns = training, progress, returns
+    """Signals and pause requests take effect only between two passes."""
+
+    def __init__(self, folder: Path, session: "Session", progress: Progress) -> None:
+        self._session, self._progress, self.returns = session, progress, RecentReturns()
         self._request = folder / layout.PAUSE_REQUEST
         self._request.unlink(missing_ok=True)  # meant for an earlier process
         self.signals = HeldSignals()
@@ -40,14 +35,14 @@ class Loop:
 
     def iterations(self, limits: dict[str, float]) -> Iterator[int]:
         self.limits = limits
-        now = standing(self._training.counters(), self._progress.iterations)
-        self._bar = bar = ProgressBar(limits, now, self._returns)
+        now = {**self._session.counters()._asdict(), "count": self._progress.iterations}
+        self._bar = bar = ProgressBar(limits, now, self.returns)
         self.signals.hold()
         try:
             while not any(now[unit] >= limit for unit, limit in limits.items()):
                 yield self._progress.iterations
                 self._progress.iterations += 1
-                now = standing(self._safe_point(), self._progress.iterations)
+                now = {**self._safe_point()._asdict(), "count": self._progress.iterations}
                 bar.show(now)
         finally:
             self.stop()
@@ -59,15 +54,15 @@ class Loop:
         self._safe_point()
 
     def _safe_point(self) -> Counters:
-        now = self._training.counters()
-        self._training.at_safe_point(now)
+        now = self._session.counters()
+        self._session.at_safe_point(now)
         self.last_safe_point = now
         if (number := self.signals.pending) is not None:
-            self._training.pause(number.name)
+            self._session.pause(number.name)
             self.signals.deliver(number)
         if os.access(self._request, os.F_OK):
             self._request.unlink()
-            self._training.pause("pause")
+            self._session.pause("pause")
             raise SystemExit(PAUSED_STATUS)
         return now
 

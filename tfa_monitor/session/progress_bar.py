@@ -8,7 +8,6 @@ from tqdm.auto import tqdm
 from tfa_monitor.options import require_count, require_seconds
 from tfa_monitor.store import layout
 from tfa_monitor.store.rows import Rows
-from tfa_monitor.store.schema import Counters
 
 
 def checked_limits(**given: Any) -> dict[str, float]:
@@ -16,10 +15,6 @@ def checked_limits(**given: Any) -> dict[str, float]:
     for unit, limit in limits.items():
         (require_seconds if unit == "seconds" else require_count)(unit, limit)
     return {unit: float(n) if unit == "seconds" else int(n) for unit, n in limits.items()}
-
-
-def standing(counters: Counters, iterations: int) -> dict[str, float]:
-    return {"count": iterations, **counters._asdict()}
 
 
 class RecentReturns:

@@ -1,42 +1,45 @@
-"""One open run: its threads, sinks and saver, from the lock to the last flush."""
+"""One open run, from its lock to its last flush."""
 
+import atexit
+import sys
 import time
 import traceback
+from collections.abc import Iterator
 from contextlib import ExitStack, suppress
-from dataclasses import asdict
-from functools import partial
+from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Any
+
+import tensorflow as tf
 
 from tfa_monitor.adapters import variables
 from tfa_monitor.capture.stock_metrics import StockMetrics
 from tfa_monitor.checkpoints import schedule
 from tfa_monitor.checkpoints.saver import Saver
 from tfa_monitor.errors import RunFolderError
-from tfa_monitor.rows.recorder import Recorder
-from tfa_monitor.rows.scalars import ScalarQueue
 from tfa_monitor.session.attachments import Attachments
 from tfa_monitor.session.loop import Loop
-from tfa_monitor.session.progress_bar import RecentReturns
-from tfa_monitor.session.start import Settings, open_folder
-from tfa_monitor.sinks.non_finite import NonFiniteCheck
-from tfa_monitor.sinks.tensorboard.graphs import write_graph
-from tfa_monitor.sinks.tensorboard.projector import Projector
-from tfa_monitor.sinks.tensorboard.sink import TensorBoardSink
-from tfa_monitor.sinks.writer_thread import WriterThread
-from tfa_monitor.store import layout, lock
-from tfa_monitor.store.files import write_json
+from tfa_monitor.session.outputs import Outputs
+from tfa_monitor.session.settings import Settings
+from tfa_monitor.session.start import open_folder
+from tfa_monitor.store import lock
 from tfa_monitor.store.log import Log
-from tfa_monitor.store.read.workers import WorkerEpisodes
-from tfa_monitor.store.rows import Sink
 from tfa_monitor.store.schema import Counters
+from tfa_monitor.store.status import WriterStatus
 
 _OVERDUE_SECONDS = 30.0
+_OPEN: dict[Path, "Session"] = {}
 
 
 class Session:
+    """Holds the folder's lock until it closes, which it does once, at the latest at exit."""
+
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.final: Counters | None = None
+        self.earlier_crash = getattr(sys, "last_value", None)
+        if settings.resume is not False and settings.folder in _OPEN:
+            _OPEN[settings.folder]._give_way()
         settings.folder.mkdir(parents=True, exist_ok=True)
         self._lock = lock.acquire(settings.folder)
         try:
@@ -44,74 +47,64 @@ class Session:
         except BaseException:
             self._lock.release()
             raise
+        _OPEN[settings.folder] = self
 
     def _open(self, settings: Settings) -> None:
-        adapter, saved, run_dir = settings.adapter, settings.saved, settings.run_dir
         self.log = log = Log(settings.folder)
-        start, self._tables, config_is_news = open_folder(settings, log)
-        state, board = start.state, layout.board_folder(run_dir, settings.worker)
+        start, tables, config_is_news = open_folder(settings, log)
         self.resumed_from = str(start.prefix) if start.prefix else None
-        self.write_graph = partial(write_graph, board)
-        self._workers = WorkerEpisodes(run_dir, state.workers) if settings.worker is None else None
-        self._board = TensorBoardSink(board, state.counters, time.monotonic)
+        self.outputs = outputs = Outputs(settings, start.state, tables, log)
         if config_is_news:
-            self._board.write_config(self._tables.manifest["config"])
-        self._projector = Projector(settings.folder, board, settings.labels.nodes)
-        self._non_finite, returns = NonFiniteCheck(log, state.first_non_finite), RecentReturns()
-        # These follow the workers' episodes too, which are in no table of this process.
-        self._followers: list[Sink] = [self._board, returns]
-        self._follow_workers()  # before the score follows: other weights played these episodes
+            outputs.tensorboard.write_config(tables.manifest.config)
+        self.loop = Loop(settings.folder, self, start.state.progress)
+        outputs.followers.append(self.loop.returns.write)
+        outputs.follow_workers()  # before the score follows: other weights played these episodes
         self.saver: Saver | None = None
         if settings.worker is None:
             every, keep = settings.checkpoint_every, settings.keep
-            self.saver = Saver(run_dir, saved, start, every, keep, self._tables, log)
-            self._followers.append(self.saver.score)
-        self.scalars = ScalarQueue(adapter.other_losses)
-        self.recorder = Recorder(
-            state.progress,
-            [self._tables, self._non_finite, self._projector, *self._followers],
-            self.scalars,
-            self._workers.totals if self._workers else lambda: (0, 0),
-            None if adapter.agent is None else adapter.agent.train_step_counter,
-            log,
-        )
-        self.attachments = Attachments(
-            adapter,
-            saved.stock_metrics,
-            settings.sampling,
-            self.recorder,
-            self._tables,
-            self.write_graph,
-            log,
-        )
+            self.saver = Saver(settings.objects, start, every, keep, outputs, log)
+            outputs.followers.append(self.saver.score.write)
+        self.attachments = Attachments(settings, outputs, log)
         self._at_start = self.counters()
-        self._stock = StockMetrics(saved.stock_metrics, self.scalars, self._at_start, log)
-        self.loop = Loop(settings.folder, self, state.progress, returns)
+        metrics = settings.objects.stock_metrics
+        self._stock = StockMetrics(metrics, outputs.scalars, self._at_start, log)
         self._due_since: float | None = None
-        self._beat("running")
-        self._writer = WriterThread(self.recorder, self._each_second)
+        self._write_status("running")
+        outputs.writer.start(outputs.drain_if_crowded, self._each_second)
 
     def counters(self) -> Counters:
-        return self.final or self.recorder.counters()
+        return self.final or self.outputs.counters()
 
     def require_open(self) -> None:
         if self.final is not None:
             raise RuntimeError(
                 f"the Monitor of {self.settings.folder} is closed, or a newer one has taken over"
             )
-        self.recorder.require_sound()
+        self.outputs.require_sound()
 
-    def check_restored_variables(self, *, for_the_last_time: bool) -> None:
-        saver, agent = self.saver, self.settings.adapter.agent
-        if saver is None or saver.restored_checksum is None:
-            return
-        if variables.inspect(agent)[0] != saver.restored_checksum:
+    def ready(self, *, training: bool = True) -> "Session":
+        """Also warns, until training has begun, if something overwrote what was restored."""
+        self.require_open()
+        saver = self.saver
+        if saver and saver.restored_checksum is not None and tf.executing_eagerly():
+            trained = training and self.counters().train_steps > saver.last.train_steps
+            if not trained and variables.inspect(self.settings.agent)[0] != saver.restored_checksum:
+                self.log.warn(
+                    "The agent's variables have changed since they were restored. "
+                    "agent.initialize(), common.Checkpointer and train.Learner overwrite them: "
+                    "build the Monitor last."
+                )
+            if training:
+                saver.restored_checksum = None
+        return self
+
+    def iterations(self, limits: dict[str, float]) -> Iterator[int]:
+        if self.saver and schedule.never_due(self.saver.due, limits, self.counters()):
             self.log.warn(
-                "The agent's variables have changed since they were restored. agent.initialize(), "
-                "common.Checkpointer and train.Learner overwrite them: build the Monitor last."
+                f"No save falls due before the loop ends at {limits}: the next is at "
+                f"{self.saver.due}. A crash would lose all of it; lower checkpoint_every."
             )
-        if for_the_last_time:
-            saver.restored_checksum = None
+        return self.loop.iterations(limits)
 
     def at_safe_point(self, now: Counters) -> None:
         self.require_open()
@@ -121,16 +114,15 @@ class Session:
         if self.saver and (units := schedule.reached(self.saver.due, now)):
             self._save_unless_ruined(units[0])
 
+    def require_saver(self) -> Saver:
+        if self.saver is None:
+            raise RunFolderError("a worker has no checkpoints: its learner saves them")
+        return self.saver
+
     def save(self, reason: str, number: int = 0, options: Any = None) -> str:
-        if self.saver is None or self._workers is None:
-            raise RunFolderError("a worker saves no checkpoints: its learner does")
-        with self.recorder.lock:
-            now = self._flush()
-            self.recorder.log_unrecorded_episodes()
-            so_far = self.recorder.progress, self._non_finite.first, self._workers.position
-            path = self.saver.save(reason, now, *so_far, number, options)
-            self._projector.export(unless_fresh=True)
-            self._beat("running")
+        self._stock.log(self.counters())
+        path = self.require_saver().save(reason, number, options)
+        self.outputs.writer.call(lambda: self._write_status("running"))
         return path
 
     def _save_unless_ruined(self, reason: str) -> None:
@@ -139,24 +131,10 @@ class Session:
         except FloatingPointError as error:
             self.log.warn(f"Training has diverged: {error}.")
 
-    def _flush(self) -> Counters:
-        self._stock.log(self.counters())
-        self.recorder.drain()
-        self.recorder.require_sound()
-        self._follow_workers()
-        self._board.flush()
-        now = self.counters()
-        self.recorder.progress.seconds = now.seconds
-        return now
-
-    def _follow_workers(self) -> None:
-        if self._workers and (rows := self._workers.new_episodes()) is not None:
-            for sink in self._followers:
-                sink.write(rows)
-
     def _each_second(self) -> None:
-        self._follow_workers()
-        self._beat("running")
+        self.outputs.drain()
+        self.outputs.follow_workers()
+        self._write_status("running")
         if self._lacks_safe_points():
             self._due_since = self._due_since or time.monotonic()
             if time.monotonic() - self._due_since > _OVERDUE_SECONDS:
@@ -168,32 +146,46 @@ class Session:
             return False
         return bool(schedule.reached(self.saver.due, self.counters()))
 
-    def _beat(self, state: str, error: str | None = None) -> None:
-        now, progress = self.counters(), self.recorder.progress
-        # A worker's counts are those of its rows, because it restarts from them.
-        written = asdict(progress) if self.saver is None else {"iterations": progress.iterations}
-        beat = {
-            "state": state,
-            "wall_time": time.time(),
-            **now._asdict(),
-            **written,
-            "seconds": now.seconds,
-            "limits": self.loop.limits,
-            "next_checkpoint": self.saver.due if self.saver else {},
-            "error": error,
-            "first_non_finite": self._non_finite.first,
-            "lengths": self._tables.lengths,
-        }
-        write_json(self.settings.folder / layout.STATUS, beat, durable=False)
+    def _write_status(self, state: str, error: str | None = None) -> None:
+        now, outputs = self.counters(), self.outputs
+        status = WriterStatus(
+            **asdict(replace(outputs.recorder.progress, seconds=now.seconds)),
+            train_steps=now.train_steps,
+            state=state,
+            wall_time=time.time(),
+            limits=self.loop.limits,
+            error=error,
+            first_non_finite=outputs.non_finite.first,
+            lengths=outputs.tables.lengths,
+        )
+        if self.saver:  # a worker's counts stay those of its rows, because it restarts from them
+            status.episodes, status.env_steps = now[:2]
+            status.next_checkpoint = self.saver.due
+        status.write(self.settings.folder)
 
     def pause(self, reason: str) -> None:
-        self.close(save_as=reason, state="paused")
+        self._close(reason, "paused")
 
-    def close(self, *, save_as: str | None, state: str, error: BaseException | None = None) -> None:
+    def end(self, error: BaseException | None) -> None:
+        """Closes as the script's end calls for: failed, paused by a signal, or finished."""
+        if error is not None and not (isinstance(error, SystemExit) and not error.code):
+            self._close(None, "failed", error)
+        elif self.final is None and (held := self.loop.signals.pending) is not None:
+            self.pause(held.name)
+            self.loop.signals.deliver(held)
+        else:
+            self._close("exit", "finished")
+
+    def _give_way(self) -> None:
+        """Saves only if nothing has happened since a safe point: a cell may have died anywhere."""
+        safe = self.loop.last_safe_point
+        self._close("takeover" if safe and safe[:3] == self.counters()[:3] else None, "paused")
+
+    def _close(self, save_as: str | None, state: str, error: BaseException | None = None) -> None:
         """Saves only if `save_as` gives a reason. With an `error`, raises no second one."""
-        if self.final is not None:
+        if _OPEN.get(self.settings.folder) is not self:
             return
-        self._writer.stop()
+        del _OPEN[self.settings.folder]
         self.loop.close_bar()
         with ExitStack() as finally_:
             finally_.callback(self._lock.release)
@@ -209,36 +201,37 @@ class Session:
                 self._report(state, error)
 
     def _wind_down(self, save_as: str | None) -> None:
-        try:
-            self.attachments.close()
-            self.recorder.close()
-            overdue, now = self._lacks_safe_points(), self._flush()
-            iterations = self.recorder.progress.iterations
-            if save_as and self.saver and not self.saver.is_current(now, iterations):
+        outputs, saver = self.outputs, self.saver
+        with ExitStack() as finally_:
+            finally_.callback(lambda: setattr(self, "final", self.counters()))
+            finally_.callback(outputs.writer.stop)
+            finally_.callback(outputs.writer.call, outputs.close)
+            finally_.callback(outputs.writer.call, self.attachments.close)
+            self._stock.log(self.counters())
+            overdue, now = self._lacks_safe_points(), outputs.writer.call(outputs.flush)
+            iterations = outputs.recorder.progress.iterations
+            if save_as and saver and not saver.is_current(now, iterations):
                 self._save_unless_ruined(save_as)
-            self._projector.export()
-            self.recorder.log_unrecorded_episodes()
-            if save_as == "exit":
-                self._warn_of_what_never_came(overdue)
-        finally:
-            self.final = self.counters()
-
-    def _warn_of_what_never_came(self, overdue: bool) -> None:
-        if overdue:
-            self.log.warn(schedule.OVERDUE)
-        self.attachments.warn_of_uncalled(at_end=True, resumed=bool(self.resumed_from))
-        for stream in self.recorder.streams:
-            if stream.plan.probe and stream.observer.was_called:
-                stream.plan.probe.warn_of_unseen_keys()
-        if self.saver and self.counters()[:3] != self._at_start[:3]:
-            self.saver.warn_if_unscored()
+        if save_as == "exit":
+            if overdue:
+                self.log.warn(schedule.OVERDUE)
+            self.attachments.warn_of_uncalled(at_end=True, resumed=bool(self.resumed_from))
+            if saver and now[:3] != self._at_start[:3]:
+                saver.warn_if_unscored()
 
     def _report(self, state: str, error: BaseException | None) -> None:
         now = self.counters()
         with suppress(OSError):  # on a full disk, the caller must still get the first error
             if error is not None:
                 self.log.info("".join(traceback.format_exception(error)), "ERROR")
-            self._beat(state, None if error is None else f"{type(error).__name__}: {error}")
+            self._write_status(state, None if error is None else f"{type(error).__name__}: {error}")
             say = self.log.announce if state == "paused" else self.log.info
             at = f"{now.episodes:,} episodes and {now.env_steps:,} env steps"
             say(f"{state.capitalize()} at {at}.")
+
+
+@atexit.register
+def _close_what_is_open() -> None:
+    crash = getattr(sys, "last_value", None)
+    for session in list(_OPEN.values()):
+        session.end(None if crash is session.earlier_crash else crash)

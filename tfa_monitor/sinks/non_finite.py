@@ -10,6 +10,8 @@ from tfa_monitor.store.rows import Rows
 
 
 class NonFiniteCheck:
+    """`first` names the table, column and step, and never changes once it is set."""
+
     def __init__(self, log: Log, first: dict[str, Any] | None) -> None:
         self._log = log
         self.first = first

@@ -1,40 +1,70 @@
-"""The writer's thread: it empties the buffers while the drivers run."""
+"""The writer thread: it empties the buffers while the drivers run."""
 
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from typing import Any, TypeVar
 
-from tfa_monitor.rows.recorder import Recorder
+T = TypeVar("T")
 
 _LOOK_SECONDS, _IDLE_LOOK_SECONDS = 0.02, 0.25
 _FLUSH_SECONDS = 1.0
 
 
 class WriterThread:
-    """Drains every second, or as soon as a buffer is a quarter full; then calls `after`."""
+    """The one thread that makes rows and calls sinks. Others hand it work through `call`.
 
-    def __init__(self, recorder: Recorder, after: Callable[[], None]) -> None:
-        self._recorder, self._after = recorder, after
-        self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._run, name="tfa_monitor", daemon=True)
+    It outlives any error in that work, and keeps the first of its own rounds in `failure`.
+    Not a ThreadPoolExecutor, which refuses work by the time that `atexit` closes a run.
+    """
+
+    def __init__(self) -> None:
+        self.failure: BaseException | None = None
+        self._tasks: SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] = SimpleQueue()
+        self._thread: threading.Thread | None = None
+        self._stopping = threading.Lock()
+
+    def start(self, drain_if_crowded: Callable[[], bool], each_second: Callable[[], None]) -> None:
+        arguments = drain_if_crowded, each_second
+        self._thread = threading.Thread(None, self._run, "tfa_monitor", arguments, daemon=True)
         self._thread.start()
 
-    def _run(self) -> None:
-        recorder, flushed = self._recorder, time.monotonic()
-        crowded = flushed
-        # Each look takes the GIL from the env, so they are frequent only while buffers fill fast.
-        while not self._stopping.wait(
-            _LOOK_SECONDS if time.monotonic() - crowded < _FLUSH_SECONDS else _IDLE_LOOK_SECONDS
-        ):
-            while recorder.is_crowded() and time.monotonic() - flushed < _FLUSH_SECONDS:
-                recorder.drain()
-                crowded = time.monotonic()
-            if time.monotonic() - flushed >= _FLUSH_SECONDS:
-                with recorder.lock:
-                    recorder.drain()
-                    recorder.attempt(self._after)
-                flushed = time.monotonic()
+    def call(self, task: Callable[[], T]) -> T:
+        """Waits for `task`. Ctrl-C ends the wait and not the task, so it never tears a row."""
+        future: Future[T] = Future()
+        with self._stopping:
+            if queued := self._thread not in (None, threading.current_thread()):
+                self._tasks.put((future, task))
+        return future.result() if queued else task()
 
     def stop(self) -> None:
-        self._stopping.set()
-        self._thread.join()
+        with self._stopping:
+            thread, self._thread = self._thread, None
+            self._tasks.put(None)
+        if thread:
+            thread.join()
+
+    def _run(self, drain_if_crowded: Callable[[], bool], each_second: Callable[[], None]) -> None:
+        flushed = crowded = looked = time.monotonic()
+        while True:
+            # Each look takes the GIL from the env, so they are frequent only while buffers fill.
+            pause = _LOOK_SECONDS if looked - crowded < 1 else _IDLE_LOOK_SECONDS
+            with suppress(Empty):
+                if (job := self._tasks.get(timeout=0 if crowded > looked else pause)) is None:
+                    return
+                try:
+                    job[0].set_result(job[1]())
+                except BaseException as error:
+                    job[0].set_exception(error)
+            looked = time.monotonic()
+            try:
+                if looked - flushed >= _FLUSH_SECONDS:
+                    flushed = looked
+                    each_second()
+                elif drain_if_crowded():
+                    crowded = time.monotonic()
+            except BaseException as error:
+                self.failure = self.failure or error

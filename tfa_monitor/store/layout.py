@@ -56,9 +56,8 @@ def worker_folders(run_dir: Path) -> dict[str, Path]:
     return {user_name(manifest.parent.name): manifest.parent for manifest in manifests}
 
 
-def board_folder(run_dir: Path, worker: str | None) -> Path:
-    board = run_dir / TENSORBOARD
-    return board if worker is None else worker_folder(board, worker)
+def tensorboard_folder(run_dir: Path, worker: str | None) -> Path:
+    return run_dir / TENSORBOARD if worker is None else worker_folder(run_dir / TENSORBOARD, worker)
 
 
 def table_files(folder: Path) -> list[Path]:
@@ -68,9 +67,9 @@ def table_files(folder: Path) -> list[Path]:
     return [path for root in (folder, folder / EVAL) for p in patterns for path in root.glob(p)]
 
 
-def event_files(board: Path) -> list[Path]:
+def event_files(folder: Path) -> list[Path]:
     """The event files that mirror one writer's tables."""
-    return sorted(board.glob(f"*/events.out.tfevents.*{EVENTS_SUFFIX}"))
+    return sorted(folder.glob(f"*/events.out.tfevents.*{EVENTS_SUFFIX}"))
 
 
 def checkpoint_name(number: int) -> str:
@@ -93,3 +92,7 @@ def checkpoint_files(folder: Path) -> dict[int, list[Path]]:
 def checkpoint_number(name: str) -> int | None:
     match = re.fullmatch(r"ckpt-(\d+)", name)
     return int(match[1]) if match else None
+
+
+def trackables_prefix(checkpoint: Path) -> Path:
+    return checkpoint.with_name(trackables_name(checkpoint_number(checkpoint.name) or 0))

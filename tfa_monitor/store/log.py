@@ -2,13 +2,15 @@
 
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 
 from tqdm import tqdm
 
 from tfa_monitor.store import layout
-from tfa_monitor.store.append import append
+from tfa_monitor.store.files import append
 
 
 class Log:
@@ -43,6 +45,16 @@ class Log:
             self._said.add(message)
             self.info(message, "WARNING")
             warnings.warn(f"tfa_monitor: {message}", stacklevel=2)
+
+    @contextmanager
+    def side_job(self, name: str) -> Iterator[None]:
+        """Turns a failure into a warning, the first time: only tables and checkpoints end a run."""
+        try:
+            yield
+        except Exception as error:
+            if name not in self._said:
+                self._said.add(name)
+                self.warn(f"{name} failed, and training goes on: {error!r}")
 
     def _write(self, text: str) -> None:
         if self._held is None:

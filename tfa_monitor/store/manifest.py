@@ -1,26 +1,86 @@
 """run.json: what a run is."""
 
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from tfa_monitor.errors import RunFolderError
+from tfa_monitor.options import Labels, Sampling
 from tfa_monitor.store import layout
-from tfa_monitor.store.files import read_json
+from tfa_monitor.store.files import as_json, read_json, write_json
+from tfa_monitor.store.schema import ActionField, Field
 
 FORMAT_VERSION = 1
 
 
-def read_manifest(folder: Path) -> dict[str, Any]:
-    path = folder / layout.MANIFEST
-    if not path.is_file():
-        raise RunFolderError(f"{folder} is not a run folder: it has no {layout.MANIFEST}")
-    manifest = read_json(path)
-    version = manifest.get("format_version")
-    if not isinstance(version, int):
-        raise RunFolderError(f"{path} has no format_version, so tfa_monitor did not write it")
-    if version > FORMAT_VERSION:
-        raise RunFolderError(
-            f"{path} has format version {version}, and this tfa_monitor reads up to "
-            f"{FORMAT_VERSION}: upgrade tfa_monitor"
-        )
-    return manifest
+@dataclass
+class Start:
+    """One start of the script, with the counters that it went on from."""
+
+    wall_time: float
+    resumed_from: str | None
+    episodes: int
+    env_steps: int
+    train_steps: int
+    seconds: float
+
+
+@dataclass
+class Manifest:
+    """The keys of run.json. One that an older run lacks has its default."""
+
+    format_version: int = FORMAT_VERSION
+    agent: str | None = None
+    discount_factor: float | None = None
+    value_kind: str | None = None
+    specs: dict[str, list[Field]] = field(default_factory=dict)
+    config: dict[str, Any] = field(default_factory=dict)
+    labels: Labels = field(default_factory=Labels)
+    sampling: Sampling = field(default_factory=Sampling)
+    starts: list[Start] = field(default_factory=list)
+    started_from: str | None = None
+    versions: dict[str, str] = field(default_factory=dict)
+    tables: dict[str, list[Field]] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, folder: Path) -> "Manifest":
+        path = folder / layout.MANIFEST
+        if not path.is_file():
+            raise RunFolderError(f"{folder} is not a run folder: it has no {layout.MANIFEST}")
+        stored = read_json(path)
+        if not isinstance(version := stored.get("format_version"), int):
+            raise RunFolderError(f"{path} has no format_version, so tfa_monitor did not write it")
+        if version > FORMAT_VERSION:
+            raise RunFolderError(
+                f"{path} has format version {version}, and this tfa_monitor reads up to "
+                f"{FORMAT_VERSION}: upgrade tfa_monitor"
+            )
+        if not isinstance(stored.get("tables"), dict):
+            raise RunFolderError(f"{path} does not list the run's tables")
+        given = {k: v for k, v in stored.items() if k in cls.__annotations__ and v is not None}
+        try:
+            return cls(**{k: _PARSERS[k](v) if k in _PARSERS else v for k, v in given.items()})
+        except (TypeError, ValueError, AttributeError) as error:
+            raise RunFolderError(f"{path} is not as tfa_monitor wrote it: {error}") from None
+
+    def to_json(self) -> dict[str, Any]:
+        return dict(as_json(asdict(self)))
+
+    def write(self, folder: Path) -> None:
+        write_json(folder / layout.MANIFEST, self.to_json())
+
+
+def _fields(stored: dict[str, list[dict[str, Any]]]) -> dict[str, list[Field]]:
+    return {
+        name: [(ActionField if "minimum" in entry else Field)(**entry) for entry in entries]
+        for name, entries in stored.items()
+    }
+
+
+_PARSERS: dict[str, Any] = {
+    "specs": _fields,
+    "tables": _fields,
+    "labels": lambda stored: Labels(**stored),
+    "sampling": lambda stored: Sampling(**stored),
+    "starts": lambda stored: [Start(**start) for start in stored],
+}

@@ -13,12 +13,14 @@ _CHECKED_BYTES = 4096
 
 
 class FileOffset(NamedTuple):
+    """A length in bytes, with checksums of the two ends of that much."""
+
     length: int
     head: int
     tail: int
 
 
-def _mark(path: Path, length: int) -> FileOffset:
+def _offset(path: Path, length: int) -> FileOffset:
     size = min(length, _CHECKED_BYTES)
     with path.open("rb") as file:
         head = zlib.crc32(file.read(size))
@@ -28,27 +30,27 @@ def _mark(path: Path, length: int) -> FileOffset:
 
 def take_offsets(run_dir: Path, paths: Iterable[Path]) -> dict[str, FileOffset]:
     """Syncs the files first: a checkpoint must not outlive a power cut that its rows do not."""
-    marks = {}
+    offsets = {}
     for path in paths:
         sync(path)
-        marks[path.relative_to(run_dir).as_posix()] = _mark(path, path.stat().st_size)
-    return marks
+        offsets[path.relative_to(run_dir).as_posix()] = _offset(path, path.stat().st_size)
+    return offsets
 
 
-def fault(path: Path, mark: FileOffset) -> str | None:
+def fault(path: Path, offset: FileOffset) -> str | None:
     if not path.is_file():
         return "it is missing"
-    if (length := path.stat().st_size) < mark.length:
-        return f"it has {length} bytes, and had {mark.length}"
-    found = _mark(path, mark.length)
-    if found.head != mark.head:
+    if (length := path.stat().st_size) < offset.length:
+        return f"it has {length} bytes, and had {offset.length}"
+    found = _offset(path, offset.length)
+    if found.head != offset.head:
         return "its header or first rows have changed"
-    return "its rows have changed" if found.tail != mark.tail else None
+    return "its rows have changed" if found.tail != offset.tail else None
 
 
-def require_unchanged(run_dir: Path, marks: Mapping[str, FileOffset], checkpoint: str) -> None:
-    for name, mark in marks.items():
-        if cause := fault(run_dir / name, mark):
+def require_unchanged(run_dir: Path, offsets: Mapping[str, FileOffset], checkpoint: str) -> None:
+    for name, offset in offsets.items():
+        if cause := fault(run_dir / name, offset):
             raise RunFolderError(
                 f"{run_dir / name} no longer matches {checkpoint}: {cause}. Nothing was changed. "
                 "Put the original back, or start a new folder with resume=<the checkpoint's path>"

@@ -1,14 +1,18 @@
 """The columns of each table."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tfa_monitor.store import layout
 
+_SPEC_PREFIXES = ("observation", "final_observation", "action", "reward", "discount")
+
 
 class Counters(NamedTuple):
+    """The four measures of a run's progress, counted across resumes."""
+
     episodes: int = 0
     env_steps: int = 0
     train_steps: int = 0
@@ -26,6 +30,14 @@ class Field:
     dtype: str
     shape: tuple[int, ...] = ()
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "shape", tuple(self.shape))  # JSON gives a list
+
+    @property
+    def follows_specs(self) -> bool:
+        """Whether it comes of the env's specs, which are fixed for a run; others may be added."""
+        return bool(self.shape) or self.name.startswith(_SPEC_PREFIXES)
+
     @property
     def key(self) -> str:
         """Tells an array from a scalar of the same name, as `reward_0…` is from `reward`."""
@@ -42,14 +54,16 @@ class Field:
     def prefixed(self, prefix: str) -> "Field":
         return replace(self, name=f"{prefix}{self.name}")
 
-    @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> "Field":
-        return cls(stored["name"], stored["dtype"], tuple(stored["shape"]))
+
+@dataclass(frozen=True)
+class ActionField(Field):
+    """With a bound for each column, or None where it has none."""
+
+    minimum: Sequence[float | None] = ()
+    maximum: Sequence[float | None] = ()
 
 
-def column_dtypes(manifest: Mapping[str, Any], table: str) -> dict[str, str]:
-    """The dtype of each column of `table` ("steps.csv", "embeddings/x.csv"), in either phase."""
-    fields = map(Field.from_json, manifest["tables"].get(table, ()))
+def column_dtypes(fields: Iterable[Field]) -> dict[str, str]:
     return {column: field.dtype for field in fields for column in field.columns}
 
 
@@ -152,3 +166,15 @@ def step_tables(shapes: Shapes, max_width: int) -> dict[str, list[Field]]:
         if field.width > max_width:
             tables[layout.named_table(layout.SAMPLES, field.name)] = [*STEP_KEYS, field]
     return tables
+
+
+def standard_fields(table: str) -> list[Field]:
+    """The columns that this release gives `table` whatever the agent and the specs."""
+    number = Field("reward", "float32")
+    tables = {layout.LOSSES: loss_fields(()), layout.METRICS: METRIC_FIELDS}
+    tables[layout.CHECKPOINTS] = CHECKPOINT_FIELDS
+    both = [
+        step_tables(Shapes([], [], [number], number, [], [], kind), 1) for kind in (True, False)
+    ]
+    tables |= {name: [f for f in both[0][name] if f in both[1][name]] for name in both[0]}
+    return [field for field in tables.get(table, ()) if not field.follows_specs]

@@ -13,6 +13,8 @@ from tfa_monitor.adapters.policies import PolicyChain
 
 
 class Ddpg(AgentAdapter):
+    """The value is the critic's Q of the action taken."""
+
     covers: ClassVar[Any] = DdpgAgent
     value_kind = "Q"
     has_q_values = False
@@ -39,6 +41,8 @@ class Ddpg(AgentAdapter):
 
 
 class Td3(Ddpg):
+    """The value is the smaller of the two critics' Q."""
+
     covers = Td3Agent
 
     def _critics(self) -> list[Any]:
@@ -49,6 +53,8 @@ class Td3(Ddpg):
 
 
 class Sac(Td3):
+    """As TD3, with the entropy weight's loss, and CQL's terms if it has them."""
+
     covers = SacAgent
     value_kind = "soft Q"
 

@@ -9,6 +9,8 @@ from tfa_monitor.adapters.agents.base import AgentAdapter
 
 
 class LinearBandit(AgentAdapter):
+    """The value is the best predicted reward among the allowed arms."""
+
     covers: ClassVar[Any] = LinearBanditAgent
     value_kind = "predicted reward"
 
@@ -24,6 +26,8 @@ class LinearBandit(AgentAdapter):
 
 
 class NeuralBandit(LinearBandit):
+    """As a linear bandit, with an optimizer."""
+
     covers = GreedyRewardPredictionAgent
 
     def trained_variables(self) -> dict[str, list[Any]]:

@@ -17,6 +17,8 @@ _USUAL_NAMES = {"policy_gradient_loss": "actor_loss", "value_estimation_loss": "
 
 
 class AgentAdapter:
+    """Claims nothing about an agent that it cannot read from the agent or from `register`."""
+
     covers: ClassVar[Any] = ()
     value_kind: ClassVar[str | None] = None
     has_q_values: ClassVar[bool] = True

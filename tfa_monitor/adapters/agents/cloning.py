@@ -10,6 +10,8 @@ from tfa_monitor.adapters.policies import PolicyChain
 
 
 class Cloning(AgentAdapter):
+    """Has no value and no Q-values; its one loss is the actor's."""
+
     covers = BehavioralCloningAgent
     has_q_values = False
 

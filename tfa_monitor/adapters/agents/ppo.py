@@ -12,6 +12,8 @@ _VARIANCE_EPSILON = 1e-3  # the default of the normaliser's `normalize`
 
 
 class Ppo(AgentAdapter):
+    """The value is V of the normalised observation, in units that `value_scale` undoes."""
+
     covers = PPOAgent
     value_kind = "V"
     has_q_values = False

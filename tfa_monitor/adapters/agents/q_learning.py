@@ -8,6 +8,8 @@ from tfa_monitor.adapters.agents.base import AgentAdapter
 
 
 class QLearning(AgentAdapter):
+    """The value is the highest Q among the allowed actions."""
+
     covers = DqnAgent
     value_kind = "max Q"
     other_losses = ("td_loss", "td_error")

@@ -10,6 +10,8 @@ from tfa_monitor.adapters.policies import PolicyChain
 
 
 class Reinforce(AgentAdapter):
+    """Without a baseline, the value and the critic's loss are empty, not 0."""
+
     covers = ReinforceAgent
     value_kind = "V"
     has_q_values = False

@@ -5,9 +5,9 @@ import polars as pl
 
 from tfa_monitor.analysis import cached, steps, values
 from tfa_monitor.analysis.curves import Floats, final_stretch
-from tfa_monitor.analysis.errors import NoData
 from tfa_monitor.analysis.findings.finding import Finding
 from tfa_monitor.analysis.findings.returns import has_learned
+from tfa_monitor.errors import NoData
 from tfa_monitor.store.read.run import Run
 
 RUNAWAY_FACTOR = 5
@@ -32,7 +32,7 @@ def values_ran_away(run: Run) -> Finding | None:
     horizon = 1 / (1 - gamma) if gamma < 1 else episodes["episode_length"].to_numpy().max()
     possible = largest * horizon
     sizes = (bins["size_sum"] / bins["size_count"]).to_numpy()
-    factor = SOFT_RUNAWAY_FACTOR if run.manifest.get("value_kind") == "soft Q" else RUNAWAY_FACTOR
+    factor = SOFT_RUNAWAY_FACTOR if run.info.value_kind == "soft Q" else RUNAWAY_FACTOR
     # Beside tiny rewards even a fresh network's output is large, so it must also have grown.
     if sizes[-1] <= factor * max(possible, sizes.min()):
         return None

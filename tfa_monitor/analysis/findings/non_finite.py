@@ -26,7 +26,7 @@ def first_non_finite(run: Run) -> Finding | None:
 def _sightings(run: Run) -> Iterator[Sighting]:
     # The writer saw every column of every row, also those that are not read here.
     for source in run.sources:
-        if seen := source.heartbeat.get("first_non_finite"):
+        if seen := source.status.first_non_finite:
             env_steps = run.tables.run_env_steps(source, seen["env_steps"])
             yield env_steps, None, f"{seen['column']} ({seen['table']})"
     for column, env_steps in steps.digest(run).non_finite.items():

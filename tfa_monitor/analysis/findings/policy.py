@@ -20,7 +20,7 @@ MIN_STEPS = 1000
 def entropy_collapsed(run: Run) -> Finding | None:
     episodes, dimensions = learner_episodes(run), actions.dimensions(run)
     # A Q-learner's entropy only mirrors the schedule that its user chose.
-    scheduled = run.manifest.get("value_kind") in ("max Q", "predicted reward")
+    scheduled = run.info.value_kind in ("max Q", "predicted reward")
     if scheduled or not dimensions or not episodes.height:
         return None
     episodes = episodes.filter(pl.col("mean_entropy").is_not_nan())

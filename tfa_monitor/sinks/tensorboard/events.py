@@ -1,21 +1,32 @@
-"""One TensorBoard event file.
+"""Numbers, text and graphs as TensorBoard events, and the file that holds them.
 
-It is written without TensorFlow's summary machinery, so the user's default writer and `record_if`
+That is written without TensorFlow's summary machinery, so the user's default writer and `record_if`
 neither see it nor reach it, and a resume can cut it back like any table.
 """
 
+import json
 import struct
+import textwrap
 import time
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import google_crc32c
+import numpy as np
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
+from tensorboard.compat.proto.types_pb2 import DT_STRING
 
 from tfa_monitor.store import layout
-from tfa_monitor.store.append import append
+from tfa_monitor.store.files import append
+from tfa_monitor.store.rows import Array, present
+
+_BUCKETS = 30
 
 
 class EventFile:
+    """A new file, which only ever holds whole records."""
+
     def __init__(self, folder: Path, first_step: int = 0) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         # TensorBoard reads a folder's files in the order of their names.
@@ -33,6 +44,15 @@ class EventFile:
         append(self._path, b"".join(_record(event.SerializeToString()) for event in events))
 
 
+def write_graph(tensorboard: Path, name: str, graph_def: bytes) -> None:
+    """One to a folder, because TensorBoard shows only the last graph of a folder."""
+    folder = tensorboard / "graphs" / layout.file_name(name)
+    outdated = list(folder.glob(f"*{layout.EVENTS_SUFFIX}"))
+    EventFile(folder).write([Event(wall_time=time.time(), graph_def=graph_def)])
+    for path in outdated:
+        path.unlink()
+
+
 def _record(payload: bytes) -> bytes:
     length = struct.pack("<Q", len(payload))
     return length + _masked_checksum(length) + payload + _masked_checksum(payload)
@@ -41,3 +61,46 @@ def _record(payload: bytes) -> bytes:
 def _masked_checksum(data: bytes) -> bytes:
     crc = google_crc32c.value(data)
     return struct.pack("<I", (((crc >> 15) | (crc << 17)) + 0xA282EAD8) & 0xFFFFFFFF)
+
+
+def scalars(steps: Array, series: Mapping[str, Array], most: int) -> list[Event]:
+    """One event a row. Past `most` rows, evenly spaced ones stand for the rest."""
+    stride = -(-len(steps) // most)
+    chosen = slice((len(steps) - 1) % stride, None, stride)
+    now = time.time()
+    events = [Event(wall_time=now, step=step) for step in steps[chosen].tolist()]
+    for tag, values in series.items():
+        for event, value in zip(events, values[chosen].tolist(), strict=True):
+            if value is not None:
+                event.summary.value.add(tag=tag, simple_value=value)
+    return [event for event in events if event.HasField("summary")]
+
+
+def histogram(step: int, tag: str, values: Array) -> list[Event]:
+    whole_numbers = values.dtype.kind in "iub"
+    data = np.ma.getdata(values)[present(values)].astype(np.float64)
+    data = data[np.isfinite(data)]
+    if not data.size:
+        return []
+    low, high = data.min(), data.max()
+    if whole_numbers and high - low < _BUCKETS:
+        edges = np.arange(low - 0.5, high + 1)
+    else:
+        edges = np.linspace(low, high, _BUCKETS + 1)
+    event = Event(wall_time=time.time(), step=step)
+    buckets = event.summary.value.add(tag=tag).histo
+    buckets.min, buckets.max, buckets.num = edges[0], edges[-1], data.size
+    buckets.bucket_limit.extend(edges[1:])
+    buckets.bucket.extend(np.histogram(data, edges)[0])
+    return [event]
+
+
+def config_text(step: int, config: Mapping[str, Any]) -> Event:
+    # Indented, it is a Markdown code block, so the user's text stays text.
+    text = textwrap.indent(json.dumps(config, indent=2, ensure_ascii=False), "    ")
+    event = Event(wall_time=time.time(), step=step)
+    value = event.summary.value.add(tag="config")
+    value.metadata.plugin_data.plugin_name = "text"
+    value.tensor.dtype = DT_STRING
+    value.tensor.string_val.append(text.encode())
+    return event

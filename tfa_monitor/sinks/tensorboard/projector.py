@@ -27,10 +27,12 @@ _FRESH_SECONDS = 60.0
 class Projector:
     """A sink that notes new embeddings. An export reads their whole table, so it is kept rare."""
 
-    def __init__(self, folder: Path, board: Path, node_names: Sequence[str]) -> None:
-        self._export = partial(write_projector, folder, board, node_names)
+    def __init__(self, folder: Path, tensorboard: Path, node_names: Sequence[str]) -> None:
+        self._export = partial(write_projector, folder, tensorboard, node_names)
         self._exported = -math.inf
-        self._has_news = (board / "train" / _CONFIG).exists()  # a resume may have rewound rows
+        self._has_news = (
+            tensorboard / "train" / _CONFIG
+        ).exists()  # a resume may have rewound rows
 
     def write(self, rows: Rows) -> None:
         self._has_news |= rows.table.startswith(layout.EMBEDDINGS)
@@ -42,10 +44,10 @@ class Projector:
             self._exported, self._has_news = time.monotonic(), False
 
 
-def write_projector(folder: Path, board: Path, node_names: Sequence[str]) -> None:
+def write_projector(folder: Path, tensorboard: Path, node_names: Sequence[str]) -> None:
     """Exports the embedding tables of one writer's `folder`, thinned to what a browser can draw."""
     source, config = Source(folder), ProjectorConfig()
-    out = board / "train"
+    out = tensorboard / "train"
     for phase in PHASES:
         for table in map(PurePosixPath, source.table_names(phase)):
             if table.parent.name != layout.EMBEDDINGS:
@@ -65,7 +67,7 @@ def write_projector(folder: Path, board: Path, node_names: Sequence[str]) -> Non
                 metadata_path=labels,
             )
     if config.embeddings:
-        if not any(path.parent == out for path in layout.event_files(board)):
+        if not any(path.parent == out for path in layout.event_files(tensorboard)):
             EventFile(out)  # TensorBoard looks for the projector's files only beside one
         replace_file(out / _CONFIG, str(config).encode(), durable=False)
     else:

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 from tensorboard.compat.proto.event_pb2 import Event
 
-from tfa_monitor.sinks.tensorboard import summaries
-from tfa_monitor.sinks.tensorboard.events import EventFile
+from tfa_monitor.sinks.tensorboard.events import EventFile, config_text, histogram, scalars
 from tfa_monitor.store import layout
 from tfa_monitor.store.rows import Array, Rows
 from tfa_monitor.store.schema import Counters
@@ -40,7 +39,7 @@ class TensorBoardSink:
 
     def write_config(self, config: Mapping[str, Any]) -> None:
         if config:
-            self._add("train", [summaries.config_text(self._env_steps, config)])
+            self._add("train", [config_text(self._env_steps, config)])
 
     def write(self, rows: Rows) -> None:
         steps = rows.cells["env_steps"]
@@ -62,14 +61,14 @@ class TensorBoardSink:
                 self._plot(rows.phase, steps[own], {f"metrics/{name}": rows.cells["value"][own]})
         elif rows.table == layout.STEPS and rows.phase == "train":
             series = _series(rows, "steps", ("reward", "entropy", "value"))
-            self._add("train", summaries.scalars(steps, series, _STEP_POINTS_PER_BLOCK))
+            self._add("train", scalars(steps, series, _STEP_POINTS_PER_BLOCK))
             self._sample(rows)
 
     def flush(self) -> None:
         """Writes the histograms of the steps seen since the last ones."""
         for tag, parts in self._samples.items():
             values = np.ma.concatenate(parts)
-            self._add("train", summaries.histogram(self._last_step, tag, values))
+            self._add("train", histogram(self._last_step, tag, values))
         self._samples.clear()
         self._sampled_steps = 0
 
@@ -90,12 +89,12 @@ class TensorBoardSink:
             waited = min(now - self._plotted_at.get(curves, -math.inf), 1)
             self._plotted_at[curves] = now
             most = max(int(waited * _POINTS_PER_SECOND), _LEAST_POINTS_PER_BLOCK)
-            self._add(run, summaries.scalars(steps, series, most))
+            self._add(run, scalars(steps, series, most))
             return
         for tag, values in series.items():
             if means := self._evaluation_means(tag, steps, values):
                 at, mean = np.array(list(means)), np.array(list(means.values()))
-                self._add(run, summaries.scalars(at, {tag: mean}, len(at)))
+                self._add(run, scalars(at, {tag: mean}, len(at)))
 
     def _evaluation_means(self, tag: str, steps: Array, values: Array) -> dict[int, float]:
         """An evaluation's rows share one step, where TensorBoard would show only the last."""

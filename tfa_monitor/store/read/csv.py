@@ -17,19 +17,29 @@ _MIN_PIECE_BYTES = 64 << 10
 class TableReader:
     """A table that does not exist reads as one with no rows.
 
+    `stored` gives the dtypes of the file's columns. Those of `standard` that an older run lacks
+    read as empty.
+
     `closed` says that its writer ended in good order. A last line with no line break is then an
     editor's work and counts; otherwise it is half written and does not. Of a file longer than
     `skim_bytes`, only that much is read, in evenly spaced pieces that include both its ends.
     """
 
     def __init__(
-        self, path: Path, dtypes: Mapping[str, str], *, closed: bool, skim_bytes: int | None = None
+        self,
+        path: Path,
+        stored: Mapping[str, str],
+        standard: Mapping[str, str],
+        *,
+        closed: bool,
+        skim_bytes: int | None = None,
     ) -> None:
         self.path = path
         self._skim_bytes = skim_bytes
-        self.schema = parsing.polars_schema(dtypes)
+        self.schema = parsing.polars_schema({**stored, **standard, **stored})
+        self._stored = stored
         self._closed = closed
-        self._header = read_header(path, dtypes) if dtypes and path.is_file() else None
+        self._header = read_header(path, stored) if stored and path.is_file() else None
 
     def batches(self, columns: Sequence[str] | None = None) -> Iterator[pl.DataFrame]:
         """The rows in file order. Of `columns`, those that this table never had are left out."""
@@ -38,19 +48,36 @@ class TableReader:
         if self._skim_bytes is not None and self.path.stat().st_size > self._skim_bytes:
             yield self._skim(self._header, self._skim_bytes, columns)
         else:
-            yield from self._batches(self._header, self._header.rows_start_byte, columns)
+            yield from self._batches(self._header, 0, None, columns)
 
     def read(self, columns: Sequence[str] | None = None) -> pl.DataFrame:
         return self._joined(list(self.batches(columns)), columns)
 
+    def between(self, start: int, end: int, columns: Sequence[str]) -> pl.DataFrame:
+        """The rows between two byte offsets, each of which is 0 or the end of a row."""
+        batches = self._batches(self._header, start, end, columns) if self._header else ()
+        return self._joined(list(batches), columns)
+
+    def end_of_whole_rows(self, start: int) -> int:
+        """Where the last whole row ends, looking on from the end of an earlier one."""
+        if self._header is None:
+            return 0
+        start = max(start, self._header.rows_start_byte)
+        with self.path.open("rb") as file:
+            file.seek(start)
+            return start + _end_of_rows(file.read())
+
     def _chosen(self, columns: Sequence[str] | None) -> dict[str, pl.DataType]:
         return {name: self.schema[name] for name in columns or self.schema if name in self.schema}
 
-    def _present(self, header: Header, columns: Sequence[str] | None) -> dict[str, pl.DataType]:
-        schema = self._chosen(columns)
-        if missing := [name for name in schema if name not in header.positions]:
+    def _parse(self, block: bytes, header: Header, columns: Sequence[str] | None) -> pl.DataFrame:
+        chosen = self._chosen(columns)
+        stored = {name: dtype for name, dtype in chosen.items() if name in self._stored}
+        if missing := [name for name in stored if name not in header.positions]:
             raise RunFolderError(f"{self.path} has no column {', '.join(missing[:5])}")
-        return schema
+        frame = parsing.parse(block, header, stored or self._chosen(["env_steps"]))
+        empty = (pl.lit(None, chosen[name]).alias(name) for name in chosen if name not in stored)
+        return frame.with_columns(empty).select(*chosen)
 
     def _skim(self, header: Header, max_bytes: int, columns: Sequence[str] | None) -> pl.DataFrame:
         count = max(2, min(_MAX_PIECES, max_bytes // _MIN_PIECE_BYTES))
@@ -64,7 +91,7 @@ class TableReader:
                 piece = file.read(size)
                 pieces.append(piece[piece.find(b"\n") + 1 : piece.rfind(b"\n") + 1])
         try:
-            return parsing.parse(b"".join(pieces), header, self._present(header, columns))
+            return self._parse(b"".join(pieces), header, columns)
         except parsing.BadLine as bad:
             raise RunFolderError(f"{self.path} has a line that {bad.cause}") from None
 
@@ -72,23 +99,23 @@ class TableReader:
         return pl.concat(batches) if batches else pl.DataFrame(schema=self._chosen(columns))
 
     def _batches(
-        self, header: Header, start: int, columns: Sequence[str] | None
+        self, header: Header, start: int, end: int | None, columns: Sequence[str] | None
     ) -> Iterator[pl.DataFrame]:
-        schema = self._present(header, columns)
+        start = max(start, header.rows_start_byte)
         try:
-            for block in self._blocks(header, start):
-                if (frame := parsing.parse(block, header, schema)).height:
+            for block in self._blocks(header, start, end):
+                if (frame := self._parse(block, header, columns)).height:
                     yield frame
                 start += len(block)
         except parsing.BadLine as bad:
             line = self._lines_before(start) + bad.line
             raise RunFolderError(f"{self.path}, line {line}, {bad.cause}") from None
 
-    def _blocks(self, header: Header, start: int) -> Iterator[bytes]:
-        """Whole rows, up to the length that the file has now."""
+    def _blocks(self, header: Header, start: int, stop: int | None) -> Iterator[bytes]:
+        """Whole rows, up to `stop` or to the length that the file has now."""
         rest = b""
         with self.path.open("rb") as file:
-            remaining = self.path.stat().st_size - file.seek(start)
+            remaining = (self.path.stat().st_size if stop is None else stop) - file.seek(start)
             while remaining > 0 and (chunk := file.read(min(BLOCK_BYTES, remaining))):
                 remaining -= len(chunk)
                 chunk = rest + chunk

@@ -13,6 +13,8 @@ _LINES_SEARCHED = 20
 
 @dataclass(frozen=True)
 class Header:
+    """Where each known column stands in the file, whatever else the file holds."""
+
     path: Path
     separator: str
     width: int

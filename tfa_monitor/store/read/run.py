@@ -15,9 +15,10 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from tfa_monitor.store import layout
+from tfa_monitor.store.manifest import Manifest
 from tfa_monitor.store.read.frames import to_pandas, widen_metrics
 from tfa_monitor.store.read.source import Source, find_sources
 from tfa_monitor.store.read.tables import Tables
@@ -40,7 +41,8 @@ class Run:
         self.worker = worker
         self.sources = sources = find_sources(self.path, worker)
         self.workers = [source.worker for source in sources if source.worker is not None]
-        self.manifest = _merged_manifest(sources)
+        self.info = _merged_manifest(sources)
+        self.manifest = self.info.to_json()
         merged = worker is None and self.workers
         self._timeline = cache(lambda: Timeline(sources)) if merged else None
         self.tables = Tables(sources, "train", self._timeline)
@@ -109,6 +111,8 @@ def skim(run_dir: Path, worker: str | None, bytes_per_table: int) -> Run:
 
 
 class _NamedFrames(Mapping[str, "pd.DataFrame"]):
+    """The tables of one subfolder, each read when it is first asked for."""
+
     def __init__(self, tables: Tables, folder: str) -> None:
         self._tables, self._folder = tables, folder
         self._frames: dict[str, pd.DataFrame | None] = dict.fromkeys(tables.names(folder))
@@ -134,19 +138,13 @@ class _NamedFrames(Mapping[str, "pd.DataFrame"]):
         return f"<{self._folder}: {list(self)}>"
 
 
-def _merged_manifest(sources: Sequence[Source]) -> dict[str, Any]:
+def _merged_manifest(sources: Sequence[Source]) -> Manifest:
     """The learner's, with what only its workers know, such as the env's specs, filled in."""
-    manifest = dict(sources[0].manifest)
+    manifest, blank = copy.copy(sources[0].manifest), Manifest()
     for source in sources[1:]:
         for key in ("agent", "discount_factor", "value_kind", "specs", "labels", "config"):
-            if _is_blank(manifest.get(key)) and key in source.manifest:
-                manifest[key] = source.manifest[key]
+            if getattr(manifest, key) == getattr(blank, key):
+                setattr(manifest, key, getattr(source.manifest, key))
     if len(sources) > 1 and sources[0].worker is not None:
-        manifest["starts"] = []  # one worker's restarts are not the run's
+        manifest.starts = []  # one worker's restarts are not the run's
     return manifest
-
-
-def _is_blank(entry: Any) -> bool:
-    if isinstance(entry, dict):
-        return all(value in (None, [], {}) for value in entry.values())
-    return entry is None

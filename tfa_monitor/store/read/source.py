@@ -1,42 +1,23 @@
 """What one process wrote: the run folder itself, or a worker's folder."""
 
 from pathlib import Path
-from typing import Any
 
 from tfa_monitor.errors import RunFolderError
-from tfa_monitor.options import UNITS
-from tfa_monitor.store import layout
-from tfa_monitor.store.files import read_json
-from tfa_monitor.store.manifest import read_manifest
+from tfa_monitor.store import layout, schema
+from tfa_monitor.store.manifest import Manifest
 from tfa_monitor.store.read.csv import TableReader
-from tfa_monitor.store.schema import column_dtypes
+from tfa_monitor.store.status import WriterStatus
 
 
 class Source:
-    """`heartbeat` is status.json, and is empty if there is none."""
+    """One writer's folder, with its run.json and status.json as they were when it was opened."""
 
     def __init__(self, folder: Path, worker: str | None = None) -> None:
         self.folder = folder
         self.worker = worker
         self.skim_bytes: int | None = None
-        self.manifest = read_manifest(folder)
-        if not isinstance(self.manifest.get("tables"), dict):
-            raise RunFolderError(f"{folder / layout.MANIFEST} does not list the run's tables")
-        self.heartbeat = self.read_heartbeat()
-
-    def read_heartbeat(self) -> dict[str, Any]:
-        path = self.folder / layout.STATUS
-        if not path.is_file():
-            return {}
-        beat = read_json(path)
-        if missing := [key for key in ("state", "wall_time", *UNITS) if key not in beat]:
-            raise RunFolderError(f"{path} has no {', '.join(missing)}")
-        return beat
-
-    @property
-    def closed(self) -> bool:
-        """Its writer ended in good order."""
-        return self.heartbeat.get("state") in ("finished", "paused")
+        self.manifest = Manifest.read(folder)
+        self.status = WriterStatus.read(folder)
 
     @property
     def skimmed(self) -> bool:
@@ -46,16 +27,18 @@ class Source:
         return limit is not None and any(p.is_file() and p.stat().st_size > limit for p in paths)
 
     def table(self, name: str, phase: str = "train") -> TableReader:
+        stored = self.manifest.tables.get(name, [])
         return TableReader(
             self.folder / layout.in_phase(name, phase),
-            column_dtypes(self.manifest, name),
-            closed=self.closed,
+            schema.column_dtypes(stored),
+            schema.column_dtypes(schema.standard_fields(name) if stored else ()),
+            closed=self.status.closed,
             skim_bytes=self.skim_bytes,
         )
 
     def table_names(self, phase: str = "train") -> list[str]:
         """The tables that exist, such as "steps.csv" and "embeddings/x.csv"."""
-        names = self.manifest["tables"]
+        names = self.manifest.tables
         return [name for name in names if (self.folder / layout.in_phase(name, phase)).is_file()]
 
 

@@ -7,6 +7,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tfa_monitor.store import layout
+from tfa_monitor.store.manifest import Start
 from tfa_monitor.store.read.source import Source
 
 RUN_WIDE = {"episodes": "run_episodes", "env_steps": "run_env_steps", "seconds": "run_seconds"}
@@ -28,9 +29,9 @@ class Timeline:
             count: sum(self._own(worker, count, self._times) for worker in self._knots)
             for count in _COUNTS
         }
-        learner = [s for s in sources if s.worker is None and s.manifest.get("starts")]
-        first = {"wall_time": self._times[0] if len(self._times) else 0.0, "seconds": 0.0}
-        self._starts = learner[0].manifest["starts"] if learner else [first]
+        learner = [s.manifest.starts for s in sources if s.worker is None and s.manifest.starts]
+        first = Start(self._times[0] if len(self._times) else 0.0, None, 0, 0, 0, 0.0)
+        self._starts = learner[0] if learner else [first]
 
     def with_run_counters(self, frame: pl.DataFrame, worker: str | None) -> pl.DataFrame:
         """Adds the `run_` twin of each counter that the frame has."""
@@ -64,8 +65,8 @@ class Timeline:
 
     def _seconds(self, times: Floats) -> Floats:
         """The learner's running time, which stands still while it is down."""
-        began = np.array([start["wall_time"] for start in self._starts])
-        seconds = np.array([*(start["seconds"] for start in self._starts), np.inf])
+        began = np.array([start.wall_time for start in self._starts])
+        seconds = np.array([*(start.seconds for start in self._starts), np.inf])
         index = np.maximum(np.searchsorted(began, times, side="right") - 1, 0)
         running: Floats = seconds[index] + np.maximum(times - began[index], 0)
         return np.asarray(np.minimum(running, seconds[index + 1]))
@@ -74,15 +75,15 @@ class Timeline:
 def _knots(source: Source) -> dict[str, Floats]:
     """Moments at which the source's own counters are known, in order."""
     episodes = source.table(layout.EPISODES).read([*_CLOCK, "episode_length"])
-    marks = [*source.manifest.get("starts", ()), *filter(None, [source.heartbeat])]
+    known = [at for at in map(vars, (*source.manifest.starts, source.status)) if at["wall_time"]]
     if source.worker is None:  # a learner's counters include its workers', so count afresh
-        marks = []
+        known = []
         if episodes.height:
             episodes = episodes.with_columns(
                 episodes=pl.int_range(1, pl.len() + 1), env_steps=pl.col("episode_length").cum_sum()
             )
-            marks = [{**dict.fromkeys(_CLOCK, 0), "wall_time": episodes["wall_time"][0] - 1e-3}]
-    parts = [pl.DataFrame([{name: mark[name] for name in _CLOCK} for mark in marks], _CLOCK)]
+            known = [{**dict.fromkeys(_CLOCK, 0), "wall_time": episodes["wall_time"][0] - 1e-3}]
+    parts = [pl.DataFrame([{name: at[name] for name in _CLOCK} for at in known], _CLOCK)]
     if episodes.height:
         kept = np.unique(np.linspace(0, episodes.height - 1, _MAX_KNOTS).astype(np.int64))
         parts.append(episodes[kept].select(pl.col(*_CLOCK).cast(pl.Float64)))

@@ -1,13 +1,19 @@
-"""Functions traced once, and forward passes that leave no mark on the networks they run."""
+"""Functions traced once, and forward passes that leave the networks they run unchanged.
+
+TensorFlow's executor wakes a second thread whenever a slow op is ready beside any other. In a small
+step the waking costs more than the work, so the monitor's ops are made to wait in line.
+"""
 
 import re
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import tensorflow as tf
 
-from tfa_monitor.adapters import op_order
+from tfa_monitor.adapters.tensorflow_internals import is_stateful, run_after
 
+_SMALL_STEP_NUMBERS = 1000
 _DRAWS = re.compile(r"(?!Stateless).*(Random|Multinomial|TruncatedNormal|RngReadAndSkip)")
 _WRITES = re.compile(r"Assign.*VariableOp|ResourceScatter|ResourceStridedSliceAssign|RngRead")
 _READS = ("ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VariableShape")
@@ -17,12 +23,13 @@ class TracedFunction:
     """`function`, traced for one nest of specs for each argument."""
 
     def __init__(self, function: Callable[..., Any], *specs: Any) -> None:
-        self.is_small = op_order.is_small(specs)
+        sizes = (spec.shape.num_elements() or 0 for spec in tf.nest.flatten(specs))
+        self.is_small = sum(sizes) < _SMALL_STEP_NUMBERS
 
         def from_leaves(*leaves: Any) -> Any:
             outputs = function(*tf.nest.pack_sequence_as(specs, leaves))
             if self.is_small:
-                op_order.line_up_traced_ops(outputs)
+                _line_up_traced_ops(outputs)
             return outputs
 
         with tf.init_scope():
@@ -74,3 +81,27 @@ class ForwardPass(TracedFunction):
     def _assign(self, values: list[Any]) -> None:
         for variable, value in zip(self.written, values, strict=False):
             variable.assign(value, read_value=False)
+
+
+def only_after(first: Any, nest: Any) -> Any:
+    if not tf.is_symbolic_tensor(first):
+        return nest
+    with tf.control_dependencies([first]):
+        return tf.nest.map_structure(tf.identity, nest)
+
+
+def _line_up_traced_ops(outputs: Any) -> None:
+    """Passes over the ops that TensorFlow will prune or fold, which a place in line would keep."""
+    ops = tf.compat.v1.get_default_graph().get_operations()
+    needed = {tensor.op for tensor in tf.nest.flatten(outputs) if tensor is not None}
+    for op in reversed(ops):
+        if op in needed or is_stateful(op):
+            needed.update([op, *(tensor.op for tensor in op.inputs)])
+    varying: set[Any] = set()
+    for op in ops:
+        follows = op.type != "Shape" and any(tensor.op in varying for tensor in op.inputs)
+        if follows or is_stateful(op) or op.type == "Placeholder":
+            varying.add(op)
+    line = [op for op in ops if op in needed and op in varying and op.type != "Placeholder"]
+    for earlier, later in pairwise(line):
+        run_after(later, earlier)

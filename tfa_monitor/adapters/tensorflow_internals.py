@@ -1,0 +1,54 @@
+"""Every use of TensorFlow's private names. Each has a test that fails if it goes away."""
+
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+from tensorflow.core.protobuf.trackable_object_graph_pb2 import TrackableObjectGraph
+from tensorflow.python.eager.context import context
+from tensorflow.python.eager.execute import execute
+from tensorflow.python.ops.resource_variable_ops import ResourceVariable
+from tensorflow.python.training.checkpoint_state_pb2 import CheckpointState
+
+__all__ = ["CheckpointState", "Trackable", "TrackableObjectGraph", "flat_paths"]
+
+Trackable = tf.__internal__.tracking.Trackable
+flat_paths = tf.__internal__.nest.yield_flat_paths
+
+
+def local_variable(value: Any, dtype: Any) -> Any:
+    """One plain variable on the CPU, even inside a distribution strategy's scope."""
+    with tf.init_scope(), tf.device("CPU:0"):
+        return ResourceVariable(value, dtype=dtype, trainable=False)
+
+
+def reader(*variables: Any) -> Callable[[], list[Any]]:
+    """Gives the values as Python numbers, in one op for each device.
+
+    Between two traced calls an eager op takes about 0.1 ms, and `variable.numpy()` runs two.
+    """
+    with tf.init_scope():
+        handles = [getattr(variable, "_primary", variable).handle for variable in variables]
+    if len({handle.device for handle in handles}) > 1:
+        each = [reader(variable) for variable in variables]
+        return lambda: [read()[0] for read in each]
+    count = len(handles)
+    attributes = "N", count, "dtypes", [variable.dtype.as_datatype_enum for variable in variables]
+
+    def read() -> list[Any]:
+        values = execute(b"_ReadVariablesOp", count, handles, attributes, context())
+        return [value._numpy().tolist() for value in values]
+
+    return read
+
+
+def is_stateful(op: Any) -> bool:
+    return bool(op._is_stateful)
+
+
+def run_after(op: Any, earlier: Any) -> None:
+    op._add_control_input(earlier)
+
+
+def uses_autograph(function: Any) -> bool:
+    return bool(getattr(function, "_autograph", True))

@@ -1,0 +1,50 @@
+"""What a block of steps holds, and what is to be kept of it."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tfa_monitor.options import Sampling
+from tfa_monitor.store.rows import Array
+from tfa_monitor.store.schema import Field, Shapes
+
+# Arrays by cell name, with time first: [time, batch, ...], or [time] for a scalar.
+Block = dict[str, Array]
+
+TICK = "tick"  # orders the steps of all drivers
+KNOWN = "known"  # 0 in a step whose cells from the policy could not be had
+INFO, ENV_STATE = "info", "env_state"
+
+
+def logits_cell(table: str) -> str:
+    return f"logits of {table}"
+
+
+def mask_cell(table: str) -> str:
+    return f"mask of {table}"
+
+
+@dataclass(frozen=True)
+class RowPlan:
+    """Fixed when a driver is attached.
+
+    discrete_parts: the cell of each table of probabilities, its action's, and its lowest action.
+    layers: the tables of embeddings and attention, whose cells go by the same names.
+    info_numbers, state_text: read one element of the cells INFO and ENV_STATE.
+    """
+
+    phase: str
+    env: Any
+    policy: str
+    batch_size: int
+    shapes: Shapes
+    tables: Mapping[str, Sequence[Field]]
+    sampling: Sampling
+    from_policy: frozenset[str]
+    discrete_parts: Sequence[tuple[str, str, int]]
+    entropy_is_estimate: bool
+    clipped_at: Mapping[str, tuple[Array, Array]]
+    state_fields: Sequence[Field]
+    layers: Sequence[str]
+    info_numbers: Callable[[Any], Iterable[tuple[str, float]]]
+    state_text: Callable[[Any], str | None]

@@ -1,0 +1,63 @@
+"""The arguments of `Monitor`."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tfa_monitor.adapters.agents import adapter_for
+from tfa_monitor.capture.layers import require_name
+from tfa_monitor.checkpoints.objects import CheckpointedObjects
+from tfa_monitor.checkpoints.restore import require_plain
+from tfa_monitor.options import Every, Keep, Labels, Sampling, require_type
+from tfa_monitor.sinks import Sink
+from tfa_monitor.store import layout
+
+
+@dataclass
+class Settings:
+    """Checked when it is built, before anything on the disk is touched.
+
+    `root` is the run's folder in full, and `folder` is where this process writes.
+    """
+
+    run_dir: str | os.PathLike[str]
+    agent: Any
+    metrics: Sequence[Any]
+    trackables: Mapping[str, Any] | None
+    checkpoint_every: Every | None
+    keep: Keep | None
+    resume: bool | str | os.PathLike[str]
+    sampling: Sampling
+    labels: Labels
+    config: Mapping[str, Any] | None
+    worker: str | None
+    sinks: Sequence[Sink]
+
+    def __post_init__(self) -> None:
+        for name, kind in {"sampling": Sampling, "labels": Labels, "sinks": Sequence}.items():
+            require_type(name, getattr(self, name), kind)
+        kinds = {"trackables": Mapping, "config": Mapping, "checkpoint_every": Every, "keep": Keep}
+        for name, kind in kinds.items():
+            if getattr(self, name) is not None:
+                require_type(name, getattr(self, name), kind)
+        if self.agent is not None and not hasattr(self.agent, "collect_policy"):
+            raise TypeError(f"agent must be a TF-Agents agent, got {self.agent!r}")
+        if not isinstance(resume := self.resume, bool | str | os.PathLike):
+            raise TypeError(f"resume must be True, False or a checkpoint's path, got {resume!r}")
+        if unfit := [sink for sink in self.sinks if not isinstance(sink, Sink)]:
+            raise TypeError(f"a sink must have write, flush and close, got {unfit[0]!r}")
+        if "://" in os.fspath(self.run_dir):
+            raise ValueError(f"run_dir must be a local or mounted folder, got {self.run_dir!r}")
+        self.root = self.folder = Path(self.run_dir).expanduser().resolve()
+        require_plain(self.root)
+        if self.worker is not None:
+            require_name("worker", self.worker)
+            if self.trackables or self.keep or not isinstance(resume, bool):
+                raise ValueError(
+                    "a worker has no checkpoints, so it takes no trackables, keep or resume=PATH"
+                )
+            self.folder = layout.worker_folder(self.root, self.worker)
+        self.adapter = adapter_for(self.agent)
+        self.objects = CheckpointedObjects(self.adapter, self.metrics, self.trackables or {})
