@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tfa_monitor.checkpoints.restore import load_checkpoint
+    from tfa_monitor.errors import LayerError, RunFolderError
     from tfa_monitor.monitor import Monitor
     from tfa_monitor.options import Every, Keep, Labels, Sampling
     from tfa_monitor.report.compare import compare
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from tfa_monitor.store.read.run import Run
 
 __all__ = ["Every", "Keep", "Labels", "Monitor", "Run", "Sampling"]
-__all__ += ["compare", "load_checkpoint", "write_report"]
+__all__ += ["LayerError", "RunFolderError", "compare", "load_checkpoint", "write_report"]
 
 # TF-Agents needs Keras 2, and TensorFlow reads this variable only while it is being imported.
 # TensorFlow 2.15 is Keras 2 already, and there the variable demands a package that may be absent.
@@ -26,6 +27,7 @@ if "tensorflow" not in sys.modules and importlib.util.find_spec("tf_keras"):
 
 _HOMES = {
     **dict.fromkeys(("Every", "Keep", "Labels", "Sampling"), "options"),
+    **dict.fromkeys(("LayerError", "RunFolderError"), "errors"),
     "Monitor": "monitor",
     "load_checkpoint": "checkpoints.restore",
     "Run": "store.read.run",

@@ -38,7 +38,7 @@ def _parser() -> argparse.ArgumentParser:
     def command(handler: Handler, nargs: str | None = None) -> argparse.ArgumentParser:
         name, summary = handler.__name__.lstrip("_"), handler.__doc__
         sub = commands.add_parser(name, help=summary, description=summary)
-        sub.add_argument("run_dir", metavar="RUN_DIR", type=Path, nargs=nargs)
+        sub.add_argument("run_dir", metavar="RUN_DIR", type=_folder, nargs=nargs)
         sub.set_defaults(handler=handler)
         return sub
 
@@ -74,6 +74,10 @@ def _parser() -> argparse.ArgumentParser:
         help="repeat, every 2 seconds by default, until nothing is running",
     )
     return parser
+
+
+def _folder(text: str) -> Path:
+    return Path(text).expanduser()
 
 
 def _demo(arguments: argparse.Namespace) -> None:

@@ -10,13 +10,12 @@ import tfa_monitor.adapters  # noqa: F401 (first, to refuse Keras 3 before TF-Ag
 from tfa_monitor.adapters import graphs
 from tfa_monitor.capture import user_values
 from tfa_monitor.capture.layers import require_name
-from tfa_monitor.checkpoints.saver import Manager
+from tfa_monitor.checkpoints.manager import Manager
 from tfa_monitor.options import Every, Keep, Labels, Sampling
 from tfa_monitor.session.progress_bar import checked_limits
 from tfa_monitor.session.session import Session
 from tfa_monitor.session.settings import Settings
 from tfa_monitor.sinks import Sink
-from tfa_monitor.sinks.tensorboard.events import write_graph
 from tfa_monitor.store import layout
 
 
@@ -57,20 +56,20 @@ class Monitor:
     @property
     def episodes(self) -> int:
         """Training episodes finished, over all envs, workers and resumes."""
-        return self._session.counters().episodes
+        return self._session.sound_counters().episodes
 
     @property
     def env_steps(self) -> int:
-        return self._session.counters().env_steps
+        return self._session.sound_counters().env_steps
 
     @property
     def train_steps(self) -> int:
-        return self._session.counters().train_steps
+        return self._session.sound_counters().train_steps
 
     @property
     def seconds(self) -> float:
         """Running time, summed over resumes."""
-        return self._session.counters().seconds
+        return self._session.sound_counters().seconds
 
     @property
     def resumed_from(self) -> str | None:
@@ -80,7 +79,8 @@ class Monitor:
     @cached_property
     def checkpoint_manager(self) -> Manager:
         """A `tf.train.CheckpointManager` whose `save` is this monitor's."""
-        return Manager(self._session.require_saver(), self._save)
+        session, saver = self._session, self._session.require_saver()
+        return Manager(saver, self._save, lambda: saver.restore_latest(session.counters()))
 
     def attach(
         self,
@@ -125,7 +125,8 @@ class Monitor:
     ) -> Iterator[int]:
         """Yields 0, 1, 2… until any limit is reached, with a safe point after each pass.
 
-        The numbers and the limits count from the start of the run, across resumes.
+        The numbers and the limits count from the start of the run, across resumes. When a limit
+        ends the loop, it flushes and saves.
         """
         counts = {"count": count, "episodes": episodes, "env_steps": env_steps}
         limits = checked_limits(**counts, train_steps=train_steps, seconds=seconds)
@@ -163,8 +164,11 @@ class Monitor:
         """One more graph for TensorBoard. `args` are tensors or specs; nothing is run."""
         require_name("name", name)
         self._session.require_open()
-        folder = self._session.outputs.tensorboard_folder
-        write_graph(folder, name, graphs.of_function(function, *args))
+        self._session.attachments.write_graph(name, graphs.of_function(function, *args))
+
+    def flush(self) -> None:
+        """Returns when every row so far can be read by `Run`. It saves no checkpoint."""
+        self._session.flush()
 
     def save(self) -> str:
         """Checkpoints now, and returns the path. Refuses weights that are not finite."""

@@ -29,6 +29,7 @@ def test_every_family_resumes_bit_identically_in_a_new_process(tmp_path):
         (tmp_path / name / "batch").write_bytes(pickle.dumps(batch))
     runs.finish(runs.start("tests.checkpoints.resumed_agents", tmp_path))
     resumed = {name: pickle.loads((tmp_path / name / "weights").read_bytes()) for name in unbroken}
+    assert not resumed["ddpg"].pop("_collect_policy/_ou_process/_x").any()  # it has never acted
     np.testing.assert_equal(resumed, unbroken)
 
 
@@ -51,7 +52,10 @@ def test_older_optimizers_keep_their_slots_through_an_idle_save(run_dir, kind):
 
 def crash_at(run_dir, episodes):
     with suppress(MemoryError), Monitor(run_dir, checkpoint_every=Every(episodes=5)) as monitor:
-        play(monitor, envs.tf_env(2), episodes)
+        monitor.attach(driver := runs.episode_driver(envs.tf_env(2)))
+        while monitor.episodes < episodes:
+            driver.run()
+            monitor.end_iteration()
         raise MemoryError
 
 

@@ -102,7 +102,10 @@ def test_a_run_in_use_is_refused_and_opens_after_a_kill(run_dir, training):
 def test_off_the_main_thread_a_new_monitor_takes_over(run_dir):
     def cell(episodes):
         monitor = Monitor(run_dir)
-        play(monitor, envs.tf_env(2), episodes)
+        monitor.attach(driver := episode_driver(envs.tf_env(2)))
+        while monitor.episodes < episodes:
+            driver.run()
+            monitor.end_iteration()
         return monitor
 
     with ThreadPoolExecutor(1) as thread:

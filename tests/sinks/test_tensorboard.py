@@ -9,7 +9,7 @@ from tensorboard.util.tensor_util import make_ndarray
 from tf_agents.utils import common
 
 from tests.support import agents, board, envs
-from tests.support.runs import contents, episode_driver, play, record, table
+from tests.support.runs import contents, episode_driver, log, play, record, table
 from tfa_monitor import Monitor
 from tfa_monitor.sinks.tensorboard.rebuild import rebuild_missing
 
@@ -71,6 +71,7 @@ def test_curves_do_not_double_back_under_either_loader(run_dir):
         assert ask("train", "metrics/gain", before) == before
         log_to(12, 2, resume=at_100)
         assert ask("train", "metrics/gain", after) == after
+    assert log(run_dir).count("If TensorBoard is open on this run, restart it") == 1
     assert list(table(run_dir, "metrics")[["env_steps", "value"]].itertuples(False)) == after
     assert board.scalars(board.load(run_dir), "train", "metrics/gain") == after
     assert board.scalars(open_all_along.Reload(), "train", "metrics/gain") == after
@@ -109,3 +110,27 @@ def test_the_users_writer_and_ours_do_not_meet(run_dir, tmp_path):
     writer.close()
     assert board.scalars(board.load(run_dir), "train", "episodes/episode_return") == [(3, 3)]
     assert board.load(tmp_path / "own").Runs()["run"]["tensors"] == ["own"]
+
+
+@pytest.mark.parametrize("rebuilt", [False, True])
+@pytest.mark.parametrize("warm_up", [0, 1])
+def test_each_whole_evaluation_is_one_point_even_offline(run_dir, rebuilt, warm_up):
+    env = envs.tf_env(1)
+    agent = agents.dqn(env)
+    with Monitor(run_dir, agent) as monitor:
+        if warm_up:
+            play(monitor, envs.tf_env(5), 1)
+        monitor.attach(driver := episode_driver(env), phase="eval")
+        for lengths in ([1, 3], [10], [20, 40]):
+            agent.train_step_counter.assign_add(100)
+            for env.pyenv.envs[0].length in lengths:
+                driver.run()
+                monitor.flush()
+    if rebuilt:
+        shutil.rmtree(run_dir / "tensorboard")
+        rebuild_missing(run_dir)
+    loader = board.load(run_dir)
+    points = board.scalars(loader, "eval", "episodes/episode_return")
+    assert points == [(5 * warm_up, score) for score in (2, 10, 30)]
+    points = board.scalars(loader, "by_train_steps", "by_train_steps/eval_episode_return")
+    assert points == [(100, 2), (200, 10), (300, 30)]

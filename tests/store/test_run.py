@@ -99,8 +99,8 @@ def test_an_unknown_layer_names_the_known_ones(run_dir):
 
 
 def test_a_newer_format_is_refused(run_dir):
-    with pytest.raises(RunFolderError, match="format version 2"):
-        Run(make_run(run_dir, format_version=2))
+    with pytest.raises(RunFolderError, match="format version 99"):
+        Run(make_run(run_dir, format_version=99))
 
 
 @pytest.mark.parametrize("beat", [{}, {"state": "finished"}])

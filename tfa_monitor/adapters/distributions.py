@@ -1,10 +1,12 @@
 """Probability and entropy of an action, from the distribution of each of its leaves."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import tensorflow as tf
 import tensorflow_probability as tfp
+from tf_agents.distributions.gumbel_softmax import GumbelSoftmax
 from tf_agents.distributions.shifted_categorical import ShiftedCategorical
 
 from tfa_monitor.adapters import specs
@@ -25,6 +27,26 @@ class Table:
     probabilities: Any
 
 
+@dataclass(frozen=True)
+class Noise:
+    """Normal noise around an action. While its scale is 0, the action has no density."""
+
+    centre: Any
+    scale: Any
+
+
+class Measured(NamedTuple):
+    """`cells` by field key. `has_density` is a scalar, False in a step where they mean nothing.
+
+    `may_be_clipped` says for each leaf whether an action at a bound may stand for others beyond.
+    """
+
+    cells: dict[str, Any]
+    has_density: Any
+    entropy_is_estimate: bool
+    may_be_clipped: list[bool]
+
+
 def is_point(leaf: Any) -> bool:
     return isinstance(_unwrapped(leaf), tfd.Deterministic | tfd.VectorDeterministic)
 
@@ -40,31 +62,51 @@ def index_of(action: Any, spec: Any) -> Any:
     return index - first if first else index
 
 
-def _table(leaf: Any, action: Any, spec: Any, name: str) -> dict[str, Any]:
+def _support(leaf: Any) -> range | None:
+    """The values of a categorical distribution that draws as TFP's does."""
+    if (
+        not isinstance(leaf, tfd.Categorical)
+        or type(leaf)._sample_n is not tfd.Categorical._sample_n
+    ):
+        return None
+    first = int(leaf.shift) if isinstance(leaf, ShiftedCategorical) else 0
+    width = (leaf.logits if leaf.probs is None else leaf.probs).shape[-1]
+    return None if width is None else range(first, first + width)
+
+
+def _table(leaf: Any, action: Any, spec: Any, name: str, clips: bool) -> dict[str, Any]:
     """One cell, of probabilities or of logits; or none, if the distribution is no table."""
     values, leaf = specs.choices(spec) or range(0), _unwrapped(leaf)
+    drawn: range | None = values
     if isinstance(leaf, Table):
         table = leaf.probabilities
     elif is_point(leaf):
         table = tf.one_hot(index_of(action, spec), len(values))
-    elif isinstance(leaf, tfd.Categorical) and (
-        values.start == 0 or isinstance(leaf, ShiftedCategorical)
-    ):
-        if leaf.probs is None:
-            name, table = logits_cell(name), leaf.logits_parameter()
-        else:
-            table = leaf.probs_parameter()
-    elif isinstance(leaf, tfd.Bernoulli) and values == range(2):
-        table = tf.stack([1 - leaf.probs_parameter(), leaf.probs_parameter()], axis=-1)
-    else:
+    elif isinstance(leaf, tfd.Bernoulli):
+        drawn, table = range(2), tf.stack([1 - leaf.probs_parameter(), leaf.probs_parameter()], -1)
+    elif not (drawn := _support(leaf)):
         return {}
-    if table.shape[-1] not in (None, len(values)):
-        raise NotKnownError(
-            f"the policy chooses among {table.shape[-1]} actions and its spec has {len(values)}"
-        )
-    table = tf.cast(table, tf.float32)
-    shape = [*spec.shape, len(values)]
-    return {name: table if table.shape[1:] == shape else tf.reshape(table, [-1, *shape])}
+    elif leaf.probs is None and drawn == values and _within(drawn, spec):
+        name, table = logits_cell(name), leaf.logits_parameter()
+    else:
+        table = leaf.probs_parameter()
+    drawn = drawn or values
+    table, shape = tf.cast(table, tf.float32), [*spec.shape, len(drawn)]
+    table = table if table.shape[1:] == shape else tf.reshape(table, [-1, *shape])
+    low, high = (bound[..., None] for bound in specs.bounds(spec))
+    received = np.broadcast_to(np.clip(drawn, low, high) if clips else drawn, shape)
+    if drawn == values and (received == drawn).all():
+        return {name: table}
+    if received.min() < values.start or received.max() >= values.stop:
+        return {}
+    # Each value's share goes to the action that the env receives in its place.
+    moves = tf.one_hot(received.astype(np.int64) - values.start, len(values))
+    return {name: tf.linalg.matvec(moves, table, transpose_a=True)}
+
+
+def _within(drawn: range | None, spec: Any) -> bool:
+    low, high = specs.bounds(spec)
+    return drawn is not None and bool(low.max() <= drawn.start and drawn.stop - 1 <= high.min())
 
 
 def _over_parts(tensor: Any, keep: int = 1) -> Any:
@@ -72,19 +114,25 @@ def _over_parts(tensor: Any, keep: int = 1) -> Any:
     return tensor if rank <= keep else tf.reduce_sum(tensor, axis=list(range(keep, rank)))
 
 
-def measure(
-    leaves: list[Any], actions: list[Any], owner: Any, seed: Any
-) -> tuple[dict[str, Any], bool]:
-    """Cells of steps.csv by field key, and whether the entropy among them is an estimate.
+def measure(leaves: list[Any], actions: list[Any], owner: Any, seed: Any, clips: bool) -> Measured:
+    """A discrete leaf gives only its table, from which `rows.probabilities` adds its share later.
 
-    A discrete leaf gives only its table, from which `rows.probabilities` adds its share later.
     `seed` is a function that returns a stateless seed: the global random stream stays untouched.
     """
-    cells, logs, entropies, estimated = {}, [], [], False
-    action_specs = specs.action_leaves(owner)
+    cells, logs, entropies, clipped = {}, [], [], []
+    has_density: Any = True
+    estimated, action_specs = False, specs.action_leaves(owner)
     tables = specs.probability_fields(owner)
     for leaf, action, spec, field in zip(leaves, actions, action_specs, tables, strict=True):
-        if field and (table := _table(leaf, action, spec, field.key)):
+        if isinstance(leaf, Noise):
+            has_density = tf.logical_and(has_density, tf.reduce_all(tf.not_equal(leaf.scale, 0)))
+            leaf = tfd.Normal(leaf.centre, tf.abs(tf.cast(leaf.scale, spec.dtype)))
+        elif isinstance(leaf, GumbelSoftmax):  # a policy takes the one-hot of its relaxed draw
+            leaf = tfd.OneHotCategorical(leaf.distribution.logits_parameter(), dtype=spec.dtype)
+        table = _table(leaf, action, spec, field.key, clips) if field else {}
+        stays_inside = isinstance(leaf, tfd.OneHotCategorical) or _within(_support(leaf), spec)
+        clipped.append(clips and not (table or stays_inside))
+        if table:
             cells.update(table)
         elif is_point(leaf):
             raise NotKnownError("the policy is deterministic, so its action has no density")
@@ -101,4 +149,4 @@ def measure(
         cells["log_probability"], cells["entropy"] = tf.add_n(logs), tf.add_n(entropies)
         if not any(spec.dtype.is_floating for spec in action_specs):
             cells["probability"] = tf.exp(cells["log_probability"])
-    return cells, estimated
+    return Measured(cells, has_density, estimated, clipped)

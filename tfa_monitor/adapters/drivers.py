@@ -8,9 +8,11 @@ from tf_agents.train.actor import Actor
 
 from tfa_monitor.adapters.tensorflow_internals import uses_autograph
 
+_LISTS = ("_transition_observers", "_observers")
+
 
 class DriverSlot:
-    """One driver's lists of observers."""
+    """One driver's lists of observers. `remove` leaves the driver as `add` found it."""
 
     def __init__(self, driver: Any) -> None:
         self.train_step = driver.train_step if isinstance(driver, Actor) else None
@@ -18,24 +20,35 @@ class DriverSlot:
         if not isinstance(self.driver, Driver):
             raise TypeError(f"driver must be a TF-Agents driver or a train.Actor, got {driver!r}")
         self._added: list[Any] = []
+        self._found: dict[str, Any] = {}
+        self._runs: tuple[Any, Any] | None = None
 
     def add(self, transition_observer: Any, trajectory_observers: list[Any]) -> bool:
         """Returns whether `run` had been traced, and so had to be wrapped anew."""
         driver = self.driver
+        self._found = {name: getattr(driver, name) for name in _LISTS}
         # New lists, because the old ones may be the user's own, and shared with other drivers.
         driver._transition_observers = [*driver.transition_observers, transition_observer]
         driver._observers = [*driver.observers, *trajectory_observers]
         self._added = [transition_observer, *trajectory_observers]
-        run = driver.run
-        if not getattr(run, "experimental_get_tracing_count", lambda: 0)():
-            return False
-        driver.run = _untraced(run)
-        return True
+        if _is_traced(driver.run):
+            self._runs = driver.run, _untraced(driver.run)
+            driver.run = self._runs[1]
+        return self._runs is not None
 
     def remove(self) -> None:
-        for name in ("_transition_observers", "_observers"):
+        for name, found in self._found.items():
             kept = [o for o in getattr(self.driver, name) if all(o is not a for a in self._added)]
-            setattr(self.driver, name, kept)
+            setattr(self.driver, name, found if [*map(id, kept)] == [*map(id, found)] else kept)
+        if self._runs and self.driver.run is self._runs[1]:
+            self.driver.run = self._runs[0]
+        self._found, self._runs, self._added = {}, None, []
+
+
+def _is_traced(function: Any) -> bool:
+    if not hasattr(function, "python_function"):
+        return False
+    return function.experimental_get_tracing_count() > 0 or _is_traced(function.python_function)
 
 
 def _untraced(function: Any) -> Any:

@@ -1,6 +1,5 @@
 """Questions for one env that never raise, because they may run in the env's own process."""
 
-import signal
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -37,6 +36,14 @@ def ask_batch(env: Any, *, method: str, keys: Keys) -> list[Answer]:
         return [_answer(_share(result, i, env.batch_size), keys) for i in range(env.batch_size)]
     except Exception as error:
         return [_failure(error)] * int(env.batch_size)
+
+
+def has_attribute(env: Any, *, name: str) -> Answer:
+    """Wrappers pass an attribute on, so this sees through them."""
+    try:
+        return Answer(hasattr(env, name))
+    except Exception as error:
+        return _failure(error)
 
 
 def _failure(error: Exception) -> Answer:
@@ -84,9 +91,3 @@ def _plain(value: Any) -> Any:
 def in_worker(question: Callable[[Any], Answer]) -> Answer:
     # A worker can be told to call an attribute of its env, but not to pass the env along.
     return question(sys._getframe(1).f_locals["env"])
-
-
-def ignore_pause_signals() -> None:
-    """The worker still ends when its parent closes the pipe."""
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1):
-        signal.signal(number, signal.SIG_IGN)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from tf_agents.environments.batched_py_environment import BatchedPyEnvironment
@@ -9,8 +10,9 @@ from tf_agents.environments.parallel_py_environment import ParallelPyEnvironment
 from tf_agents.environments.py_environment import PyEnvironment
 from tf_agents.environments.wrappers import PyEnvironmentBaseWrapper
 
-from tfa_monitor.adapters import env_queries
+from tfa_monitor.adapters import env_processes, env_queries
 from tfa_monitor.adapters.env_queries import Answer
+from tfa_monitor.store.shield import Shield
 
 
 def python_env(env: Any) -> Any:
@@ -43,17 +45,38 @@ def asker(env: Any, method: str, keys: env_queries.Keys) -> Callable[[], list[An
     not, and in a worker process any exception ends the worker.
     """
     batch = _batch_behind(python_env(env), method)
-    question = partial(env_queries.ask, method=method, keys=keys)
+    if batch.batched and not isinstance(batch, ParallelPyEnvironment | BatchedPyEnvironment):
+        return partial(env_queries.ask_batch, batch, method=method, keys=keys)
+    return _for_each(batch, partial(env_queries.ask, method=method, keys=keys), f"{method}_{keys}")
+
+
+def _for_each(
+    batch: Any, question: Callable[[Any], Answer], name: str
+) -> Callable[[], list[Answer]]:
     if isinstance(batch, ParallelPyEnvironment):
-        name = f"_tfa_monitor_{method}_{keys}"
+        name = f"_tfa_monitor_{name}"
         _in_workers(batch, "__setattr__", name, partial(env_queries.in_worker, question))
         return lambda: _in_workers(batch, name)
-    if isinstance(batch, BatchedPyEnvironment):
-        members = batch.envs
-        return lambda: [question(member) for member in members]
-    if batch.batched:
-        return partial(env_queries.ask_batch, batch, method=method, keys=keys)
-    return lambda: [question(batch)]
+    members = batch.envs if isinstance(batch, BatchedPyEnvironment) else [batch]
+    return lambda: [question(member) for member in members]
+
+
+def has_attribute(env: Any, name: str) -> bool:
+    """Whether any Python env behind `env`, or a wrapper of one, has it."""
+    if (inner := python_env(env)) is None:
+        return False
+    question = partial(env_queries.has_attribute, name=name)
+    answers = _for_each(_batch_behind(inner, "wrapped_env"), question, "has_attribute")()
+    return any(answer.value for answer in answers)
+
+
+def may_share_arrays(env: Any) -> bool:
+    """Whether a tensor that `env` gives may be the memory of an array that it will overwrite."""
+    inner = python_env(env)
+    stacks = isinstance(inner, ParallelPyEnvironment) or (
+        isinstance(inner, BatchedPyEnvironment) and len(inner.envs) > 1
+    )
+    return inner is not None and inner is not env and not stacks
 
 
 def _in_workers(batch: Any, method: str, *args: Any) -> list[Any]:
@@ -61,9 +84,9 @@ def _in_workers(batch: Any, method: str, *args: Any) -> list[Any]:
     return [promise() for promise in promises]
 
 
-def shield_workers(env: Any) -> None:
-    """Ctrl-C goes to the env's processes too, which must live until the next safe point."""
+def shield_processes(env: Any, folder: Path) -> None:
     batch = _batch_behind(python_env(env), "wrapped_env")
     if isinstance(batch, ParallelPyEnvironment):
-        _in_workers(batch, "__setattr__", "_tfa_monitor_shield", env_queries.ignore_pause_signals)
-        _in_workers(batch, "_tfa_monitor_shield")
+        Shield(folder).put_up()
+        _in_workers(batch, "__setattr__", "_tfa_monitor_shield", env_processes.shield)
+        _in_workers(batch, "_tfa_monitor_shield", folder)

@@ -1,14 +1,23 @@
 """The true distributions of TF-Agents' exploring policies, none of which gives its own."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 import tensorflow as tf
+import tensorflow_probability as tfp
 from tf_agents.bandits.policies import constraints
+from tf_agents.policies.ou_noise_policy import OUNoisePolicy
 from tf_agents.utils import common
 
 from tfa_monitor.adapters import specs
-from tfa_monitor.adapters.distributions import NotKnownError, Table, index_of, is_point, tfd
+from tfa_monitor.adapters.distributions import Noise, NotKnownError, Table, index_of, is_point, tfd
+from tfa_monitor.adapters.variables import parts
+
+# Policies whose noise the monitor created, and which have not acted since.
+_UNSEEDED: WeakSet[Any] = WeakSet()
 
 
 def action_mask(policy: Any, observation: Any, actions: int) -> Any:
@@ -47,10 +56,11 @@ def uniform(policy: Any, time_step: Any) -> list[Any]:
 def epsilon_greedy(policy: Any, greedy: list[Any], epsilon: Any, time_step: Any) -> list[Any]:
     spec, *others = specs.action_leaves(policy)
     values = specs.choices(spec)
-    if others or not values or spec.shape.num_elements() != 1:
+    if others or not values or spec.shape.num_elements() != 1 or not is_point(greedy[0]):
         raise NotKnownError("epsilon-greedy is understood for one discrete action only")
     explore = uniform(policy._random_policy, time_step)[0].probabilities
-    best = tf.reshape(index_of(greedy[0].loc, spec), explore.shape[:-1])
+    best = index_of(common.clip_to_spec(greedy[0].mode(), spec), spec)
+    best = tf.reshape(best, explore.shape[:-1])
     # Past 1, as a schedule may begin, the policy simply always explores.
     epsilon = tf.clip_by_value(tf.cast(epsilon, tf.float32), 0.0, 1.0)
     epsilon = tf.reshape(epsilon, [-1] + [1] * (explore.shape.rank - 1))
@@ -72,7 +82,7 @@ def _centres(policy: Any, inner: list[Any]) -> list[Any]:
 def gaussian(policy: Any, inner: list[Any]) -> list[Any]:
     noises = tf.nest.flatten(policy._noise_distribution)
     return [
-        tfd.Normal(centre, noise.scale)
+        Noise(centre, noise.scale)
         for centre, noise in zip(_centres(policy, inner), noises, strict=True)
     ]
 
@@ -86,15 +96,48 @@ def ou_variables(policy: Any) -> list[Any]:
             ),
             policy.action_spec,
         )
+        _UNSEEDED.add(policy)
     return [process._x for process in tf.nest.flatten(policy._ou_process)]
+
+
+def noise_policies(root: Any) -> list[Any]:
+    found = parts(root) if root is not None else ()
+    return [part for _, part in found if isinstance(part, OUNoisePolicy)]
+
+
+def create_noise(root: Any) -> None:
+    for policy in noise_policies(root):
+        ou_variables(policy)
+
+
+def seed_noise(policy: Any, seed: Any) -> None:
+    if policy in _UNSEEDED:
+        _UNSEEDED.discard(policy)
+        seeds = tfp.util.SeedStream(seed=seed, salt="ou_noise")
+        for process in tf.nest.flatten(policy._ou_process):
+            process._seed = seeds()
+
+
+@contextmanager
+def no_new_noise(root: Any) -> Iterator[None]:
+    """Noise keeps the seed of the action that created it, which must be one of the user's."""
+    without = [policy for policy in noise_policies(root) if policy._ou_process is None]
+    try:
+        yield
+    finally:
+        for policy in without:
+            del policy._ou_process  # which also untracks it
+            policy._ou_process = None
 
 
 def ornstein_uhlenbeck(policy: Any, inner: list[Any], noise_before: list[Any]) -> list[Any]:
     """Given the noise of the step before, the next is normal."""
-    parts = _centres(policy, inner), tf.nest.flatten(policy._ou_process), noise_before
+    if not noise_before:
+        raise NotKnownError("noise is added to noise")
+    each = _centres(policy, inner), tf.nest.flatten(policy._ou_process), noise_before
     return [
-        tfd.Normal(centre + (1.0 - process._damping) * noise, process._stddev)
-        for centre, process, noise in zip(*parts, strict=True)
+        Noise(centre + (1.0 - process._damping) * noise, process._stddev)
+        for centre, process, noise in zip(*each, strict=True)
     ]
 
 

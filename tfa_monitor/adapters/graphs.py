@@ -29,5 +29,5 @@ def of_policy(policy: Any) -> bytes | None:
     def action(time_step: Any, policy_state: Any) -> Any:
         return type(inner).action(inner, time_step, policy_state).action
 
-    with chain.schedules_untouched():
+    with chain.untouched():
         return of_function(tf.function(action, autograph=False), *inputs)

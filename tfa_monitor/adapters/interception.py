@@ -1,16 +1,16 @@
-"""Intercepts the results of chosen calls, for a moment, and leaves no trace."""
+"""Intercepts chosen calls in one thread, for a moment. Calls from other threads pass untouched."""
 
 import inspect
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
-from typing import Any
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-_ABSENT = object()
-# Two threads that patched one object at once would restore each other's patches.
-_PATCHING = threading.RLock()
+unconverted = tf.autograph.experimental.do_not_convert
 
 
 class Method:
@@ -26,7 +26,38 @@ class Method:
         return isinstance(other, Method) and other.owner is self.owner and other.name == self.name
 
 
-Results = dict[Method, Any]
+class Call(NamedTuple):
+    """What one call of a method was given, and what it gave."""
+
+    args: tuple[Any, ...]
+    result: Any
+
+
+Results = dict[Method, Call]
+# Takes the method's own function, and is called in its place. Only for methods with no arguments.
+StandIn = Callable[[Callable[[], Any]], Any]
+
+
+class _Listener(NamedTuple):
+    """One `intercepting` block."""
+
+    graph: Any
+    methods: frozenset[Method]
+    results: Results
+    stand_ins: Mapping[Method, StandIn]
+
+
+class _ThisThread(threading.local):
+    """Its open `intercepting` blocks, innermost first."""
+
+    listeners: tuple[_Listener, ...] = ()
+
+
+_THREAD = _ThisThread()
+# The lock covers putting a wrapper on and taking it off, and never a call.
+_PATCHING = threading.Lock()
+_USERS: Counter[Method] = Counter()
+_REPLACED: dict[Method, Any] = {}
 
 
 def current_graph() -> Any:
@@ -35,43 +66,64 @@ def current_graph() -> Any:
 
 
 @contextmanager
-def replaced(method: Method, stand_in: Any) -> Iterator[None]:
-    attributes = vars(method.owner)  # not setattr, which would change what a checkpoint tracks
+def intercepting(
+    methods: Iterable[Method], results: Results, stand_ins: Mapping[Method, StandIn] | None = None
+) -> Iterator[None]:
+    """Keeps in `results` the first call of each method, from this thread and this graph."""
+    listener = _Listener(current_graph(), frozenset(methods), results, stand_ins or {})
+    patched, outer = listener.methods | set(listener.stand_ins), _THREAD.listeners
     with _PATCHING:
-        previous = attributes.get(method.name, _ABSENT)
-        attributes[method.name] = stand_in
-        try:
-            yield
-        finally:
-            if previous is _ABSENT:
-                del attributes[method.name]
-            else:
-                attributes[method.name] = previous
-
-
-@contextmanager
-def intercepting(methods: Iterable[Method], results: Results) -> Iterator[None]:
-    """Keeps in `results` the first result of each method, from this thread and this graph."""
-    here = threading.get_ident(), current_graph()
-
-    def keep(method: Method, result: Any) -> Any:
-        if here == (threading.get_ident(), current_graph()):
-            results.setdefault(method, result)
-        return result
-
-    keep_result = tf.autograph.experimental.do_not_convert(keep)
-    with ExitStack() as stack:
-        for method in dict.fromkeys(methods):
-            stack.enter_context(replaced(method, _wrapper(method, keep_result)))
+        for method in patched:
+            if not _USERS[method]:
+                # Not setattr, which would change what a checkpoint tracks.
+                _REPLACED[method] = vars(method.owner).get(method.name)
+                vars(method.owner)[method.name] = _wrapper(method)
+            _USERS[method] += 1
+    _THREAD.listeners = listener, *outer
+    try:
         yield
+    finally:
+        _THREAD.listeners = outer
+        with _PATCHING:
+            _USERS.subtract(patched)
+            for method in (method for method in patched if not _USERS[method]):
+                del _USERS[method], vars(method.owner)[method.name]
+                if (previous := _REPLACED.pop(method)) is not None:
+                    vars(method.owner)[method.name] = previous
 
 
-def _wrapper(method: Method, keep_result: Callable[[Method, Any], Any]) -> Callable[..., Any]:
+def _wrapper(method: Method) -> Callable[..., Any]:
     original = getattr(method.owner, method.name)
 
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        return keep_result(method, original(*args, **kwargs))
+        # AutoGraph must still reach the user's own code in `original`.
+        return _keep(method, args, _chosen(method, original)(*args, **kwargs))
 
     if method.name == "call":  # a TF-Agents network binds its arguments by call's signature
-        wrapper.__signature__ = inspect.signature(original)  # type: ignore[attr-defined]
+        wrapper.__signature__ = _call_signature(original)  # type: ignore[attr-defined]
     return wrapper
+
+
+def _call_signature(call: Any) -> inspect.Signature:
+    return _bound_signature(call.__func__) if inspect.ismethod(call) else inspect.signature(call)
+
+
+@cache
+def _bound_signature(function: Any) -> inspect.Signature:
+    return inspect.signature(function.__get__(object()))
+
+
+@unconverted
+def _chosen(method: Method, original: Callable[..., Any]) -> Any:
+    for listener in _THREAD.listeners:
+        if stand_in := listener.stand_ins.get(method):
+            return unconverted(lambda: stand_in(original))
+    return original
+
+
+@unconverted
+def _keep(method: Method, args: tuple[Any, ...], result: Any) -> Any:
+    for listener in _THREAD.listeners:
+        if method in listener.methods and listener.graph is current_graph():
+            listener.results.setdefault(method, Call(args, result))
+    return result

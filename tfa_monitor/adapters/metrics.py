@@ -8,12 +8,16 @@ import numpy as np
 import tensorflow as tf
 from tf_agents.drivers.py_driver import PyDriver
 from tf_agents.metrics import py_metrics, tf_metrics
+from tf_agents.metrics.batched_py_metric import BatchedPyMetric
 from tf_agents.metrics.py_metric import PyMetric
 from tf_agents.metrics.tf_metric import TFStepMetric
 from tf_agents.metrics.tf_py_metric import TFPyMetric
 from tf_agents.utils import nest_utils
 
 from tfa_monitor.adapters.tensorflow_internals import Trackable
+
+# The route from a metric's `trackable` to a BatchedPyMetric's members.
+MEMBERS = ("metric", "_metrics")
 
 
 def checked(metrics: Sequence[Any]) -> list[Any]:
@@ -43,7 +47,9 @@ def missing_observers(driver: Any, metrics: Sequence[Any]) -> list[Callable[[Any
             raise ValueError(f"the metric {metric.name} needs batch_size={envs}, got {size}")
         if not isinstance(driver, PyDriver):
             observers.append(TFPyMetric(metric) if isinstance(metric, PyMetric) else metric)
-        elif isinstance(metric, PyMetric) or driver.env.batched:
+        elif driver.env.batched or (
+            isinstance(metric, PyMetric) and not isinstance(metric, BatchedPyMetric)
+        ):
             observers.append(metric)
         else:
             observers.append(lambda step, m=metric: m(nest_utils.batch_nested_array(step)))
@@ -54,46 +60,70 @@ def _batch_size(metric: Any) -> int | None:
     for name in ("_return_accumulator", "_length_accumulator"):
         if accumulators := tf.nest.flatten(getattr(metric, name, ())):
             return int(accumulators[0].shape[0])
+    if isinstance(_inner(metric), BatchedPyMetric):
+        return len(_members(metric)) or None
     return getattr(_inner(metric), "_batch_size", None)
+
+
+def _members(metric: Any) -> list[Any]:
+    """A BatchedPyMetric's metric for each env, or else the metric itself."""
+    inner = _inner(metric)
+    return list(getattr(inner, "_metrics", ())) if isinstance(inner, BatchedPyMetric) else [inner]
+
+
+def create_members(parts: Any, count: int) -> None:
+    """Left to itself, a BatchedPyMetric would create them at its first call, and clear them."""
+    if isinstance(parts.metric, BatchedPyMetric):
+        if not parts.metric._built:
+            parts.metric.build(count)
+        tell_batch_size(parts.metric, count)
 
 
 def tell_batch_size(metric: Any, size: int) -> None:
     """Left to find it out, a Python metric would clear its restored history at its first call."""
-    if isinstance(inner := _inner(metric), py_metrics.StreamingMetric) and not inner._batch_size:
-        inner._batch_size = size
-        inner._reset(size)
+    size = 1 if isinstance(_inner(metric), BatchedPyMetric) else size
+    for member in _members(metric):
+        if isinstance(member, py_metrics.StreamingMetric) and not member._batch_size:
+            member._batch_size = size
+            member._reset(size)
+
+
+def _histories(metric: Any) -> list[Any]:
+    held = tf.nest.flatten([vars(member).get("_buffer") for member in _members(metric)])
+    return [part for part in held if isinstance(part, tf_metrics.TFDeque | py_metrics.NumpyDeque)]
 
 
 def result(metric: Any) -> Any:
-    """None while the metric has no data, when it would give 0 or the largest float."""
-    history = getattr(_inner(metric), "_buffer", None)
-    if isinstance(history, tf_metrics.TFDeque) and history.length == 0:
-        return None
-    if isinstance(history, py_metrics.NumpyDeque) and len(history) == 0:
-        return None
-    return metric.result()
+    """None while the metric lacks data, when it would give 0 or the largest float in its place."""
+    lengths = [
+        h.length if isinstance(h, tf_metrics.TFDeque) else len(h) for h in _histories(metric)
+    ]
+    return metric.result() if _members(metric) and all(lengths) else None
 
 
 def trackable(metric: Any) -> Any:
-    """The metric together with its history, which it does not checkpoint by itself."""
+    """The metric together with its history, which a TensorFlow metric does not checkpoint."""
     parts = tf.Module()
     inner = _inner(metric)
     if isinstance(inner, Trackable):
         parts.metric = inner
-    history = getattr(inner, "_buffer", None)
-    if isinstance(history, tf_metrics.TFDeque):
-        parts.history = [history._buffer, history._head]
-    elif isinstance(history, py_metrics.NumpyDeque):
+    for name, held in vars(inner).items():
+        leaves = () if name.startswith("_self_") else tf.nest.flatten(held)
+        if deques := [leaf for leaf in leaves if isinstance(leaf, tf_metrics.TFDeque)]:
+            state = [part for deque in deques for part in (deque._buffer, deque._head)]
+            setattr(parts, "history" if name == "_buffer" else f"history{name}", state)
+    if isinstance(history := getattr(inner, "_buffer", None), py_metrics.NumpyDeque):
         parts.history = _DequeState(history)
     return parts
 
 
 def forget_open_episodes(metric: Any) -> None:
     """The length metric would add the steps of an episode cut by a resume to the next one."""
-    if isinstance(metric, tf_metrics.AverageEpisodeLengthMetric):
-        metric._length_accumulator.assign(tf.zeros_like(metric._length_accumulator))
-    elif isinstance(inner := _inner(metric), py_metrics.AverageEpisodeLengthMetric):
-        inner._np_state.episode_steps = np.zeros_like(inner._np_state.episode_steps)
+    for member in _members(metric):
+        if isinstance(member, tf_metrics.AverageEpisodeLengthMetric):
+            member._length_accumulator.assign(tf.zeros_like(member._length_accumulator))
+        elif isinstance(member, py_metrics.AverageEpisodeLengthMetric):
+            member._np_state.episode_steps = np.zeros_like(member._np_state.episode_steps)
 
 
 class _DequeState(tf.train.experimental.PythonState):

@@ -1,131 +1,144 @@
-"""Makes optimizer state safe to save and to restore.
+"""One interface to the three kinds of optimizer: Keras' newer and legacy ones, and v1's.
 
-Optimizers create their slots at the first update, so a save between a restore and that update
-would drop them. And Keras' newer optimizers save slots by position, in an order that TD3 and PPO
-do not keep from one process to the next.
+All create their slots at the first update, so a save between a restore and that update would drop
+them. The newer kind saves slots by position, in an order that TD3 and PPO do not keep from one
+process to the next; the other two save them by variable.
 """
 
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import tensorflow as tf
-from tf_agents.specs import tensor_spec
-
-from tfa_monitor.adapters.agents.base import AgentAdapter
-from tfa_monitor.adapters.variables import walk
 
 
 def is_optimizer(candidate: Any) -> bool:
-    kinds = tf.keras.optimizers.legacy.Optimizer, tf.compat.v1.train.Optimizer
-    return _is_positional(candidate) or isinstance(candidate, kinds)
+    return is_positional(candidate) or _is_legacy(candidate) or _is_v1(candidate)
 
 
-def _is_positional(optimizer: Any) -> bool:
+def is_positional(optimizer: Any) -> bool:
     return isinstance(optimizer, tf.keras.optimizers.experimental.Optimizer)
 
 
+def _is_legacy(optimizer: Any) -> bool:
+    return isinstance(optimizer, tf.keras.optimizers.legacy.Optimizer)
+
+
+def _is_v1(optimizer: Any) -> bool:
+    return isinstance(optimizer, tf.compat.v1.train.Optimizer)
+
+
+def unwrapped(optimizer: Any) -> Any:
+    """A LossScaleOptimizer is checkpointed as the one inside it, which holds its scale too."""
+    return getattr(optimizer, "inner_optimizer", optimizer)
+
+
+def forget_early_children(part: Any) -> None:
+    """Since 2.16, Keras keeps for good the parts that an optimizer had when they were first listed.
+
+    If that was before its first update, no checkpoint would hold what it has created since.
+    """
+    attributes = vars(unwrapped(part)) if is_positional(part) else {}
+    if "_index_dict" not in attributes.get("_coalesced_children", ()):
+        attributes.pop("_coalesced_children", None)
+
+
+def kind(optimizer: Any) -> str:
+    inner = unwrapped(optimizer)
+    style = "v1 " if _is_v1(inner) else "legacy " if _is_legacy(inner) else ""
+    return style + type(inner).__name__
+
+
 def optimizers_of(agent: Any) -> dict[str, Any]:
-    """The agent's own, which for SAC are copies of those that it was given."""
+    """The agent's own attributes, which for SAC are copies of those that it was given."""
     attributes = {} if agent is None else vars(agent)
     return {name.lstrip("_"): value for name, value in attributes.items() if is_optimizer(value)}
 
 
-def strategy_scope(agent: Any) -> Any:
-    strategy = getattr(getattr(agent, "train_step_counter", None), "distribute_strategy", None)
+def strategy_scope(variable: Any) -> Any:
+    strategy = getattr(variable, "distribute_strategy", None)
     return strategy.scope() if strategy else nullcontext()
 
 
-def create_slots(adapter: AgentAdapter) -> None:
-    """Raises whatever tracing an unknown agent's `train` raises."""
-    agent = adapter.agent
-    if not optimizers_of(agent):
-        return
-    trained = adapter.trained_variables()
-    if trained is None:
-        outer = (None, agent.train_sequence_length)
-        experience = tensor_spec.add_outer_dims_nest(agent.training_data_spec, outer)
-        tf.function(lambda batch: agent.train(batch)).get_concrete_function(experience)
-        return
-    with strategy_scope(agent):
-        for name, variables in trained.items():
-            optimizer = getattr(agent, name)
-            # A subclass may train more than its family does; an extra slot does no harm.
-            own = type(agent).__module__.startswith("tf_agents.")
-            more = agent.trainable_variables if not own and _is_positional(optimizer) else ()
-            distinct = list({id(variable): variable for variable in (*variables, *more)}.values())
-            if not distinct or not is_optimizer(optimizer):
-                continue
-            if _is_positional(optimizer):
-                with tf.name_scope(optimizer.name):
-                    optimizer.build(distinct)
-            elif isinstance(optimizer, tf.keras.optimizers.legacy.Optimizer):
-                with tf.name_scope(optimizer._name):
-                    optimizer._create_all_weights(distinct)
-            else:
-                optimizer._create_slots(distinct)
-
-
-def describe(agent: Any) -> dict[str, dict[str, Any]]:
-    """Each optimizer's kind, and for each position of its slots, which variable that serves."""
-    found = {}
-    for name, optimizer in optimizers_of(agent).items():
-        style = "legacy " if "legacy" in type(optimizer).__module__ else ""
-        style = "v1 " if isinstance(optimizer, tf.compat.v1.train.Optimizer) else style
-        found[name] = {"kind": style + type(optimizer).__name__, "order": _order(agent, optimizer)}
-    return found
-
-
-def _order(agent: Any, optimizer: Any) -> list[int]:
+def trained(optimizer: Any, variables: Sequence[Any]) -> list[Any]:
+    """Those of `variables` that it has slots for. By position, None stands for any other."""
+    optimizer = unwrapped(optimizer)
+    if not is_positional(optimizer):
+        return [variable for variable in variables if _slots(optimizer, variable)]
     positions = getattr(optimizer, "_index_dict", {})
-    if not positions:
-        return []
-    # The walk goes by attribute, so it is the same whatever the layers' names and addresses.
-    keys = (optimizer._var_key(variable) for _, variable in walk(agent, is_optimizer))
-    rank = {key: index for index, key in enumerate(key for key in keys if key in positions)}
-    return [rank.get(key, -1) for key in sorted(positions, key=positions.__getitem__)]
+    by_key = {optimizer._var_key(variable): variable for variable in variables if positions}
+    return [by_key.get(key) for key in sorted(positions, key=positions.__getitem__)]
 
 
-def adopt_order(agent: Any, saved: dict[str, dict[str, Any]]) -> None:
-    """Moves each optimizer's slots to the positions that they have in a checkpoint."""
-    for name, optimizer in optimizers_of(agent).items():
-        now, wanted = _order(agent, optimizer), saved.get(name, {}).get("order", [])
-        if now == wanted or sorted(now) != sorted(wanted) or -1 in now:
-            continue
-        source = [now.index(variable) for variable in wanted]
-        successor: dict[int, Any] = {}
-        for attribute, slots in list(vars(optimizer).items()):
-            is_slots = isinstance(slots, list) and len(slots) == len(now)
-            if is_slots and not attribute.startswith(("_self_", "_variables")):
-                moved = [slots[position] for position in source]
-                successor.update(zip(map(id, slots), moved, strict=True))
-                setattr(optimizer, attribute, moved)
-        optimizer._variables = [successor.get(id(v), v) for v in optimizer._variables]
-        positions = optimizer._index_dict
-        optimizer._index_dict = {key: source.index(old) for key, old in positions.items()}
-
-
-@contextmanager
-def set_aside(agent: Any, names: list[str]) -> Iterator[None]:
-    """Keeps the named optimizers out of a restore."""
-    attributes = vars(agent) if names else {}
-    aside = {key: value for key, value in attributes.items() if key.lstrip("_") in names}
-    for attribute in aside:
-        setattr(agent, attribute, tf.Module())
+def _slots(optimizer: Any, variable: Any) -> list[Any]:
     try:
-        yield
-    finally:
-        for attribute, optimizer in aside.items():
-            setattr(agent, attribute, optimizer)
+        found = [optimizer.get_slot(variable, name) for name in optimizer.get_slot_names()]
+    except KeyError:
+        return []
+    return [slot for slot in found if slot is not None]
 
 
-def unordered(adapter: AgentAdapter) -> list[str]:
-    """Optimizers whose slots cannot be placed if the checkpoint does not give their order."""
-    names = adapter.unordered_optimizers()
-    return [name.lstrip("_") for name in names if _is_positional(getattr(adapter.agent, name))]
+def create_slots(optimizer: Any, variables: Sequence[Any]) -> None:
+    """As its first update would. One that has them keeps them."""
+    optimizer, variables = unwrapped(optimizer), list(variables)
+    with strategy_scope(next(iter(variables), None)):
+        if _is_legacy(optimizer):
+            with tf.name_scope(optimizer._name):
+                optimizer._create_all_weights(variables)
+        elif variables and is_positional(optimizer):
+            with tf.name_scope(optimizer.name):
+                optimizer.build(variables)
+        elif variables:
+            optimizer._create_slots(variables)
 
 
-def could_have_saved(agent: Any, name: str, saved_parts: Collection[str]) -> bool:
-    """Judges by the names of the saved parts, for a checkpoint that records no kind."""
-    parts = tf.train.TrackableView.children(optimizers_of(agent)[name])
-    return all(part in parts for part in saved_parts)
+def reset_slots(optimizer: Any, variables: Sequence[Any]) -> bool:
+    """Puts the slots for `variables` back to where they began. False if that is not known."""
+    optimizer = unwrapped(optimizer)
+    if _is_v1(optimizer) or any(variable is None for variable in variables):
+        return False
+    with strategy_scope(variables[0]):
+        fresh = type(optimizer).from_config(optimizer.get_config())
+    create_slots(fresh, variables)
+    if is_positional(optimizer):
+        pairs = list(zip(optimizer.variables, fresh.variables, strict=True))
+    else:
+        each = (zip(_slots(optimizer, v), _slots(fresh, v), strict=True) for v in variables)
+        pairs = [(optimizer.iterations, fresh.iterations), *(p for part in each for p in part)]
+    for slot, start in pairs:
+        slot.assign(start)
+    return True
+
+
+def adopt_order(optimizer: Any, variables: Sequence[Any]) -> None:
+    """Moves the slots, if they serve just these variables, to these positions."""
+    optimizer = unwrapped(optimizer)
+    if not is_positional(optimizer):
+        return
+    positions = optimizer._index_dict
+    source = [positions[optimizer._var_key(variable)] for variable in variables]
+    if source == sorted(source):
+        return
+    successor: dict[int, Any] = {}
+    for attribute, slots in list(vars(optimizer).items()):
+        is_slots = isinstance(slots, list) and len(slots) == len(source)
+        if is_slots and not attribute.startswith(("_self_", "_variables")):
+            moved = [slots[position] for position in source]
+            successor.update(zip(map(id, slots), moved, strict=True))
+            setattr(optimizer, attribute, moved)
+    optimizer._variables = [successor.get(id(v), v) for v in optimizer._variables]
+    optimizer._index_dict = {key: source.index(old) for key, old in positions.items()}
+
+
+def hyperparameters(optimizer: Any) -> dict[str, Any]:
+    """Its settings that a checkpoint holds: variables, or numbers until its first update."""
+    optimizer = unwrapped(optimizer)
+    if is_positional(optimizer):
+        found = {"learning_rate": optimizer._learning_rate}
+    else:
+        found = dict(getattr(optimizer, "_hyper", {}))
+    return {name: x for name, x in found.items() if isinstance(x, tf.Variable | float | int)}
+
+
+def set_hyperparameter(optimizer: Any, name: str, value: float) -> None:
+    setattr(unwrapped(optimizer), name, value)

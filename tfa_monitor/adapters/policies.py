@@ -1,7 +1,9 @@
 """What a policy's action was drawn from, read off the calls that the policy makes as it acts."""
 
+import inspect
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
+from itertools import takewhile
 from typing import Any
 
 import tensorflow as tf
@@ -10,9 +12,11 @@ from tf_agents.bandits.policies.reward_prediction_base_policy import RewardPredi
 from tf_agents.policies.boltzmann_policy import BoltzmannPolicy
 from tf_agents.policies.categorical_q_policy import CategoricalQPolicy
 from tf_agents.policies.epsilon_greedy_policy import EpsilonGreedyPolicy
+from tf_agents.policies.fixed_policy import FixedPolicy
 from tf_agents.policies.gaussian_policy import GaussianPolicy
 from tf_agents.policies.greedy_policy import GreedyPolicy
 from tf_agents.policies.ou_noise_policy import OUNoisePolicy
+from tf_agents.policies.policy_info_updater_wrapper import PolicyInfoUpdaterWrapper
 from tf_agents.policies.py_tf_eager_policy import PyTFEagerPolicyBase
 from tf_agents.policies.q_policy import QPolicy
 from tf_agents.policies.random_py_policy import RandomPyPolicy
@@ -22,78 +26,146 @@ from tf_agents.utils import common
 
 from tfa_monitor.adapters import exploration
 from tfa_monitor.adapters.distributions import NotKnownError, is_point
-from tfa_monitor.adapters.interception import Method, Results, replaced
-from tfa_monitor.adapters.registry import registered
+from tfa_monitor.adapters.interception import Method, Results, intercepting
+from tfa_monitor.adapters.registry import registered, registered_class
+from tfa_monitor.adapters.schedules import Schedules
 
-_WRAPPERS = (EpsilonGreedyPolicy, GreedyPolicy, BoltzmannPolicy, GaussianPolicy, OUNoisePolicy)
-_REBUILT = (EpsilonGreedyPolicy, GaussianPolicy, OUNoisePolicy, RandomTFPolicy, RandomPyPolicy)
-_SCHEDULES = {EpsilonGreedyPolicy: "_get_epsilon", BoltzmannPolicy: "_get_temperature_value"}
-_Q_SOURCES = {
-    QPolicy: ("_q_network",),
-    CategoricalQPolicy: ("_q_network",),
-    RewardPredictionBasePolicy: ("_reward_network",),
-    LinearBanditPolicy: ("_predict_mean_reward_and_variance", "_predict_mean_reward"),
-}
+# Their `_action` draws from what their `_distribution` returns.
+_SAMPLERS = (TFPolicy, RewardPredictionBasePolicy, FixedPolicy)
+# Their `_action` calls the wrapped policy's `action`, and their distribution is rebuilt here.
+_EXPLORERS = (EpsilonGreedyPolicy, GaussianPolicy, OUNoisePolicy, PolicyInfoUpdaterWrapper)
+_UNIFORM = (RandomTFPolicy, RandomPyPolicy)
+_HAVE_Q_VALUES = (QPolicy, CategoricalQPolicy, RewardPredictionBasePolicy, LinearBanditPolicy)
 
 
-def _is_stock(policy: Any, kinds: tuple[type, ...]) -> bool:
-    """A subclass that acts in its own way is not what its base class is."""
-    return any(
-        isinstance(policy, kind) and type(policy)._action is kind._action  # type: ignore[attr-defined]
-        for kind in kinds
+def _layers_of_action(policy: Any) -> list[Any]:
+    """`policy.action`, and what each `tf.function` or hook of the monitor's around it calls."""
+    layers = [policy.action]
+    while inner := getattr(layers[-1], "python_function", None) or getattr(
+        layers[-1], "hooked", None
+    ):
+        layers.append(inner)
+    return layers
+
+
+def _is_from_tf_agents(function: Any) -> bool:
+    return bool(function.__module__.startswith("tf_agents."))
+
+
+def _inherits(policy: Any, kind: type, *names: str) -> bool:
+    return isinstance(policy, kind) and all(
+        inspect.getattr_static(type(policy), name, None) is inspect.getattr_static(kind, name, None)
+        for name in names
     )
 
 
+def has_own_action(policy: Any) -> bool:
+    """Whether `policy.action` is still its class's, and no function that the user put there."""
+    action = _layers_of_action(policy)[-1]
+    return getattr(action, "__func__", None) is type(policy).action and action.__self__ is policy
+
+
+def _is_stock(policy: Any, kinds: tuple[type, ...]) -> bool:
+    """A subclass or an instance that acts in its own way is not what its base class is."""
+    inherits = any(_inherits(policy, kind, "action", "_action") for kind in kinds)
+    return inherits and has_own_action(policy) and "_action" not in vars(policy)
+
+
+def _registered_distribution(policy: Any) -> Callable[..., Any] | None:
+    """It holds for a subclass, unless that draws otherwise than the class that was registered."""
+    owner = registered_class(policy, "distribution")
+    if owner is None or not has_own_action(policy):
+        return None
+    leaves_it_open = _is_from_tf_agents(getattr(owner, "_action", TFPolicy._action))
+    applies = leaves_it_open or _inherits(policy, owner, "action", "_action")
+    return registered(policy, "distribution") if applies else None
+
+
+def _wrapped(policy: Any) -> Any:
+    if _is_stock(policy, (EpsilonGreedyPolicy,)):
+        return policy._greedy_policy if _is_stock(policy._random_policy, _UNIFORM) else None
+    reshapes = any(
+        _inherits(policy, kind, "_distribution") for kind in (GreedyPolicy, BoltzmannPolicy)
+    )
+    return policy._wrapped_policy if reshapes or _is_stock(policy, _EXPLORERS) else None
+
+
 class PolicyChain:
-    """A driver's policy, seen as a chain of wrappers around the `core` that holds the network."""
+    """A driver's policy, seen as a chain of wrappers around the `core` that holds the network.
+
+    Its `source` is the first link whose distribution is not rebuilt from the next one's.
+    """
 
     def __init__(self, policy: Any) -> None:
         self.policy = policy
         wraps_tf = isinstance(policy, PyTFEagerPolicyBase) and isinstance(policy._policy, TFPolicy)
         self.chain = [policy._policy if wraps_tf else policy]
-        while _is_stock(outer := self.chain[-1], _WRAPPERS):
-            greedy = isinstance(outer, EpsilonGreedyPolicy)
-            self.chain.append(outer._greedy_policy if greedy else outer._wrapped_policy)
-        self.core = self.chain[-1]
+        while (inner := _wrapped(self.chain[-1])) is not None:
+            self.chain.append(inner)
+        self.core = core = self.chain[-1]
         self.name = type(self.chain[0]).__name__
         self.tf_policy = self.chain[0] if isinstance(self.chain[0], TFPolicy) else None
-        self.clips = bool(getattr(self.chain[0], "_clip", False))
-        self._source = next(
-            (p for p in self.chain if registered(p, "distribution") or not _is_stock(p, _REBUILT)),
-            None,
+        self._explorers = list(takewhile(self._is_rebuilt, self.chain))
+        self._source = source = self.chain[len(self._explorers)]
+        self._registered = _registered_distribution(source)
+        self._is_known = bool(self._registered) or _is_stock(source, _SAMPLERS + _UNIFORM)
+        if wraps_tf and not _is_stock(policy, (PyTFEagerPolicyBase,)):
+            self._registered, self._explorers = _registered_distribution(policy), []
+            self._source, self._is_known = policy, bool(self._registered)
+        self._is_sampled = self._is_known and not (self._registered or isinstance(source, _UNIFORM))
+        passing = list(
+            takewhile(lambda p: isinstance(p, PolicyInfoUpdaterWrapper), self._explorers)
         )
-        self._q_methods = [
-            Method(self.core, name)
-            for kind, names in _Q_SOURCES.items()
-            if isinstance(self.core, kind)
-            for name in names
-        ]
-        noisy = [policy for policy in self.chain if _is_stock(policy, (OUNoisePolicy,))]
-        self.memory = [variable for p in noisy for variable in exploration.ou_variables(p)]
+        self._outermost = self.chain[: len(passing) + 1]
+        self.clips = any(getattr(link, "_clip", False) for link in self._outermost)
+        self.adds_noise = any(
+            isinstance(link, GaussianPolicy | OUNoisePolicy) for link in self._explorers
+        )
+        self.schedules = Schedules(self.chain)
+        has_q = isinstance(core, _HAVE_Q_VALUES) and _is_from_tf_agents(type(core)._distribution)
+        self._q_methods = _q_methods(core) if has_q and self._is_known else []
+
+    def _is_rebuilt(self, link: Any) -> bool:
+        explores = link is not self.core and isinstance(link, _EXPLORERS)
+        return explores and not _registered_distribution(link)
+
+    def noise_state(self) -> list[Any]:
+        """The variables of the OU noise that is added last, which are created here if need be."""
+        last = self._outermost[-1]
+        has_noise = isinstance(last, OUNoisePolicy) and last in self._explorers
+        return exploration.ou_variables(last) if has_noise else []
+
+    def seed_noise(self, seed: Any) -> None:
+        """Gives noise that the monitor created the seed that the first action would have."""
+        if isinstance(self._outermost[-1], OUNoisePolicy):
+            exploration.seed_noise(self._outermost[-1], seed)
 
     @property
     def methods(self) -> list[Method]:
         """The calls whose results describe an action."""
-        methods = [
-            Method(p, "_get_epsilon") for p in self.chain if isinstance(p, EpsilonGreedyPolicy)
-        ]
-        if isinstance(self._source, TFPolicy):
-            methods.append(Method(self._source, "_distribution"))
-        return [*methods, *self._q_methods]
+        greedy = (link for link in self._explorers if isinstance(link, EpsilonGreedyPolicy))
+        sampled = [Method(self._source, "_distribution")] if self._is_sampled else []
+        return [*(Method(link, "_get_epsilon") for link in greedy), *sampled, *self._q_methods]
 
     @property
-    def acts_in_own_graph(self) -> bool:
-        """If so, no tensor of the acting pass can be reached, and the pass must be repeated."""
-        return getattr(self.policy, "_use_tf_function", False) or any(
-            hasattr(policy.action, "get_concrete_function") for policy in self.chain
-        )
+    def own_functions(self) -> list[Any]:
+        """Inside one of these, no tensor of the acting pass can be reached."""
+        held = [vars(self.policy).get("_policy_action_fn")]
+        held += [layer for link in (self.policy, *self.chain) for layer in _layers_of_action(link)]
+        return [function for function in held if hasattr(function, "get_concrete_function")]
+
+    @property
+    def draws_only_a_mask(self) -> bool:
+        """A bandit's constraints draw the allowed arms, given which its choice is known."""
+        gumbel = getattr(self.core, "_boltzmann_gumbel_exploration_constant", None)
+        constrained = isinstance(self.core, RewardPredictionBasePolicy) and self.core._constraints
+        return bool(self._q_methods and constrained) and gumbel is None
 
     def is_described_by(self, results: Results) -> bool:
         """Whether `results` are enough to describe the action without running a network."""
-        return self._source is None or (
-            not registered(self._source, "distribution")
-            and Method(self._source, "_distribution") in results
-        )
+        if self._registered or not (self._is_sampled or self._explorers):
+            return not self._registered
+        return all(method in results for method in self.methods if method not in self._q_methods)
 
     def state_in_use(self, time_step: Any, state: Any) -> Any:
         """A policy given no state, or a first step, starts from its initial state."""
@@ -106,69 +178,89 @@ class PolicyChain:
         return policy._maybe_reset_state(time_step, state) if resets else state
 
     @contextmanager
-    def schedules_untouched(self) -> Iterator[None]:
-        """For tracing only: a schedule may be a Python function that advances when called."""
-        with ExitStack() as stack:
-            for policy in self.chain:
-                for kind, name in _SCHEDULES.items():
-                    if isinstance(policy, kind):
-                        stack.enter_context(replaced(Method(policy, name), lambda: 1.0))
+    def untouched(self) -> Iterator[None]:
+        """For a trace that is never run: no schedule advances, and no noise is created unseeded."""
+        with (
+            intercepting((), {}, self.schedules.placeholders()),
+            exploration.no_new_noise(self.tf_policy),
+        ):
             yield
 
     def distributions(
-        self, time_step: Any, state: Any, results: Results, memory: list[Any]
+        self, time_step: Any, state: Any, results: Results, noise: list[Any]
     ) -> tuple[list[Any], bool]:
         """One distribution for each leaf of the action, and whether the network's own is a point.
 
-        Whatever was not `results` are computed now.
+        Whatever `results` lack is computed now.
         """
 
         def result(method: Method, compute: Callable[[], Any]) -> Any:
-            return results[method] if method in results else compute()
+            return results[method].result if method in results else compute()
 
-        source, wrappers = self._source, self.chain
-        if source is None:
-            leaves, wrappers = exploration.uniform(self.core, time_step), wrappers[:-1]
-        elif adapter := registered(source, "distribution"):
-            leaves = tf.nest.flatten(adapter(source, time_step, state))
-        else:
+        source = self._source
+        if self._registered:
+            leaves = tf.nest.flatten(self._registered(source, time_step, state))
+        elif self._is_sampled:
             step = result(Method(source, "_distribution"), lambda: _ask(source, time_step, state))
             leaves = tf.nest.flatten(step.action)
-        if source is not None:
-            wrappers = wrappers[: wrappers.index(source)]
+        elif self._is_known:
+            leaves = exploration.uniform(source, time_step)
+        else:
+            raise NotKnownError(
+                f"{type(source).__name__} draws its actions in a way of its own "
+                "(tfa_monitor.adapters.register can supply its distribution)"
+            )
         point = any(is_point(leaf) for leaf in leaves)
-        for policy in reversed(wrappers):
+        for policy in reversed(self._explorers):
             if isinstance(policy, EpsilonGreedyPolicy):
                 epsilon = result(Method(policy, "_get_epsilon"), policy._get_epsilon)
                 leaves = exploration.epsilon_greedy(policy, leaves, epsilon, time_step)
             elif isinstance(policy, GaussianPolicy):
                 leaves = exploration.gaussian(policy, leaves)
-            else:
-                leaves = exploration.ornstein_uhlenbeck(policy, leaves, memory)
+            elif isinstance(policy, OUNoisePolicy):
+                leaves = exploration.ornstein_uhlenbeck(policy, leaves, noise)
         return leaves, point
+
+    def run_networks(self, time_step: Any, state: Any) -> None:
+        """For their layers, where `distributions` would not run them."""
+        if not self._is_known and isinstance(source := self._source, TFPolicy):
+            _ask(source, time_step, state)
 
     def q_values(self, time_step: Any, results: Results) -> dict[str, Any]:
         """The cells `q` and `value`, if the core computed Q-values or predicted rewards."""
-        output = next((results[method] for method in self._q_methods if method in results), None)
-        if output is None:
+        call = next((results[method] for method in self._q_methods if method in results), None)
+        if call is None:
             return {}
-        q = output[0] if isinstance(output, tuple) else output
-        q = getattr(q, "q_value_logits", q)  # a heteroscedastic network adds variances
-        if isinstance(self.core, CategoricalQPolicy):
-            q = common.convert_q_logits_to_values(q, self.core._support)
-        q = tf.reshape(tf.cast(q, tf.float32), [-1, q.shape[-1]])
-        mask = exploration.action_mask(self.core, time_step.observation, q.shape[-1])
-        allowed = q if mask is None else tf.where(mask, q, -float("inf"))
-        return {"q[]": q, "value": tf.reduce_max(allowed, axis=-1)}
+        if isinstance(self.core, RewardPredictionBasePolicy):
+            mask, q = call.args
+        else:
+            q = call.result[0] if isinstance(call.result, tuple) else call.result
+            if isinstance(self.core, CategoricalQPolicy):
+                q = common.convert_q_logits_to_values(q, self.core._support)
+            mask = exploration.action_mask(self.core, time_step.observation, q.shape[-1])
+        q, parts = (
+            tf.cast(q, tf.float32),
+            tf.nest.flatten(self.core.action_spec)[0].shape.num_elements(),
+        )
+        cells = {"q[]": tf.reshape(q, [-1, parts * q.shape[-1]])}
+        if parts == 1:  # how the Q-values of several parts add up is the agent's secret
+            allowed = q if mask is None else tf.where(tf.cast(mask, tf.bool), q, -float("inf"))
+            cells["value"] = tf.reshape(tf.reduce_max(allowed, axis=-1), [-1])
+        return cells
+
+
+def _q_methods(core: Any) -> list[Method]:
+    if isinstance(core, RewardPredictionBasePolicy):
+        return [Method(core, "_action_distribution")]
+    if isinstance(core, LinearBanditPolicy):
+        return [Method(core, f"_predict_mean_reward{rest}") for rest in ("_and_variance", "")]
+    return [Method(core._q_network, "call")]
 
 
 def _ask(policy: Any, time_step: Any, state: Any) -> Any:
     try:
-        step = policy.distribution(time_step, state) if hasattr(policy, "distribution") else None
+        return policy.distribution(time_step, state)
     except NotImplementedError:
-        step = None
-    if not hasattr(step, "action"):
         raise NotKnownError(
             "the policy gives no distribution (tfa_monitor.adapters.register can supply one)"
-        )
-    return step
+        ) from None

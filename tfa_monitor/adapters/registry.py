@@ -15,6 +15,8 @@ def register(
 ) -> None:
     """Teaches the monitor a class and its subclasses. Call it before building the `Monitor`.
 
+    A subclass that overrides the registered class's own `_action` needs a call of its own.
+
     distribution: for a policy class, `(policy, time_step, policy_state)` to the TFP distribution
         that its action is drawn from, nested like the action spec.
     value: for an agent class, `(agent, time_step, action)` to a tensor [batch] in reward units.
@@ -33,6 +35,10 @@ def register(
     _ADAPTERS.update({(cls, role): function for role, function in functions.items()})
 
 
+def registered_class(instance: Any, role: str) -> type | None:
+    return next((cls for cls in type(instance).__mro__ if (cls, role) in _ADAPTERS), None)
+
+
 def registered(instance: Any, role: str) -> Callable[..., Any] | None:
-    owner = next((cls for cls in type(instance).__mro__ if (cls, role) in _ADAPTERS), None)
+    owner = registered_class(instance, role)
     return _ADAPTERS[owner, role] if owner else None

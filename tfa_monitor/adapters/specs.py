@@ -63,7 +63,7 @@ def probability_fields(owner: Any) -> list[Field | None]:
 
 
 def shapes(owner: Any, *, q_values: bool) -> Shapes:
-    """`owner` is an agent or a policy."""
+    """`owner` has a `time_step_spec` and an `action_spec`."""
     step, tables = owner.time_step_spec, probability_fields(owner)
     only = tables[0] if q_values and len(tables) == 1 else None
     return Shapes(

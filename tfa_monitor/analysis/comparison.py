@@ -11,7 +11,6 @@ from tfa_monitor.analysis import cached, config, curves, evaluations, intervals
 from tfa_monitor.analysis.curves import Floats
 from tfa_monitor.store.read.run import Run
 
-ABSENT = "(not set)"
 _GRID_POINTS = 200
 _SEED = re.compile(r"(^|[._\- ])seed$", re.IGNORECASE)
 
@@ -96,6 +95,6 @@ def aligned(label: str, members: dict[str, Curve], seed: int) -> Group:
 
 def _text(entries: dict[str, Any], key: str) -> str:
     if key not in entries:
-        return ABSENT
+        return config.ABSENT
     value = entries[key]
     return config.as_text(int(value) if isinstance(value, float) and value.is_integer() else value)

@@ -10,7 +10,7 @@ from tfa_monitor.capture.policy import PolicyCells
 from tfa_monitor.capture.request import Request
 from tfa_monitor.options import Sampling
 from tfa_monitor.rows import sampling
-from tfa_monitor.rows.plan import RowPlan, logits_cell
+from tfa_monitor.rows.plan import Known, RowPlan, logits_cell
 from tfa_monitor.store import layout, schema
 from tfa_monitor.store.log import Log
 from tfa_monitor.store.schema import Shapes
@@ -35,32 +35,33 @@ class Attachment:
         from_policy = PolicyCells(request, shapes, options, counts.seed, log)
         from_critic = CriticCells(request, adapter, from_policy.specs, log)
         self.observer = StepObserver(request, from_policy, from_critic, self.env_info, counts)
-        leaves, captured = specs.action_leaves(request.policy), set(from_policy.specs)
-        actions = list(zip(shapes.actions, leaves, strict=True))
+        actions = list(zip(shapes.actions, specs.action_leaves(request), strict=True))
+        measured = from_policy.measured
+        drawn = set(measured.cells) & set(from_policy.specs)
         discrete_parts = [
             (table.key, field.key, int(specs.bounds(spec)[0].min()))
-            for table, (field, spec) in zip(
-                specs.probability_fields(request.policy), actions, strict=True
-            )
-            if table and captured & {table.key, logits_cell(table.key)}
+            for table, (field, spec) in zip(specs.probability_fields(request), actions, strict=True)
+            if table and drawn & {table.key, logits_cell(table.key)}
         ]
         for table, _, _ in discrete_parts:
-            captured |= {table, "entropy", "log_probability", "probability"}
+            drawn |= {table, "entropy", "log_probability", "probability"}
         self.plan = RowPlan(
             phase=request.phase,
             env=envs.identity(request.env),
             policy=chain.name,
             batch_size=request.batch_size,
+            pads_episodes=envs.has_attribute(request.env, "fix_length"),
             shapes=shapes,
             tables=schema.step_tables(shapes, options.max_width),
             sampling=options,
-            from_policy=frozenset(captured),
+            from_policy=dict.fromkeys(from_policy.specs, Known.NETWORK)
+            | dict.fromkeys(drawn, Known.ALL),
             discrete_parts=discrete_parts,
-            entropy_is_estimate=from_policy.entropy_is_estimate,
+            entropy_is_estimate=measured.entropy_is_estimate,
             clipped_at={
                 field.key: specs.bounds(spec)
-                for field, spec in actions
-                if chain.clips and spec.dtype.is_floating
+                for (field, spec), clipped in zip(actions, measured.may_be_clipped, strict=False)
+                if clipped
             },
             state_fields=from_policy.state_fields,
             layers=[layer.cell for layer in request.layers],
@@ -93,6 +94,8 @@ class Attachment:
                 f"{plan.policy}: log_probability is empty where the action was clipped to "
                 "a bound, because no density exists there."
             )
+        if self.request.chain.adds_noise:
+            log.once(f"{plan.policy}: log_probability and entropy are empty while its noise is 0.")
         if not self.request.transitions:
             log.once("final_observation is empty under observers(): a trajectory lacks it.")
 
@@ -101,7 +104,7 @@ class Attachment:
 
 
 def _require_same_shapes(request: Request, run: Shapes) -> None:
-    own = specs.shapes(request.policy, q_values=False)
+    own = specs.shapes(request, q_values=False)
     paid = specs.fields("reward", request.env.time_step_spec().reward)
     for whose, what, found, expected in (
         ("policy", "observation", own.observations, run.observations),

@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from tfa_monitor.adapters.tensorflow_internals import local_variable, reader
 from tfa_monitor.rows.plan import Block
+from tfa_monitor.rows.recorder import Seen
 
 _MOST_BYTES = 16 << 20
 _MOST_STEPS = 8192
@@ -29,20 +30,29 @@ class StepCounts:
     def count_train_steps_by(self, variable: Any) -> None:
         self.train_step = variable
         train_step = local_variable(0, tf.int64) if variable is None else variable
-        self._variables = train_step, self._tick, *self._by_driver
-        self._read = reader(*self._variables)
+        # The reader holds only handles, so the variables are kept beside it.
+        variables = train_step, self._tick, *self._by_driver
+        self._source = reader(*variables), variables
 
     def of_training_driver(self) -> Any:
-        """A variable for its steps, by the type of step that they lead to."""
-        self._by_driver.append(variable := local_variable([0] * 3, tf.int64))
+        """A variable for its steps, by their pair of step types."""
+        self._by_driver.append(variable := local_variable([0] * 9, tf.int64))
         self.count_train_steps_by(self.train_step)
         return variable
 
-    def read(self) -> tuple[int, int, int, int]:
-        """The train steps, the tick, and training's episode endings and real steps."""
-        train_steps, tick, *drivers = self._read()
-        endings = sum(last for _, _, last in drivers)
-        return int(train_steps), tick, endings, endings + sum(mid for _, mid, _ in drivers)
+    def retire(self, variable: Any) -> None:
+        """Keeps its counts as they are, though a function traced with it may go on running."""
+        self._by_driver = [
+            local_variable(each.numpy(), tf.int64) if each is variable else each
+            for each in self._by_driver
+        ]
+        self.count_train_steps_by(self.train_step)
+
+    def read(self) -> tuple[int, int, Seen]:
+        """The train steps, the tick, and training's steps."""
+        train_steps, tick, *drivers = self._source[0]()
+        by_types = [sum(counts) for counts in zip(*drivers, strict=True)]
+        return int(train_steps), tick, Seen.of(by_types) if drivers else Seen()
 
     def next_tick(self) -> Any:
         return tf.convert_to_tensor(self._tick.assign_add(1))
@@ -61,6 +71,7 @@ class StepBuffer:
         self._groups: list[dict[str, tuple[int, ...]]] = []
         self._rings: list[Any] = []
         self._written, self._limit = local_variable(0, tf.int64), local_variable(0, tf.int64)
+        self._begun, self._slots = local_variable(-1, tf.int64), local_variable(1, tf.int64)
         self._count_written = reader(self._written)
         self._taken, self._is_open = 0, True
         self._room = threading.Condition()
@@ -79,6 +90,7 @@ class StepBuffer:
             blanks = (tf.zeros([self.capacity, *t.shape], t.dtype) for t in packed)
             self._rings = [local_variable(blank, blank.dtype) for blank in blanks]
             self._limit.assign(self.capacity)
+            self._slots.assign(self.capacity)
 
         step = self._written.read_value()
         step = tf.cond(
@@ -86,7 +98,8 @@ class StepBuffer:
             lambda: step,
             lambda: tf.reshape(tf.numpy_function(self._wait_for_room, [step], tf.int64), []),
         )
-        slot = step % self.capacity
+        with tf.control_dependencies([self._begun.assign(step, read_value=False)]):
+            slot = step % self._slots.read_value()
         writes = [
             tf.raw_ops.ResourceScatterUpdate(resource=ring.handle, indices=slot, updates=row)
             for ring, row in zip(self._rings, packed, strict=True)
@@ -95,7 +108,10 @@ class StepBuffer:
             written = self._written.assign_add(1, read_value=False)
         if counts is not None:
             with tf.control_dependencies([written]):
-                one, kinds = tf.constant(1, tf.int64), cells["next_step_type"]
+                one, kinds = (
+                    tf.constant(1, tf.int64),
+                    3 * cells["step_type"] + cells["next_step_type"],
+                )
                 tf.raw_ops.ResourceScatterAdd(resource=counts.handle, indices=kinds, updates=one)
 
     def _wait_for_room(self, step: Any) -> Any:
@@ -129,6 +145,14 @@ class StepBuffer:
             self._is_open = False
             self._limit.assign(tf.int64.max)
             self._room.notify_all()
+
+    def release(self) -> None:
+        """After `close`, gives the memory back, unless a step is being written at this moment."""
+        self._slots.assign(1)
+        if self._begun.numpy() < self._written.numpy():
+            for ring in self._rings:
+                one_slot = tf.zeros([1, *ring.shape[1:]], ring.dtype)
+                tf.raw_ops.AssignVariableOp(resource=ring.handle, value=one_slot)
 
 
 def _pack(tensors: list[Any]) -> Any:

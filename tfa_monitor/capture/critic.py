@@ -32,7 +32,7 @@ class CriticCells:
         has_value = self.emitted or "value" in from_policy
         if not has_value or registered(adapter.agent, "value"):
             try:
-                self._pass = self._trace(adapter.critic(chain), chain.policy)
+                self._pass = self._trace(adapter.critic(chain), request)
             except NotKnownError as error:
                 log.once(f"{chain.name}: value is empty, because {error}.")
         self._scaled = (has_value or self._pass) and adapter.acts_with(chain)
@@ -47,7 +47,7 @@ class CriticCells:
                     "very layer that the network holds: some networks copy theirs"
                 )
 
-    def _trace(self, critic: Critic, policy: Any) -> ForwardPass:
+    def _trace(self, critic: Critic, request: Request) -> ForwardPass:
         def cells(time_step: Any, action: Any) -> dict[str, Any]:
             results: Results = {}
             with intercepting([layer.method for layer in self._layers], results):
@@ -57,7 +57,7 @@ class CriticCells:
                 found.update(layer.cells(results, time_step.observation))
             return found
 
-        inputs = specs.batched((policy.time_step_spec, policy.action_spec), self._batch_size)
+        inputs = specs.batched((request.time_step_spec, request.action_spec), self._batch_size)
         try:
             traced = ForwardPass(cells, *inputs)
         except LayerError:

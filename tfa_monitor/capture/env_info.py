@@ -1,18 +1,24 @@
-"""The env's info and state: the only Python that runs in a traced step, and only on request."""
+"""The env's info and state: the only Python that runs in a traced step.
+
+It runs on request, and where a gym env's episode ends.
+"""
 
 import json
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
 from tfa_monitor.adapters import envs
 from tfa_monitor.adapters.env_queries import Answer, with_names
+from tfa_monitor.rows.episodes import LAST
 from tfa_monitor.rows.plan import ENV_STATE, INFO, Block
 from tfa_monitor.store.log import Log
 
 _WIDEST_METRIC = 256
+_TIME_LIMIT = "TimeLimit.truncated"
 
 
 class EnvInfoReader:
@@ -24,6 +30,10 @@ class EnvInfoReader:
             self.askers[INFO] = _asker(env, "get_info", keys, f"info={list(keys)}")
         if keep_state:
             self.askers[ENV_STATE] = _asker(env, "get_state", None, "env_state_every_episodes")
+        self.knows_time_limits = envs.has_attribute(env, "gym")
+        self._ask_time_limit: Callable[[], list[Answer]] | None = None
+        if self.knows_time_limits:
+            self._ask_time_limit = envs.asker(env, "get_info", (_TIME_LIMIT,))
         self._steps: deque[list[list[Answer]]] = deque()
         self._unseen, self._offered = set(keys), set[str]()
 
@@ -31,6 +41,24 @@ class EnvInfoReader:
         """Takes the step's outcome only so that it runs after the step."""
         if askers := self.askers:
             self._steps.append([ask() for ask in askers.values()])
+
+    def time_limits(self, next_step_type: Any) -> Any:
+        """1 for each env that gym has cut off, which its TF-Agents wrapper calls a true ending."""
+
+        def ask(step_types: Any) -> Any:
+            answers = self._ask_time_limit() if self._ask_time_limit else ()
+            cut = [bool((answer.value or {}).get(_TIME_LIMIT)) for answer in answers]
+            return np.array(cut, np.int32) if cut else np.zeros_like(step_types)
+
+        shape = next_step_type.shape
+        return tf.cond(
+            tf.reduce_max(next_step_type) == LAST,
+            lambda: tf.reshape(tf.numpy_function(ask, [next_step_type], tf.int32), shape),
+            lambda: tf.zeros(shape, tf.int32),
+        )
+
+    def close(self) -> None:
+        self.askers, self._ask_time_limit = {}, None
 
     def take(self, steps: int) -> Block:
         answers = np.array([self._steps.popleft() for _ in range(steps)])

@@ -53,7 +53,9 @@ class WatchedLayer:
         if self.method not in results:
             return {}
         attention = self.kind == layout.ATTENTION
-        array = keras_layers.output_of(self._layer, results[self.method], attention=attention)
+        array = keras_layers.output_of(
+            self._layer, results[self.method].result, attention=attention
+        )
         mask = None
         if self._function is not None:
             try:

@@ -7,15 +7,16 @@ import numpy as np
 import tensorflow as tf
 from tf_agents.utils import nest_utils
 
-from tfa_monitor.adapters import specs
-from tfa_monitor.capture.action_hook import ActionHook
+from tfa_monitor.adapters import envs, specs
+from tfa_monitor.adapters.interception import unconverted
+from tfa_monitor.capture.action_hook import ActionHook, is_same
 from tfa_monitor.capture.buffer import StepBuffer, StepCounts
 from tfa_monitor.capture.critic import EMITTED_VALUE, CriticCells
 from tfa_monitor.capture.env_info import EnvInfoReader
 from tfa_monitor.capture.policy import Before, PolicyCells
 from tfa_monitor.capture.request import Request
 from tfa_monitor.capture.tracing import TracedFunction, only_after, specs_of
-from tfa_monitor.rows.plan import KNOWN, TICK, Block
+from tfa_monitor.rows.plan import KNOWN, TICK, TIME_LIMIT, Block, Known
 
 
 class StepObserver:
@@ -38,23 +39,25 @@ class StepObserver:
         self._transitions, self._batch_size, self._env_info = transitions, batch_size, env_info
         self._policy_cells, self._critic_cells, self._counts = policy_cells, critic_cells, counts
         self._own_counts = counts.of_training_driver() if request.phase == "train" else None
-        self._shapes = specs.shapes(chain.policy, q_values=False)
+        self._shapes = specs.shapes(request, q_values=False)
         self.buffer = StepBuffer()
         self.was_called = False
         self._is_open = True
-        time_step = specs.batched(chain.policy.time_step_spec, batch_size)
+        time_step = specs.batched(request.time_step_spec, batch_size)
         self._step_spec = {
             "time_step": time_step,
-            "action": specs.batched(chain.policy.action_spec, batch_size),
+            "action": specs.batched(request.action_spec, batch_size),
             "next": time_step if transitions else time_step._replace(observation=()),
             "emitted": tf.TensorSpec([batch_size]) if critic_cells.emitted else (),
         }
         self._cell_specs = {**policy_cells.specs, KNOWN: tf.TensorSpec([], tf.int32)}
         self._record = TracedFunction(self._pack, self._step_spec, self._cell_specs)
-        self._repeat_and_record: dict[tuple[bool, int], Callable[..., Any]] = {}
-        self._hook = ActionHook(chain, policy_cells.methods, policy_cells.memory)
+        self._repeat_and_record: dict[tuple[Any, ...], Callable[..., Any]] = {}
+        self._hook = ActionHook(
+            chain, policy_cells.methods, policy_cells.memory, envs.may_share_arrays(request.env)
+        )
 
-    @tf.autograph.experimental.do_not_convert  # TFDriver turns AutoGraph on
+    @unconverted  # TFDriver turns AutoGraph on
     def __call__(self, step: Any) -> tuple[()]:
         if self._is_open:
             self.was_called = True
@@ -75,21 +78,29 @@ class StepObserver:
         return block
 
     def close(self) -> None:
+        """On the writer thread, after the last drain."""
         self._is_open = False
         self.buffer.close()
+        self.buffer.release()
         self._hook.remove()
-        self._env_info.askers = {}
+        self._env_info.close()
+        self._counts.retire(self._own_counts)
 
     def _observe(self, given: Any) -> None:
-        acted = self._hook.take()
-        spec = self._step_spec["time_step"]
         if self._transitions:
             time_step, (action, _, info), following = given
         else:
-            action, info = given.action, given.policy_info
-            following = type(spec)(given.next_step_type, given.reward, given.discount, ())
-            known = acted.time_step if acted else following
-            time_step = known._replace(step_type=given.step_type, observation=given.observation)
+            action, info, kind = given.action, given.policy_info, type(self._step_spec["time_step"])
+            following = kind(given.next_step_type, given.reward, given.discount, ())
+            time_step = following._replace(step_type=given.step_type, observation=given.observation)
+        acted = self._hook.take(time_step.observation, action)
+        if acted and is_same(acted.given, time_step.observation):
+            time_step = acted.time_step._replace(step_type=time_step.step_type)
+        chosen = ()
+        if acted and is_same(acted.returned, action):
+            action = acted.action
+        elif acted:  # something stands between the policy and the env, and may have changed it
+            chosen = _conform(acted.action, self._step_spec["action"])
         emitted = info[EMITTED_VALUE] if self._critic_cells.emitted else ()
         parts = {"time_step": time_step, "action": action, "next": following, "emitted": emitted}
         step = _conform(parts, self._step_spec)
@@ -99,23 +110,32 @@ class StepObserver:
             state = _conform(acted.state, self._policy_cells.state_spec) if has_state else ()
             before = Before(state, acted.memory)
         if tf.executing_eagerly() and not (results and self._policy_cells.suffices(results)):
-            self._in_one_call(step, before)
+            self._in_one_call(step, before, chosen)
         else:
-            self._read_and_record(step, before, results)
+            self._read_and_record(step, before, chosen, results)
 
-    def _read_and_record(self, step: dict[str, Any], before: Before | None, results: Any) -> None:
+    def _read_and_record(
+        self, step: dict[str, Any], before: Before | None, chosen: Any, results: Any
+    ) -> None:
         if self._record.is_small:
             step = only_after(step["next"].step_type, step)
         cells = self._policy_cells.read(step["time_step"], step["action"], before, results)
+        for own, stepped in zip(*map(tf.nest.flatten, (chosen, step["action"])), strict=False):
+            most = tf.where(tf.reduce_all(own == stepped), Known.ALL, Known.NETWORK)
+            cells[KNOWN] = tf.minimum(cells[KNOWN], most)
         self._record(step, _conform(cells, self._cell_specs))
 
-    def _in_one_call(self, step: dict[str, Any], before: Before | None) -> None:
+    def _in_one_call(self, step: dict[str, Any], before: Before | None, chosen: Any) -> None:
         """Op by op, a repeated pass would cost a Python driver more than its own step."""
-        given = () if before is None else before
-        kind = (before is None, len(tf.nest.flatten(given)))
+        given = () if before is None else before, chosen
+        kind = (
+            before is None,
+            *(len(tf.nest.flatten(x)) for x in given),
+            self._policy_cells.doubts(),
+        )
         if kind not in self._repeat_and_record:
             self._repeat_and_record[kind] = TracedFunction(
-                lambda step, given: self._read_and_record(step, given or None, {}),
+                lambda step, given: self._read_and_record(step, given[0] or None, given[1], {}),
                 self._step_spec,
                 specs_of(given),
             )
@@ -145,6 +165,8 @@ class StepObserver:
             cells["train_steps"] = tf.convert_to_tensor(self._counts.train_step)
         with tf.control_dependencies([following.step_type]):
             cells["wall_time"] = tf.ensure_shape(tf.timestamp(), [])
+        if self._env_info.knows_time_limits:
+            cells[TIME_LIMIT] = self._env_info.time_limits(following.step_type)
         asked = []
         if self._env_info.askers:
             asked = [tf.numpy_function(self._env_info, [following.step_type], [])]

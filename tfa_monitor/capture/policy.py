@@ -1,19 +1,19 @@
 """The cells that come from the policy: probabilities, entropy, Q-values, its layers, its state."""
 
-from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from tfa_monitor.adapters import specs
-from tfa_monitor.adapters.distributions import ENTROPY_DRAWS, NotKnownError, measure
+from tfa_monitor.adapters.distributions import ENTROPY_DRAWS, Measured, NotKnownError, measure
 from tfa_monitor.adapters.interception import Results, intercepting
+from tfa_monitor.adapters.policies import has_own_action
 from tfa_monitor.capture.request import Request
 from tfa_monitor.capture.tracing import ForwardPass, specs_of
 from tfa_monitor.errors import LayerError
 from tfa_monitor.options import Sampling
-from tfa_monitor.rows.plan import KNOWN
+from tfa_monitor.rows.plan import KNOWN, Known
 from tfa_monitor.store.log import Log
 from tfa_monitor.store.schema import Shapes
 
@@ -28,51 +28,50 @@ class Before(NamedTuple):
 class PolicyCells:
     """Uses what was intercepted while the policy acted, or else repeats its pass, if that is exact.
 
-    `specs` says which cells there are. In a step where they cannot be had, KNOWN is 0.
+    `specs` says which cells there are, and the cell KNOWN which of them hold in a step.
     """
 
     def __init__(
-        self,
-        request: Request,
-        shapes: Shapes,
-        sampling: Sampling,
-        seed: Callable[[], Any],
-        log: Log,
+        self, request: Request, shapes: Shapes, sampling: Sampling, seed: Any, log: Log
     ) -> None:
         self._chain, self._layers = chain, layers = request.chain, request.layers
         self._q_values, self._seed, self._log = bool(shapes.q_values), seed, log
         batch_size, keep_state = request.batch_size, bool(sampling.policy_state_every_episodes)
         self.methods = [*chain.methods, *(layer.method for layer in layers)]
-        self.entropy_is_estimate = False
+        self.measured = Measured({}, True, False, [])
         self._reason: str | None = None
-        self._repeat: ForwardPass | None = None
-        policy = chain.policy
+        self._repeats: dict[bool, ForwardPass] = {}
+        policy, self._noise = chain.policy, chain.noise_state()
         self.state_spec = specs.batched(policy.policy_state_spec, batch_size)
         self.state_fields = specs.fields("policy_state", policy.policy_state_spec) * keep_state
         self._inputs = (
-            specs.batched(policy.time_step_spec, batch_size),
-            specs.batched(policy.action_spec, batch_size),
-            Before(self.state_spec, specs_of(chain.memory)),
+            specs.batched(request.time_step_spec, batch_size),
+            specs.batched(request.action_spec, batch_size),
+            Before(self.state_spec, specs_of(self._noise)),
         )
         self._trial = self._try_out()
-        self.memory = [*chain.memory, *self._trial.written]
+        self.memory = [*self._noise, *self._trial.written]
         self.specs = {
             name: tf.TensorSpec([batch_size, *spec.shape[1:]], spec.dtype)
             for name, spec in self._trial.output_specs.items()
+            if name != KNOWN
         }
         if self._reason:
             self._say(f"probabilities and entropy are empty, because {self._reason}")
-        elif self.entropy_is_estimate:
+        elif self.measured.entropy_is_estimate:
             self._say(f"entropy has no closed form, and is estimated from {ENTROPY_DRAWS} draws")
 
     def _try_out(self) -> ForwardPass:
         """Traces the pass without running it, to learn what it gives and what it touches."""
         try:
-            with self._chain.schedules_untouched():
+            with self._chain.untouched():
                 self._is_point = False
                 trial = ForwardPass(self._describe_afresh, *self._inputs)
-                if trial.is_random and self._is_point and not self._reason:
-                    self._reason = "it draws at random inside, and reports only the outcome"
+                hides_a_draw = trial.may_be_random and not self._chain.draws_only_a_mask
+                if hides_a_draw and self._is_point and not self._reason:
+                    self._reason = (
+                        "it draws at random inside, or calls Python, and reports only the outcome"
+                    )
                     trial = ForwardPass(self._describe_afresh, *self._inputs)
                 return trial
         except LayerError:
@@ -86,58 +85,81 @@ class PolicyCells:
             layer.method in results for layer in self._layers if layer.cell in self.specs
         )
 
+    def doubts(self) -> tuple[bool, bool]:
+        """What may change from step to step, and makes `read` trace something else."""
+        return not has_own_action(self._chain.policy), not self._chain.schedules.can_be_repeated
+
     def read(
         self, time_step: Any, action: Any, before: Before | None, results: Results
     ) -> dict[str, Any]:
+        replaced, schedule_unknown = self.doubts()
         if not self.specs:
-            return {KNOWN: tf.constant(0)}
+            return {KNOWN: tf.constant(Known.NOTHING)}
+        if before is None and replaced:
+            return self._unknown("policy.action was replaced after it was attached")
         if before is None and not tf.nest.flatten(self.state_spec) and not self.memory:
             before = Before(self.state_spec, [])
         if before is None:
             return self._unknown("its state is hidden: wrap policy.action before attaching")
-        own = len(self._chain.memory)
+        own = len(self._noise)
         before, written = before._replace(memory=before.memory[:own]), before.memory[own:]
         before = before._replace(state=self._chain.state_in_use(time_step, before.state))
         if self.suffices(results):
             cells = self._describe(time_step, action, before, results)
         elif self._trial.is_repeatable:
-            self._repeat = self._repeat or ForwardPass(self._describe_afresh, *self._inputs)
-            cells = self._repeat(time_step, action, before, starting_from=written)
+            cells = self._repeat(schedule_unknown)(time_step, action, before, starting_from=written)
         else:
             return self._unknown(
                 "it acts inside its own tf.function, and its pass, which draws random numbers or "
                 "calls Python, cannot be repeated"
             )
-        return {**{name: cells[name] for name in self.specs}, KNOWN: tf.constant(1)}
+        return {name: cells.get(name, tf.constant(Known.ALL)) for name in (*self.specs, KNOWN)}
+
+    def _repeat(self, schedule_unknown: bool) -> ForwardPass:
+        def describe(*inputs: Any) -> dict[str, Any]:
+            schedules = self._chain.schedules
+            stand_ins = schedules.placeholders() if schedule_unknown else schedules.as_traced()
+            with intercepting((), {}, stand_ins):
+                cells = self._describe_afresh(*inputs)
+            return cells | {KNOWN: tf.constant(Known.NETWORK)} if schedule_unknown else cells
+
+        if schedule_unknown:
+            self._say(
+                "probabilities and entropy are empty, because it acts inside its own tf.function, "
+                "with a schedule that was traced unseen, was traced twice, or moves at each call"
+            )
+        if schedule_unknown not in self._repeats:
+            self._repeats[schedule_unknown] = ForwardPass(describe, *self._inputs)
+        return self._repeats[schedule_unknown]
 
     def _unknown(self, reason: str) -> dict[str, Any]:
         self._say(f"the policy's cells are empty, because {reason}")
         blanks = {name: tf.zeros(spec.shape, spec.dtype) for name, spec in self.specs.items()}
-        return {**blanks, KNOWN: tf.constant(0)}
+        return {**blanks, KNOWN: tf.constant(Known.NOTHING)}
 
     def _describe_afresh(self, time_step: Any, action: Any, before: Before) -> dict[str, Any]:
-        return self._describe(time_step, action, before, {}, intercept=True)
+        return self._describe(time_step, action, before, {}, afresh=True)
 
     def _describe(
-        self,
-        time_step: Any,
-        action: Any,
-        before: Before,
-        results: Results,
-        *,
-        intercept: bool = False,
+        self, time_step: Any, action: Any, before: Before, results: Results, *, afresh: bool = False
     ) -> dict[str, Any]:
         chain, cells = self._chain, self._state_cells(time_step, action, before)
         try:
-            with intercepting(self.methods, results) if intercept else nullcontext():
+            with intercepting(self.methods, results) if afresh else nullcontext():
+                if afresh and self._layers:
+                    chain.run_networks(time_step, before.state)
                 leaves, self._is_point = chain.distributions(
                     time_step, before.state, results, before.memory
                 )
             if not self._reason:
                 actions = tf.nest.flatten(action)
-                measured = measure(leaves, actions, chain.policy, self._seed)
-                cells.update(measured[0])
-                self.entropy_is_estimate = measured[1]
+                measured = measure(leaves, actions, chain.policy, self._seed, chain.clips)
+                self.measured = measured._replace(
+                    cells=dict.fromkeys(measured.cells), has_density=True
+                )
+                cells.update(measured.cells)
+                if measured.has_density is not True:
+                    cells[KNOWN] = tf.where(measured.has_density, Known.ALL, Known.NETWORK)
         except NotKnownError as error:
             self._reason = str(error)
         if self._q_values:

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import tensorflow as tf
+
 from tfa_monitor.adapters.policies import PolicyChain
 from tfa_monitor.capture.layers import WatchedLayer
 from tfa_monitor.options import PHASES, require_choice, require_type
@@ -32,6 +34,9 @@ class Request:
             raise TypeError(f"policy must be a TF-Agents policy, got {self.policy!r}")
         require_type("embeddings", self.embeddings or {}, Mapping)
         require_type("attention", self.attention or {}, Mapping)
+        own = self.policy.time_step_spec  # a Python policy may have been given none
+        self.time_step_spec = own if tf.nest.flatten(own) else self.env.time_step_spec()
+        self.action_spec = self.policy.action_spec
         self.chain, self.batch_size = PolicyChain(self.policy), self.env.batch_size or 1
         asked = {layout.EMBEDDINGS: self.embeddings, layout.ATTENTION: self.attention}
         self.layers = [

@@ -57,7 +57,7 @@ class ForwardPass(TracedFunction):
         definition = graph.as_graph_def()
         nested = (node for inner in definition.library.function for node in inner.node_def)
         operations = {node.op for node in (*definition.node, *nested)}
-        self.is_random = any(map(_DRAWS.match, operations))
+        self.may_be_random = any(_DRAWS.match(name) or "PyFunc" in name for name in operations)
         # A generator keeps its state in a variable, which can be put back; these cannot.
         self.is_repeatable = not any(
             "PyFunc" in name or (_DRAWS.match(name) and not _WRITES.match(name))
@@ -84,9 +84,9 @@ class ForwardPass(TracedFunction):
 
 
 def only_after(first: Any, nest: Any) -> Any:
-    if not tf.is_symbolic_tensor(first):
+    if not (symbolic := [leaf for leaf in tf.nest.flatten(first) if tf.is_symbolic_tensor(leaf)]):
         return nest
-    with tf.control_dependencies([first]):
+    with tf.control_dependencies(symbolic):
         return tf.nest.map_structure(tf.identity, nest)
 
 

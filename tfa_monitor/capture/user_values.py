@@ -42,7 +42,13 @@ def record_losses(
         )
 
     def add(*values: Any) -> None:
-        scalars.add_losses(counters(), dict(zip(found, values, strict=True)))
+        if scalars.is_open:
+            scalars.add_losses(counters(), dict(zip(found, values, strict=True)))
+        else:
+            log.warn(
+                "A function that was traced with record_losses of a closed Monitor still runs, "
+                "and its losses are recorded nowhere: trace it anew."
+            )
 
     if tf.executing_eagerly():
         add(*found.values())

@@ -1,13 +1,16 @@
 """The checkpoints/ folder: committing, listing and pruning files."""
 
+import copy
 import shutil
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import tensorflow as tf
 from google.protobuf import text_format
 
 from tfa_monitor.adapters.tensorflow_internals import CheckpointState
+from tfa_monitor.checkpoints.verify import damage
 from tfa_monitor.store import layout
 from tfa_monitor.store.files import replace_file, sync
 
@@ -20,6 +23,7 @@ class CheckpointDirectory:
 
     def __init__(self, run_dir: Path) -> None:
         self.folder = run_dir / layout.CHECKPOINT_FOLDER
+        self._read: set[frozenset[str]] = set()
 
     def prefix(self, number: int) -> Path:
         return self.folder / layout.checkpoint_name(number)
@@ -39,12 +43,17 @@ class CheckpointDirectory:
         return layout.checkpoint_number(Path(state.model_checkpoint_path).name)
 
     def commit(self, number: int, checkpoints: Mapping[str, Any], options: Any) -> None:
+        """Raises ValueError rather than commit files that could not be read back."""
+        if options is not None:  # the files must be whole before they are moved
+            options = copy.copy(options)
+            options.enable_async = options.experimental_enable_async_checkpoint = False
         staging = self.folder / _STAGING
         shutil.rmtree(staging, ignore_errors=True)
         staging.mkdir(parents=True)
         try:
             for name, checkpoint in checkpoints.items():
                 checkpoint.write(str(staging / name), options=options)
+                self._read_back(staging / name)
             # The index goes last: until it is there, the checkpoint does not exist.
             for path in reversed(layout.checkpoint_files(staging)[number]):
                 sync(path)
@@ -52,6 +61,14 @@ class CheckpointDirectory:
             sync(self.folder)
         finally:
             shutil.rmtree(staging, ignore_errors=True)
+
+    def _read_back(self, prefix: Path) -> None:
+        """Once for each set of tensors: reading a replay buffer at every save would be dear."""
+        tensors = frozenset(name for name, _ in tf.train.list_variables(str(prefix)))
+        if tensors not in self._read:
+            if cause := damage(prefix):
+                raise ValueError(f"it could not be read back: {cause}")
+            self._read.add(tensors)
 
     def publish(self, numbers: Sequence[int]) -> None:
         """Writes TensorFlow's state file, with relative names so that the folder can move."""

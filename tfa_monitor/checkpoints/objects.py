@@ -6,11 +6,22 @@ from typing import Any
 import tensorflow as tf
 
 from tfa_monitor.adapters import metrics as stock
+from tfa_monitor.adapters import optimizers, variables
 from tfa_monitor.adapters.agents.base import AgentAdapter
-from tfa_monitor.adapters.optimizers import optimizers_of
-from tfa_monitor.adapters.tensorflow_internals import Trackable, local_variable
+from tfa_monitor.adapters.tensorflow_internals import local_variable
+from tfa_monitor.checkpoints.hyperparameters import Hyperparameters
+from tfa_monitor.checkpoints.slots import Optimizers
 from tfa_monitor.checkpoints.state import State
 from tfa_monitor.store import layout, schema
+
+# The agent's name in the file of trackables, which holds it too if an optimizer spans the two.
+AGENT_AMONG_TRACKABLES = "tfa_monitor_agent"
+
+
+def roots(agent: Any, trackables: Mapping[str, Any]) -> Any:
+    """One object above all of the user's, from which every route begins."""
+    own = {} if agent is None else {"agent": agent}
+    return tf.train.Checkpoint(**own, trackables=tf.train.Checkpoint(**trackables))
 
 
 class CheckpointedObjects:
@@ -20,28 +31,38 @@ class CheckpointedObjects:
         self, adapter: AgentAdapter, metrics: Sequence[Any], trackables: Mapping[str, Any]
     ) -> None:
         for name, trackable in trackables.items():
-            if not isinstance(name, str) or name in ("root", "save_counter"):
+            if not isinstance(name, str) or name == "root" or hasattr(tf.train.Checkpoint, name):
                 raise ValueError(f"a name in trackables must be a free string, got {name!r}")
-            if not isinstance(trackable, Trackable | list | dict):
+            try:
+                tf.train.Checkpoint(trackable=trackable)
+            except ValueError:
                 raise TypeError(
                     f"trackables[{name!r}] must be something that tf.train.Checkpoint can hold, "
                     f"got {trackable!r}"
-                )
+                ) from None
         self.adapter, self.stock_metrics = adapter, stock.checked(metrics)
         self.metrics = {metric.name: stock.trackable(metric) for metric in self.stock_metrics}
-        self._extra = tf.train.Checkpoint(**trackables)
-        self.trackables = {name: getattr(self._extra, name) for name in trackables}
+        self.root = roots(adapter.agent, trackables)
+        self.trackables = {name: getattr(self.root.trackables, name) for name in trackables}
+        self.hyperparameters = Hyperparameters(self.root)
         self._own = tf.train.Checkpoint(
             **{field.name: local_variable(0, field.dtype) for field in schema.COUNTERS},
             state=local_variable("", tf.string),
             metrics=self.metrics,
         )
-        objects = {"monitor": self._own, "optimizers": optimizers_of(adapter.agent)}
+        objects = {"monitor": self._own, "optimizers": optimizers.optimizers_of(adapter.agent)}
         if adapter.agent is None:
             objects["step"] = self._own.train_steps
         else:
             objects.update(agent=adapter.agent, step=adapter.agent.train_step_counter)
         self.checkpoint = tf.train.Checkpoint(**objects)
+
+    def first_ruined(self, found: Optimizers) -> str | None:
+        """Among the trackables only what is trained counts: a best score may begin at -inf."""
+        agent = self.adapter.agent
+        trained = {id(v) for each in found.by_route.values() for v in found.trained_by(each)}
+        others = [("/".join(r), v) for r, v in found.variables.items() if id(v) in trained]
+        return variables.first_ruined([*(() if agent is None else variables.walk(agent)), *others])
 
     def ready_to_write(self, number: int, state: State) -> dict[str, Any]:
         """The `tf.train.Checkpoint`s of one save, by file name."""
@@ -49,5 +70,11 @@ class CheckpointedObjects:
             getattr(self._own, name).assign(tf.constant(value, getattr(self._own, name).dtype))
         self._own.state.assign(state.to_json())
         self.checkpoint.save_counter.assign(number)  # a stock restore expects to find it
-        extra = {layout.trackables_name(number): self._extra} if self.trackables else {}
-        return {layout.checkpoint_name(number): self.checkpoint, **extra}
+        files = {layout.checkpoint_name(number): self.checkpoint}
+        if self.trackables:
+            # A slot that is saved by variable needs that variable in its optimizer's file.
+            sides = ({r[0] for r in (s.route, *s.variables) if r} for s in state.slots or ())
+            spans = any(len(side) > 1 for side in sides)
+            agent = {AGENT_AMONG_TRACKABLES: self.adapter.agent} if spans else {}
+            files[layout.trackables_name(number)] = tf.train.Checkpoint(**self.trackables, **agent)
+        return files

@@ -8,13 +8,15 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfa_monitor.adapters import optimizers
+from tfa_monitor.adapters import exploration, optimizers, variables
+from tfa_monitor.adapters import metrics as stock_metrics
 from tfa_monitor.adapters.agents import adapter_for
 from tfa_monitor.adapters.agents.base import AgentAdapter
-from tfa_monitor.adapters.exploration import is_noise
-from tfa_monitor.adapters.policies import PolicyChain
+from tfa_monitor.adapters.variables import Route
+from tfa_monitor.checkpoints import slots
+from tfa_monitor.checkpoints.objects import AGENT_AMONG_TRACKABLES, roots
 from tfa_monitor.checkpoints.state import State
-from tfa_monitor.checkpoints.verify import SavedGraph, damage, exists
+from tfa_monitor.checkpoints.verify import Fit, SavedGraph, damage, exists
 from tfa_monitor.errors import RunFolderError
 from tfa_monitor.store import layout
 
@@ -26,10 +28,7 @@ def load_checkpoint(path: str | os.PathLike[str], agent: Any) -> None:
 
     `path` names a checkpoint ("runs/a/checkpoints/ckpt-3"), or a folder, for its latest one.
     """
-    prefix = sound_prefix(path)
-    adapter = adapter_for(agent)
-    complete(adapter, warnings.warn)
-    Restore(prefix, adapter, warnings.warn, exact=False).apply()
+    Restore(sound_prefix(path), adapter_for(agent), {}, warnings.warn, exact=False).apply()
 
 
 def sound_prefix(path: str | os.PathLike[str]) -> Path:
@@ -55,108 +54,180 @@ def require_plain(path: Path) -> None:
         )
 
 
-def complete(adapter: AgentAdapter, warn: Warn) -> None:
-    """Creates the variables that the agent would create only once it acts or trains."""
-    if adapter.agent is not None:
-        PolicyChain(adapter.agent.collect_policy)
-        try:
-            optimizers.create_slots(adapter)
-        except Exception as error:  # the user's own train method
-            warn(
-                f"The optimizers' slots could not be created ahead of training ({error!r}), so a "
-                "checkpoint saved after a resume and before the next update would lack them."
-            )
-
-
-def _is_optional(part: Any) -> bool:
-    return optimizers.is_optimizer(part) or is_noise(part)
-
-
 class Restore:
-    """Checks when it is built, and changes nothing until `apply`.
+    """Checks when it is built, and changes no value until `apply`.
 
     With `exact`, an optimizer that cannot be restored is an error; without, it is left as it is.
+    State whose owner creates it later gets its value then, from the checkpoint's files.
+    `is_earlier` marks one that a later checkpoint needs for such state, and otherwise overrules.
     """
 
-    def __init__(self, prefix: Path, adapter: AgentAdapter, warn: Warn, *, exact: bool) -> None:
-        self._prefix, self._agent, self._warn = prefix, adapter.agent, warn
+    def __init__(
+        self,
+        prefix: Path,
+        adapter: AgentAdapter,
+        trackables: Mapping[str, Any],
+        warn: Warn,
+        *,
+        exact: bool,
+        is_earlier: bool = False,
+    ) -> None:
+        self.prefix, self._agent, self._is_earlier = prefix, adapter.agent, is_earlier
+        self._warn: Warn = (lambda _: None) if is_earlier else warn
         self._contents = SavedGraph(prefix)
         self.state = State.read(self._contents)
-        self._roots: dict[Path, dict[str, Any]] = {prefix: {}}
-        self._left_out: list[str] = []
         name = None if self._agent is None else type(self._agent).__name__
         if exact and self.state and self.state.agent != name:
             self._refuse(f"it is of {self.state.agent or 'no agent'}, not of {name or 'no agent'}")
+        self._root = roots(self._agent, trackables)
+        exploration.create_noise(self._root)
+        self.earlier = [
+            Restore(earlier, adapter, trackables, warn, exact=False, is_earlier=True)
+            for earlier in ([] if is_earlier else self._sound_needs())
+        ]
+        self.matched: set[int] = set().union(*(earlier.matched for earlier in self.earlier))
+        self._files: dict[Path, dict[str, Any]] = {prefix: {}}
+        self._nodes: dict[Route, tuple[SavedGraph, int]] = {}
+        self._late: list[Route] = []
         if self._agent is not None:
-            key = self._agent_key()
-            self._roots[prefix][key] = self._agent
-            self._check_optimizers(adapter, key, exact)
+            self._add_agent()
+        self.trackables = self._add_trackables(trackables)
+        self._check_optimizers(adapter, exact)
 
     def _refuse(self, cause: str) -> None:
-        raise RunFolderError(f"{self._prefix} does not fit: {cause}. Nothing was changed")
+        raise RunFolderError(f"{self.prefix} does not fit: {cause}. Nothing was changed")
 
-    def _agent_key(self) -> str:
+    def _sound_needs(self) -> list[Path]:
+        needed = [self.prefix.parent / name for name in (self.state.needs if self.state else ())]
+        lost = [prefix for prefix in needed if damage(prefix)]
+        for prefix in lost:
+            self._warn(f"{prefix} is lost, so what had not been created since then starts afresh.")
+        return [prefix for prefix in needed if prefix not in lost]
+
+    def _fit(self, contents: SavedGraph, node: int, live: Any) -> Fit:
+        if optimizers.is_optimizer(live):
+            return Fit()
+        fit = contents.fit(live, node)
+        saved, optional = (
+            fit.matched | self.matched,
+            (optimizers.is_optimizer, exploration.is_noise),
+        )
+        found = variables.walk(live, lambda part: any(test(part) for test in optional))
+        lacking = (f"{path} is not in the checkpoint" for path, v in found if id(v) not in saved)
+        fit.fault = fit.fault or (None if self._is_earlier else next(lacking, None))
+        return fit
+
+    def _take(self, route: Route, contents: SavedGraph, node: int, fit: Fit) -> None:
+        self._nodes[route] = contents, node
+        self.matched |= fit.matched
+        self._late += [(*route, *rest) for rest in fit.late]
+
+    def _add_agent(self) -> None:
         """Stock checkpoints hold the agent under whatever name their owner chose."""
         saved = self._contents.children()
         names = ["agent"] if "agent" in saved else saved
-        faults = {n: self._contents.misfit(self._agent, saved[n], _is_optional) for n in names}
-        if None not in faults.values():
-            self._refuse(faults.get("agent") or f"none of {sorted(saved)} is this agent")
-        return next(name for name, fault in faults.items() if fault is None)
+        fits = {name: self._fit(self._contents, saved[name], self._agent) for name in names}
+        name = next((name for name, fit in fits.items() if fit.fault is None), "")
+        if not name:
+            fault = fits["agent"].fault if "agent" in fits else None
+            self._refuse(fault or f"none of {sorted(saved)} is this agent")
+        self._files[self.prefix][name] = self._agent
+        self._take(("agent",), self._contents, saved[name], fits[name])
 
-    def _check_optimizers(self, adapter: AgentAdapter, key: str, exact: bool) -> None:
-        saved = self.state.optimizers if self.state else None
-        for name, live in optimizers.describe(self._agent).items():
-            if saved is None:
-                node = self._contents.find(key, f"_{name}") or self._contents.find(key, name)
-                parts = self._contents.children(node) if node else {}
-                usable = name not in optimizers.unordered(adapter) and optimizers.could_have_saved(
-                    self._agent, name, parts
-                )
-                cause = "its kind, or the order of its slots, is not that of the one saved"
-            else:
-                kind = saved.get(name, {}).get("kind")
-                usable = kind == live["kind"] and len(saved[name]["order"]) == len(live["order"])
-                cause = f"it is {live['kind']} here and was {kind}, or it trained other variables"
-            if not usable and exact:
-                self._refuse(f"the agent's {name} has changed: {cause}")
-            if not usable:
-                self._warn(f"The agent's {name} is not restored: {cause}.")
-                self._left_out.append(name)
+    def _add_trackables(self, trackables: Mapping[str, Any]) -> list[str]:
+        """Returns the names of those that will be restored."""
+        prefix = layout.trackables_prefix(self.prefix) if self.state else self.prefix
+        contents = SavedGraph(prefix) if trackables and exists(prefix) else None
+        found = []
+        for name, trackable in trackables.items():
+            if contents is None or (node := contents.find(name)) is None:
+                self._warn(f"{self.prefix.name} does not hold {name!r}, which starts afresh.")
+                continue
+            if (fit := self._fit(contents, node, trackable)).fault:
+                self._refuse(f"in the trackable {name!r}, {fit.fault}")
+            self._files.setdefault(prefix, {})[name] = trackable
+            self._take(("trackables", name), contents, node, fit)
+            found.append(name)
+        if found and self._agent and contents and contents.find(AGENT_AMONG_TRACKABLES):
+            self._files[prefix][AGENT_AMONG_TRACKABLES] = self._agent
+        return found
 
     def add_metrics(self, metrics: Mapping[str, Any]) -> list[str]:
         """Returns the names of those that will be restored."""
         fitting = {}
         for name, metric in metrics.items():
             node = self._contents.find("monitor", "metrics", name)
-            fault = "it was not saved" if node is None else self._contents.misfit(metric, node)
-            if fault:
+            if node is not None and (
+                members := self._contents.find(*stock_metrics.MEMBERS, start=node)
+            ):
+                stock_metrics.create_members(metric, len(self._contents.children(members)))
+            if (
+                fault := "it was not saved"
+                if node is None
+                else self._fit(self._contents, node, metric).fault
+            ):
                 self._warn(f"The metric {name} starts afresh: {fault}.")
             else:
                 fitting[name] = metric
         if fitting:
-            self._roots[self._prefix]["monitor"] = tf.train.Checkpoint(metrics=fitting)
+            self._files[self.prefix]["monitor"] = tf.train.Checkpoint(metrics=fitting)
         return list(fitting)
 
-    def add_trackables(self, trackables: Mapping[str, Any]) -> list[str]:
-        """Returns the names of those that will be restored."""
-        prefix = layout.trackables_prefix(self._prefix) if self.state else self._prefix
-        contents = SavedGraph(prefix) if exists(prefix) else None
-        found = []
-        for name, trackable in trackables.items():
-            if contents is None or (node := contents.find(name)) is None:
-                self._warn(f"{self._prefix.name} does not hold {name!r}, which starts afresh.")
-            elif fault := contents.misfit(trackable, node, _is_optional):
-                self._refuse(f"in the trackable {name!r}, {fault}")
-            else:
-                self._roots.setdefault(prefix, {})[name] = trackable
-                found.append(name)
-        return found
+    def _check_optimizers(self, adapter: AgentAdapter, exact: bool) -> None:
+        listed = self.state.slots if self.state else None
+        if listed is None and self._agent is not None:
+            slots.guess_slots(adapter, self._warn)
+        self._optimizers = found = slots.Optimizers(self._root)
+        if listed is None:
+            listed = slots.from_format_1(found, self.state.optimizers) if self.state else []
+        by_id = {id(variables.follow(self._root, saved.route)): saved for saved in listed}
+        self._listed: list[tuple[Any, slots.SavedSlots]] = []
+        self._left_out: list[Any] = []
+        self._awaited: list[tuple[Any, int]] = []  # optimizers, and the slots that each is owed
+        for route, optimizer in found.by_route.items():
+            top = route[:1] if route[0] == "agent" else route[:2]
+            contents, start = self._nodes.get(top, (None, 0))
+            if contents is None or (node := contents.find(*route[len(top) :], start=start)) is None:
+                continue
+            saved = by_id.get(id(optimizer))
+            if saved is None:
+                cause = slots.unlisted_misfit(optimizer, contents.children(node), adapter)
+                self._awaited.append((optimizer, int(contents.has_slots(node))))
+            elif not (cause := found.misfit(optimizer, saved)):
+                self._listed.append((optimizer, saved))
+            if cause:
+                self._leave_out(route, optimizer, cause, exact)
+
+    def _leave_out(self, route: Route, optimizer: Any, cause: str, exact: bool) -> None:
+        name = "/".join(name.lstrip("_") for name in route[1:])
+        name = f"the agent's {name}" if route[0] == "agent" else f"the trackable {name}"
+        if exact or isinstance(variables.follow(self._root, route[:-1]), list | tuple | dict):
+            self._refuse(f"{name} has changed: {cause}")
+        self._warn(f"{name[0].upper()}{name[1:]} is not restored: {cause}.")
+        self._left_out.append(optimizer)
 
     def apply(self) -> None:
-        if self.state:
-            optimizers.adopt_order(self._agent, self.state.optimizers)
-        with optimizers.set_aside(self._agent, self._left_out):
-            for prefix, objects in self._roots.items():
-                with optimizers.strategy_scope(self._agent):
-                    tf.train.Checkpoint(**objects).read(str(prefix)).expect_partial()
+        for earlier in self.earlier:
+            earlier.apply()
+        for optimizer, saved in self._listed:
+            if not self._optimizers.rebuild(optimizer, saved):
+                self._awaited.append((optimizer, len(saved.variables)))
+            elif not saved.variables and not self.earlier:
+                since = self._optimizers.trained_by(optimizer)
+                if since and not optimizers.reset_slots(optimizer, since):
+                    self._warn(f"{'/'.join(saved.route)} keeps slots that are newer than the save.")
+        scope = optimizers.strategy_scope(getattr(self._agent, "train_step_counter", None))
+        with self._optimizers.set_aside(self._left_out), scope:
+            for prefix, objects in self._files.items():
+                kept = {k: v for k, v in objects.items() if all(v is not o for o in self._left_out)}
+                tf.train.Checkpoint(**kept).read(str(prefix)).expect_partial()
+        self._awaited = [a for a in self._awaited if all(a[0] is not o for o in self._left_out)]
+
+    def still_to_come(self) -> list[str]:
+        """Saved state that nothing has taken yet. While there is any, the files must stay."""
+        self._late = [route for route in self._late if variables.follow(self._root, route) is None]
+        if self._awaited:
+            found = slots.Optimizers(self._root)
+            self._awaited = [(o, n) for o, n in self._awaited if len(found.trained_by(o)) < n]
+        owed = (f"the slots of {optimizers.kind(optimizer)}" for optimizer, _ in self._awaited)
+        return [*("/".join(route) for route in self._late), *owed]

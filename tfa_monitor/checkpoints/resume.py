@@ -11,7 +11,7 @@ from tfa_monitor.checkpoints.restore import Restore, sound_prefix
 from tfa_monitor.checkpoints.state import State
 from tfa_monitor.checkpoints.verify import damage, exists
 from tfa_monitor.errors import RunFolderError
-from tfa_monitor.sinks.tensorboard.rebuild import rebuild_writer
+from tfa_monitor.sinks.tensorboard.mirror import RESTART_TENSORBOARD
 from tfa_monitor.store import layout, offsets
 from tfa_monitor.store.files import append
 from tfa_monitor.store.log import Log
@@ -26,6 +26,8 @@ class ResumePoint:
     prefix: Path | None = None
     number: int | None = None
     state: State = field(default_factory=State)
+    events_fit: bool = True
+    restores: list[Restore] = field(default_factory=list)
 
 
 def choose(
@@ -78,16 +80,24 @@ def restore(run_dir: Path, start: ResumePoint, saved: CheckpointedObjects, log: 
     if start.prefix is None:
         return
     own = start.number is not None
-    restoration = Restore(start.prefix, saved.adapter, log.warn, exact=own)
+    restoring = Restore(start.prefix, saved.adapter, saved.trackables, log.warn, exact=own)
     back = ["the agent's variables and optimizers"] if saved.adapter.agent is not None else []
     if own:
-        if restoration.state is None:
+        if restoring.state is None:
             raise RunFolderError(f"{start.prefix} was not written by tfa_monitor")
-        start.state = restoration.state
+        start.state = restoring.state
+        if losses := start.state.tables.get(layout.LOSSES):
+            start.state.tables[layout.LOSSES] = offsets.past_wider_header(
+                run_dir / layout.LOSSES, losses
+            )
         offsets.require_unchanged(run_dir, start.state.tables, start.prefix.name)
-        back += ["the counters", *restoration.add_metrics(saved.metrics)]
-    back += restoration.add_trackables(saved.trackables)
-    restoration.apply()
+        back += ["the counters", *restoring.add_metrics(saved.metrics)]
+    back += restoring.trackables
+    restoring.apply()
+    start.restores = [*restoring.earlier, restoring]
+    given_then = restoring.state.hyperparameters if restoring.state else None
+    saved.hyperparameters.reapply(given_then, log, own_run=own)
+    saved.hyperparameters.remember()
     for metric in saved.stock_metrics:
         stock_metrics.forget_open_episodes(metric)
     at = start.state.counters
@@ -110,8 +120,8 @@ def step_back(run_dir: Path, start: ResumePoint, log: Log) -> None:
     lengths = {run_dir / name: offset.length for name, offset in state.tables.items()}
     events = layout.event_files(layout.tensorboard_folder(run_dir, None))
     # Event files only mirror the tables, so lost or changed ones are made anew.
-    events_fit = not any(offsets.fault(run_dir / name, at) for name, at in state.events.items())
-    if events_fit:
+    start.events_fit = not any(offsets.fault(run_dir / n, at) for n, at in state.events.items())
+    if start.events_fit:
         lengths.update({run_dir / name: offset.length for name, offset in state.events.items()})
     later += [p for p in layout.table_files(run_dir) + events if p not in lengths]
 
@@ -123,9 +133,6 @@ def step_back(run_dir: Path, start: ResumePoint, log: Log) -> None:
     if kept := rewind(run_dir, target, lengths, later):
         since = target if number else "the start, since there is no checkpoint,"
         log.announce(f"What came after {since} is now in {kept.relative_to(run_dir)}.")
+        log.announce(RESTART_TENSORBOARD)
     if not has_row:
         append(table, row)
-    if not events_fit:
-        rebuild_writer(run_dir, None)
-        state.workers = None
-        log.info("The TensorBoard event files had changed, and were rebuilt from the tables.")

@@ -15,11 +15,12 @@ _SCORED_EPISODES = 100
 
 
 class Kept(NamedTuple):
-    """A checkpoint on the disk. One that is `for_good` is never pruned."""
+    """A checkpoint on the disk. One that is `for_good` is never pruned, nor is any it `needs`."""
 
     number: int
     score: float | None
     for_good: bool
+    needs: Sequence[str] = ()
 
 
 def best_of(kept: Sequence[Kept], mode: str) -> Kept | None:

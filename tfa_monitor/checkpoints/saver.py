@@ -1,17 +1,17 @@
 """Saves the agent together with the tables' lengths, and prunes what need not stay."""
 
 import threading
-from collections.abc import Callable
+from pathlib import Path
 from typing import Any, Protocol
 
-import tensorflow as tf
-
-from tfa_monitor.adapters import optimizers, variables
+from tfa_monitor.adapters import variables
+from tfa_monitor.analysis.findings.finding import some
 from tfa_monitor.checkpoints import schedule
 from tfa_monitor.checkpoints.directory import CheckpointDirectory
 from tfa_monitor.checkpoints.objects import CheckpointedObjects
-from tfa_monitor.checkpoints.resume import ResumePoint
+from tfa_monitor.checkpoints.resume import ResumePoint, restore
 from tfa_monitor.checkpoints.retention import Kept, Score, best_of, survivors
+from tfa_monitor.checkpoints.slots import Optimizers
 from tfa_monitor.checkpoints.state import State
 from tfa_monitor.errors import RunFolderError
 from tfa_monitor.options import Every, Keep
@@ -58,10 +58,9 @@ class Saver:
         last = start.state.counters
         if start.number is None and self._agent is not None:
             last = last._replace(train_steps=int(self._agent.train_step_counter.numpy()))
-        self.restored_checksum = variables.inspect(self._agent)[0] if start.prefix else None
-        self._note_save(
-            last, start.state.progress.iterations, self.restored_checksum, self._tables.lengths
-        )
+        self._restores = start.restores
+        self.restored_checksum = variables.checksum(self._agent) if start.prefix else None
+        self._note_save(last, start.state.progress.iterations, self._tables.lengths)
         log.announce(schedule.plan_in_words(every, self._keep, self._keeps_counted))
 
     def _inherited(self, state: State) -> list[Kept]:
@@ -71,12 +70,11 @@ class Saver:
             return kept
         # Scores by another measure cannot compete, so the best by that one stays for good.
         best = best_of(kept, state.scored_by.partition(" ")[0])
-        return [Kept(entry.number, None, entry.for_good or entry is best) for entry in kept]
+        return [e._replace(score=None, for_good=e.for_good or e is best) for e in kept]
 
-    def _note_save(
-        self, counters: Counters, iterations: int, checksum: int | None, lengths: dict[str, int]
-    ) -> None:
+    def _note_save(self, counters: Counters, iterations: int, lengths: dict[str, int]) -> None:
         self.last, self.due = counters, schedule.next_due(self._every, counters)
+        checksum = variables.checksum(self.objects.root) if self._kept else None
         self._as_saved = counters[:3], iterations, checksum, dict(lengths)
 
     @property
@@ -85,36 +83,44 @@ class Saver:
 
     def is_current(self, counters: Counters, iterations: int) -> bool:
         """Whether the newest checkpoint already holds all that a save would."""
-        now = counters[:3], iterations, variables.inspect(self._agent)[0], self._tables.lengths
+        now = counters[:3], iterations, variables.checksum(self.objects.root), self._tables.lengths
         return bool(self._kept) and now == self._as_saved
 
     def save(self, reason: str, wanted_number: int = 0, options: Any = None) -> str:
         """Raises FloatingPointError rather than save ruined weights."""
         with self._one_at_a_time:
-            checksum, ruined = variables.inspect(self._agent)
-            if ruined:
+            found = Optimizers(self.objects.root)
+            if ruined := self.objects.first_ruined(found):
                 raise FloatingPointError(f"no checkpoint is saved while {ruined} is not finite")
             state, score = self._outputs.snapshot(self.score)
+            state.slots, state.needs = found.describe(), self._needs()
             self._highest = max(self._highest + 1, wanted_number)
             self._commit(reason, state, score, options)
             lengths = {name: offset.length for name, offset in state.tables.items()}
             lengths[layout.CHECKPOINTS] = self._tables.lengths[layout.CHECKPOINTS]
-            self._note_save(state.counters, state.progress.iterations, checksum, lengths)
+            self._note_save(state.counters, state.progress.iterations, lengths)
             return self.paths[-1]
+
+    def _needs(self) -> list[str]:
+        self._restores = [restore for restore in self._restores if restore.still_to_come()]
+        prefixes = (restore.prefix for restore in self._restores)
+        return [p.name if p.parent == self.directory.folder else str(p) for p in prefixes]
 
     def _commit(self, reason: str, state: State, score: float | None, options: Any) -> None:
         counters, number = state.counters, self._highest
         counted = set(schedule.reached(self.due, counters)) - {"seconds"}
         milestone = schedule.reached(schedule.next_due(self._keep.every, self.last), counters)
-        entry = Kept(number, score, bool(milestone or (self._keeps_counted and counted)))
-        state.kept = kept = survivors([*self._kept, entry], self._keep)
+        for_good = bool(milestone or (self._keeps_counted and counted))
+        entry, committed = Kept(number, score, for_good, state.needs), self.directory.committed()
+        earlier = [before for before in self._kept if before.number in committed]
+        state.kept = kept = survivors([*earlier, entry], self._keep)
         row = _row(entry, counters, reason)
         state.scored_by, state.own_row = self._scored_by, self._tables.encode(row).decode()
         state.agent = None if self._agent is None else type(self._agent).__name__
-        state.optimizers = optimizers.describe(self._agent)
+        state.hyperparameters = self.objects.hyperparameters.given
         try:
             self.directory.commit(number, self.objects.ready_to_write(number, state), options)
-        except (tf.errors.OpError, OSError) as error:
+        except Exception as error:  # a trackable's own code runs too
             cause = " ".join(str(error).split())
             raise RunFolderError(
                 f"saving {self.directory.prefix(number)} failed: {cause}"
@@ -122,7 +128,8 @@ class Saver:
         numbers = [entry.number for entry in kept]
         self.directory.publish(numbers)
         self._outputs.append(row)
-        self.directory.prune(numbers, numbers[-int(self._keep.last) :])
+        needed = [layout.checkpoint_number(name) or 0 for each in kept for name in each.needs]
+        self.directory.prune([*numbers, *needed], [*numbers[-int(self._keep.last) :], *needed])
         self._kept = kept
         best = ", the best so far" if best_of(kept, self._keep.mode) is entry else ""
         self._log.info(
@@ -130,7 +137,20 @@ class Saver:
             f"and {counters.env_steps:,} env steps{best}."
         )
 
-    def warn_if_unscored(self) -> None:
+    def restore_latest(self, now: Counters) -> None:
+        """Only while the tables stand where it does: they cannot step back under a live driver."""
+        if now[:3] != self.last[:3]:
+            raise RunFolderError(
+                f"the run has moved on since {self.paths[-1]}, and its tables must go back with "
+                "the weights: close this Monitor, and build one with resume=<that path>"
+            )
+        start = ResumePoint(Path(self.paths[-1]), self._kept[-1].number)
+        restore(self._tables.folder, start, self.objects, self._log)
+        self._restores, self.restored_checksum = start.restores, None
+
+    def warn_of_what_never_came(self) -> None:
+        if unclaimed := [path for each in self._restores for path in each.still_to_come()]:
+            self._log.warn(f"Saved state was never taken by this script: {some(unclaimed)}.")
         asked = self._keep.best and (self._keep.best, self._keep.phase) != (Keep.best, Keep.phase)
         if asked and not self.score.ever_logged and not best_of(self._kept, self._keep.mode):
             self._log.warn(
@@ -142,30 +162,3 @@ class Saver:
 def _row(entry: Kept, counters: Counters, reason: str) -> Rows:
     row = layout.checkpoint_name(entry.number), *counters, reason, entry.score
     return rows_of(layout.CHECKPOINTS, "train", schema.CHECKPOINT_FIELDS, [row])
-
-
-class Manager(tf.train.CheckpointManager):
-    """TensorFlow's manager, saving through the monitor so that tables and weights stay together."""
-
-    def __init__(self, saver: Saver, save: Callable[[int, Any], str]) -> None:
-        super().__init__(saver.objects.checkpoint, str(saver.directory.folder), max_to_keep=None)
-        self._saver, self._save = saver, save
-
-    @property
-    def checkpoints(self) -> list[str]:
-        return self._saver.paths
-
-    @property
-    def latest_checkpoint(self) -> str | None:
-        return next(reversed(self.checkpoints), None)
-
-    def save(
-        self, checkpoint_number: Any = None, check_interval: bool = True, options: Any = None
-    ) -> str:
-        """A `checkpoint_number` that is not above all earlier ones gives way to the next free."""
-        return self._save(0 if checkpoint_number is None else int(checkpoint_number), options)
-
-    def restore_or_initialize(self) -> str | None:
-        if self.latest_checkpoint:
-            self.checkpoint.restore(self.latest_checkpoint).expect_partial()
-        return self.latest_checkpoint

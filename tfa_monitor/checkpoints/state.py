@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from tfa_monitor.checkpoints.retention import Kept
+from tfa_monitor.checkpoints.slots import SavedSlots
 from tfa_monitor.checkpoints.verify import SavedGraph
 from tfa_monitor.store.offsets import FileOffset
 from tfa_monitor.store.schema import Counters
@@ -25,7 +26,11 @@ class State:
     scored_by: str = ""
     own_row: str = ""  # of checkpoints.csv; it is appended only once the checkpoint exists
     agent: str | None = None
-    optimizers: dict[str, dict[str, Any]] = field(default_factory=dict)
+    slots: list[SavedSlots] | None = None
+    optimizers: dict[str, dict[str, Any]] = field(default_factory=dict)  # format 1's `slots`
+    hyperparameters: dict[str, float] | None = None  # as the script gave them
+    # Earlier checkpoints, with state that its owner had still not created when this was saved.
+    needs: list[str] = field(default_factory=list)
     first_non_finite: dict[str, Any] | None = None
 
     def to_json(self) -> str:
@@ -43,4 +48,6 @@ class State:
         stored["counters"] = Counters(*stored["counters"])
         stored["progress"] = Progress(**stored["progress"])
         stored["kept"] = [Kept(*entry) for entry in stored["kept"]]
+        if "slots" in stored:
+            stored["slots"] = [SavedSlots(*entry) for entry in stored["slots"]]
         return cls(**stored)

@@ -1,13 +1,14 @@
 """Whether a checkpoint is sound, and whether it fits, found out before anything is restored."""
 
-from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
 
+from tfa_monitor.adapters.optimizers import is_optimizer
 from tfa_monitor.adapters.tensorflow_internals import TrackableObjectGraph
-from tfa_monitor.adapters.variables import walk
+from tfa_monitor.adapters.variables import Route, children
 
 _OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
 
@@ -19,13 +20,29 @@ def exists(prefix: Path) -> bool:
 def damage(prefix: Path) -> str | None:
     """Reads every tensor, since a restore would meet a damaged slot only at the next update."""
     try:
-        reader = tf.train.load_checkpoint(str(prefix))
-        for key, dtype in {_OBJECT_GRAPH: None, **reader.get_variable_to_dtype_map()}.items():
-            if dtype is not tf.variant:
-                reader.get_tensor(key)
+        dtypes = tf.train.load_checkpoint(str(prefix)).get_variable_to_dtype_map()
+        for key, dtype in {_OBJECT_GRAPH: tf.string, **dtypes}.items():
+            # The op that a restore uses: the reader cannot give lists or an iterator's state.
+            tf.raw_ops.RestoreV2(
+                prefix=str(prefix), tensor_names=[key], shape_and_slices=[""], dtypes=[dtype]
+            )
     except (tf.errors.OpError, IndexError, KeyError, ValueError, RuntimeError) as error:
-        return " ".join(str(error).split())[:200]
+        return " ".join(str(error).split("}} ")[-1].split())[:200]
     return None
+
+
+@dataclass
+class Fit:
+    """How live objects stand to saved ones, optimizers aside.
+
+    fault: the first difference that no restore can get over.
+    matched: the ids of the live variables that were saved.
+    late: the routes to saved state whose owner has not created it yet.
+    """
+
+    fault: str | None = None
+    matched: set[int] = field(default_factory=set)
+    late: list[Route] = field(default_factory=list)
 
 
 class SavedGraph:
@@ -40,55 +57,70 @@ class SavedGraph:
     def children(self, node: int = 0) -> dict[str, int]:
         return {child.local_name: child.node_id for child in self._nodes[node].children}
 
-    def find(self, *path: str) -> int | None:
-        node: int | None = 0
-        for name in path:
+    def find(self, *route: str, start: int = 0) -> int | None:
+        node: int | None = start
+        for name in route:
             node = None if node is None else self.children(node).get(name)
         return node
 
-    def value(self, *path: str) -> Any:
-        node = self.find(*path)
+    def value(self, *route: str) -> Any:
+        node = self.find(*route)
         return None if node is None else self._reader.get_tensor(self._key(node))
+
+    def has_slots(self, optimizer: int) -> bool:
+        by_position = self.find("_variables", "1", start=optimizer) is not None
+        return by_position or bool(self._nodes[optimizer].slot_variables)
 
     def _key(self, node: int) -> str | None:
         attributes = self._nodes[node].attributes
         return next((a.checkpoint_key for a in attributes if a.name == "VARIABLE_VALUE"), None)
 
-    def misfit(
-        self, root: Any, start: int, skip: Callable[[Any], bool] = lambda _: False
-    ) -> str | None:
-        """The first difference between `root` and the object at `start`, leaving out `skip`."""
-        pairs, seen = [("", root, start)], {(id(root), start)}
-        matched, unclaimed = set(), []
-        for path, part, node in pairs:
+    def fit(self, root: Any, start: int) -> Fit:
+        fit, seen = Fit(), {(id(root), start)}
+        pairs: list[tuple[Route, Any, int, bool]] = [((), root, start, True)]
+        unclaimed: list[tuple[Route, int, bool]] = []
+        for route, part, node, may_grow in pairs:
             if isinstance(part, tf.Variable):
-                key = self._key(node)
-                here = f"{part.dtype.name}{part.shape.as_list() if part.shape else []}"
-                if key is None:
-                    continue
-                fits = part.shape.is_compatible_with(self._shapes[key])
-                if not fits or part.dtype != self._dtypes[key]:
-                    there = f"{self._dtypes[key].name}{self._shapes[key]}"
-                    return f"{path[1:] or 'it'} is {here} here and {there} there"
-                matched.add(id(part))
+                if key := self._key(node):
+                    fit.matched.add(id(part))
+                    fit.fault = fit.fault or self._difference(route, part, key)
                 continue
-            live = tf.train.TrackableView.children(part)
+            may_grow, live = _may_grow(part, may_grow), children(part)
             for name, child in self.children(node).items():
                 if name not in live:
-                    if getattr(part, "built", True):  # else it gets its variables when it is called
-                        unclaimed.append((f"{path}/{name}", child))
+                    late = may_grow or name.endswith(("optimizer", "_ou_process"))
+                    unclaimed.append(((*route, name), child, late))
                 elif (id(live[name]), child) not in seen:
                     seen.add((id(live[name]), child))
-                    if not skip(live[name]):
-                        pairs.append((f"{path}/{name}", live[name], child))
-        for path, variable in walk(root, skip):
-            if id(variable) not in matched:
-                return f"{path} is not in the checkpoint"
+                    if not is_optimizer(live[name]):
+                        pairs.append(((*route, name), live[name], child, may_grow))
         claimed = {node for _, node in seen}
-        for path, node in unclaimed:
-            if node not in claimed and not path.endswith("optimizer"):
+        # What may come late claims its parts first: they may be listed elsewhere too.
+        for late in (True, False):
+            queue = [(route, node) for route, node, may_grow in unclaimed if may_grow is late]
+            for route, node in queue:
+                if node in claimed:
+                    continue
                 claimed.add(node)
-                if self._key(node):
-                    return f"{path[1:]} is only in the checkpoint"
-                unclaimed.extend((f"{path}/{k}", child) for k, child in self.children(node).items())
-        return None
+                if late and self._nodes[node].attributes:
+                    fit.late.append(route)
+                elif self._key(node):
+                    fit.fault = fit.fault or f"{'/'.join(route)} is only in the checkpoint"
+                queue.extend(((*route, name), child) for name, child in self.children(node).items())
+        return fit
+
+    def _difference(self, route: Route, variable: Any, key: str) -> str | None:
+        shape, dtype = self._shapes[key], self._dtypes[key]
+        if variable.shape.is_compatible_with(shape) and variable.dtype == dtype:
+            return None
+        here = f"{variable.dtype.name}{variable.shape.as_list() if variable.shape else []}"
+        return f"{'/'.join(route) or 'it'} is {here} here and {dtype.name}{shape} there"
+
+
+def _may_grow(part: Any, holder_may: bool) -> bool:
+    """Whether it may yet create variables. A list or a dict does as the object that holds it."""
+    if isinstance(part, list | tuple | dict):
+        return holder_may
+    if isinstance(part, tf.keras.layers.Layer):
+        return not part.built
+    return not type(part).__module__.startswith("tf_agents.")

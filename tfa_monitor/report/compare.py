@@ -80,8 +80,9 @@ class Comparison:
 
     def write(self, out_dir: str | os.PathLike[str]) -> Path:
         """Writes the figure, scores.csv and a page, whose path it returns."""
+        out_dir = Path(out_dir).expanduser()
         escaped = self._scores.with_columns(text.escape(pl.col("group")))
-        replace_file(Path(out_dir) / "scores.csv", escaped.write_csv().encode(), durable=False)
+        replace_file(out_dir / "scores.csv", escaped.write_csv().encode(), durable=False)
         caption = (
             "Thin lines are single runs. A group's line ends with its shortest run. Below four "
             "runs the interquartile mean is the mean, and the interval is likely too narrow."
@@ -93,7 +94,7 @@ class Comparison:
             (f"{count} run{'s' * (count != '1')}", f"{label}: {score} ({interval}) at {at}")
             for label, count, at, score, interval in scores.rows
         ]
-        return write_page(Path(out_dir), "Comparison", facts, None, [figure], [scores, differing])
+        return write_page(out_dir, "Comparison", facts, None, [figure], [scores, differing])
 
     def __repr__(self) -> str:
         blocks = []

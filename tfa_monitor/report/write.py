@@ -1,6 +1,7 @@
 """`write_report`: the whole report on one run."""
 
 import os
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -43,12 +44,18 @@ def write_report(
         title, folder = f"{title}, worker {run.worker}", layout.worker_folder(folder, run.worker)
     status = status_of(run)
     return write_page(
-        folder if out_dir is None else Path(out_dir),
+        folder if out_dir is None else Path(out_dir).expanduser(),
         title,
         _facts(run, status),
         status.findings,
         contents.figures(run, x, window, episode),
-        [*_designs(run), _workers(status), _checkpoints(run), *_settings(run)],
+        [
+            *_designs(run),
+            _workers(status),
+            _checkpoints(run),
+            *_settings(run),
+            _config_changes(run),
+        ],
     )
 
 
@@ -121,3 +128,12 @@ def _settings(run: Run) -> list[Table]:
             ("Versions", ("Package", "Version"), config.flat(run.info.versions)),
         )
     ]
+
+
+def _config_changes(run: Run) -> Table:
+    rows = [
+        (f"{later.env_steps:,}", *change)
+        for earlier, later in pairwise(run.info.starts)
+        for change in config.changes(earlier.config or {}, later.config or {})
+    ]
+    return Table("Config changes", ("At env step", "Key", "From", "To"), rows)

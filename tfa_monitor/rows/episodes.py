@@ -25,7 +25,9 @@ class EpisodeSteps(NamedTuple):
 class EpisodeTracker:
     """The open episodes of one batch of envs, carried from one block of steps to the next."""
 
-    def __init__(self, batch_size: int, amounts: int) -> None:
+    def __init__(self, batch_size: int, amounts: int, pads: bool = False) -> None:
+        self._pads = np.full(batch_size, pads)
+        self._pulls = np.zeros(batch_size, bool)
         self._open = np.zeros(batch_size, bool)
         self._seen = np.zeros(batch_size, bool)
         # An episode's id, doubled, plus one if it was joined: a running maximum carries both.
@@ -39,6 +41,20 @@ class EpisodeTracker:
     def may_end_unseen_episode(self) -> bool:
         return bool((~self._seen | (self._open & (self._tag & 1 == 1))).any())
 
+    @property
+    def may_pad(self) -> bool:
+        return bool((self._pads | ~self._pulls).any())
+
+    def without_padding(self, step_type: Array, next_step_type: Array) -> Array:
+        """`next_step_type`, with each step that only pads an ended episode made a boundary.
+
+        LAST to LAST is a bandit's pull, unless the env is known to pad, or has longer episodes.
+        """
+        has_middle = np.logical_or.accumulate((step_type == MID) | (next_step_type == MID))
+        repeats, pads = (step_type == LAST) & (next_step_type == LAST), self._pads | has_middle
+        self._pads, self._pulls = pads[-1], self._pulls | repeats.any(axis=0)
+        return np.where(repeats & pads, FIRST, next_step_type)
+
     def cut_open_episodes(self) -> int:
         count = int(self._open.sum())
         self._open[:] = False
@@ -48,7 +64,6 @@ class EpisodeTracker:
         self, step_type: Array, next_step_type: Array, amounts: Array, first_id: int
     ) -> EpisodeSteps:
         """`amounts` is float64, and is overwritten with its running sums."""
-        # Only a step into FIRST is a boundary: LAST to LAST is a bandit's pull.
         real = next_step_type != FIRST
         stays_open = next_step_type == MID
         was_open = np.concatenate([self._open[None], stays_open[:-1]])

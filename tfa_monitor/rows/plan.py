@@ -12,8 +12,15 @@ from tfa_monitor.store.schema import Field, Shapes
 Block = dict[str, Array]
 
 TICK = "tick"  # orders the steps of all drivers
-KNOWN = "known"  # 0 in a step whose cells from the policy could not be had
+KNOWN = "known"
+TIME_LIMIT = "time_limit"  # the env itself says that an ending was a cut
 INFO, ENV_STATE = "info", "env_state"
+
+
+class Known:
+    """The values of the cell KNOWN: how much of the policy's cells holds in a step."""
+
+    NOTHING, NETWORK, ALL = range(3)  # NETWORK is all but probabilities and entropy
 
 
 def logits_cell(table: str) -> str:
@@ -28,6 +35,7 @@ def mask_cell(table: str) -> str:
 class RowPlan:
     """Fixed when a driver is attached.
 
+    from_policy: the cells that the policy gives, each with the least KNOWN at which it holds.
     discrete_parts: the cell of each table of probabilities, its action's, and its lowest action.
     layers: the tables of embeddings and attention, whose cells go by the same names.
     info_numbers, state_text: read one element of the cells INFO and ENV_STATE.
@@ -37,10 +45,11 @@ class RowPlan:
     env: Any
     policy: str
     batch_size: int
+    pads_episodes: bool
     shapes: Shapes
     tables: Mapping[str, Sequence[Field]]
     sampling: Sampling
-    from_policy: frozenset[str]
+    from_policy: Mapping[str, int]
     discrete_parts: Sequence[tuple[str, str, int]]
     entropy_is_estimate: bool
     clipped_at: Mapping[str, tuple[Array, Array]]

@@ -2,13 +2,13 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from tfa_monitor.rows.episodes import FIRST, LAST, EpisodeTracker
+from tfa_monitor.rows.episodes import LAST, MID, EpisodeTracker
 from tfa_monitor.rows.plan import TICK, Block, RowPlan
 from tfa_monitor.rows.probabilities import add_probabilities
 from tfa_monitor.rows.steps import BlockRows, amounts_per_step
@@ -17,14 +17,35 @@ from tfa_monitor.store.schema import Counters
 from tfa_monitor.store.status import Progress
 
 
+class Seen(NamedTuple):
+    """Training's steps by their types alone, before it is known which of them count."""
+
+    endings: int = 0
+    steps: int = 0
+    repeated_endings: int = 0
+
+    @classmethod
+    def of(cls, by_types: Sequence[int]) -> "Seen":
+        """`by_types` is indexed by 3 × `step_type` + `next_step_type`."""
+        endings = sum(by_types[LAST::3])
+        return cls(endings, endings + sum(by_types[MID::3]), by_types[-1])
+
+
 class Recorded(NamedTuple):
     """How far training's rows go, as one value that another thread can read whole."""
 
     episodes: int
     env_steps: int
-    endings_seen: int = 0
-    steps_seen: int = 0
-    next_ending_may_not_count: bool = False
+    seen: Seen = Seen()
+    may_end_unseen_episode: bool = False
+    may_pad: bool = False
+
+    def ahead_to(self, now: Seen) -> tuple[int, int] | None:
+        """The episodes and env steps, with the steps that are still buffered; None if in doubt."""
+        new = Seen(*(max(a - b, 0) for a, b in zip(now, self.seen, strict=True)))
+        if (new.endings and self.may_end_unseen_episode) or (new.repeated_endings and self.may_pad):
+            return None
+        return self.episodes + new.endings, self.env_steps + new.steps
 
 
 @dataclass
@@ -62,10 +83,10 @@ class Recorder:
         self._trackers: dict[tuple[int, str], EpisodeTracker] = {}
 
     def add(self, plan: RowPlan, take: Callable[[], Block | None]) -> None:
-        tracker = EpisodeTracker(plan.batch_size, amounts_per_step(plan.shapes))
+        tracker = EpisodeTracker(plan.batch_size, amounts_per_step(plan.shapes), plan.pads_episodes)
         self._trackers.setdefault((id(plan.env), plan.phase), tracker)
         self._feeds.append(_Feed(plan, take))
-        self._publish(0, 0)
+        self._publish(Seen())
 
     def drain(self, tick: int, outside: Counters) -> None:
         """Writes all steps up to `tick`. `outside` has the workers' counts, and the time now."""
@@ -92,6 +113,7 @@ class Recorder:
         workers = Counters() if phase == "train" else outside
         episodes, steps = progress.episodes + workers[0], progress.env_steps + workers[1]
         start = Counters(episodes, steps, outside.train_steps)
+        by_types = np.bincount((3 * block["step_type"] + block["next_step_type"]).ravel(), None, 9)
         made = BlockRows(plan, block, tracker, start, progress.next_episode_ids[phase])
         for rows in made:
             self._write(rows)
@@ -103,16 +125,16 @@ class Recorder:
         if phase == "train":
             progress.episodes += finished
             progress.env_steps += int(np.count_nonzero(made.episodes.real))
-            self._publish(endings, int(np.count_nonzero(block["next_step_type"] != FIRST)))
+            self._publish(Seen.of(by_types.tolist()))
 
-    def _publish(self, endings: int, steps: int) -> None:
-        training = (tracker for (_, phase), tracker in self._trackers.items() if phase == "train")
+    def _publish(self, new: Seen) -> None:
+        training = [tracker for (_, phase), tracker in self._trackers.items() if phase == "train"]
         self.recorded = Recorded(
             self.progress.episodes,
             self.progress.env_steps,
-            self.recorded.endings_seen + endings,
-            self.recorded.steps_seen + steps,
+            Seen(*map(sum, zip(self.recorded.seen, new, strict=True))),
             any(tracker.may_end_unseen_episode for tracker in training),
+            any(tracker.may_pad for tracker in training),
         )
 
     def close(self) -> None:

@@ -7,7 +7,16 @@ import numpy as np
 from tfa_monitor.rows import sampling
 from tfa_monitor.rows.episodes import LAST, EpisodeTracker
 from tfa_monitor.rows.layers import layer_rows
-from tfa_monitor.rows.plan import ENV_STATE, INFO, KNOWN, Block, RowPlan, mask_cell
+from tfa_monitor.rows.plan import (
+    ENV_STATE,
+    INFO,
+    KNOWN,
+    TIME_LIMIT,
+    Block,
+    Known,
+    RowPlan,
+    mask_cell,
+)
 from tfa_monitor.store import layout, schema
 from tfa_monitor.store.rows import Array, Rows, with_gaps
 from tfa_monitor.store.schema import Counters, Field, Shapes
@@ -35,7 +44,7 @@ def amounts(plan: RowPlan, block: Block) -> Array:
         if name in block:
             found[:, index], found[:, index + 1] = block[name], 1
             if name in plan.from_policy:
-                found[block[KNOWN] == 0, index : index + 2] = 0
+                found[block[KNOWN] < plan.from_policy[name], index : index + 2] = 0
         index += 2
     return found
 
@@ -47,6 +56,9 @@ class BlockRows:
         self, plan: RowPlan, block: Block, tracker: EpisodeTracker, start: Counters, first_id: int
     ) -> None:
         self._plan, self._block, self._tracker, self._start = plan, block, tracker, start
+        block["next_step_type"] = tracker.without_padding(
+            block["step_type"], block["next_step_type"]
+        )
         types = block["step_type"], block["next_step_type"]
         self.episodes = episodes = tracker.advance(*types, amounts(plan, block), first_id)
         moves = plan.phase == "train"
@@ -138,6 +150,7 @@ class BlockRows:
                 going = (
                     block[self._plan.shapes.discount.key][at].reshape(len(times), -1).any(axis=1)
                 )
+                going |= block[TIME_LIMIT][at] != 0 if TIME_LIMIT in block else False
                 return np.array(["terminated", "truncated"], object)[going.astype(int)]  # type: ignore[no-any-return]
             case "reward" if self._plan.shapes.reward_parts:
                 parts = (block[part.key][at] for part in self._plan.shapes.reward_parts)
@@ -149,7 +162,7 @@ class BlockRows:
                 return with_gaps(total / np.maximum(count, 1), count == 0)
             case "entropy_is_estimate" if "entropy" in block:
                 flags = np.full(len(times), self._plan.entropy_is_estimate)
-                return with_gaps(flags, block[KNOWN][times] == 0)
+                return with_gaps(flags, block[KNOWN][times] < Known.ALL)
             case _ if name.startswith(("cumulative_reward", "episode_return")):
                 return with_gaps(
                     episodes.sums[times, self._sum_index(field), envs], episodes.joined[at]
@@ -171,8 +184,8 @@ class BlockRows:
         values = array[at[0]] if array.ndim == 1 else array[at]
         if name not in self._plan.from_policy:
             return values
-        empty = self._block[KNOWN][at[0]] == 0
-        if name == "log_probability":
+        empty = self._block[KNOWN][at[0]] < self._plan.from_policy[name]
+        if name in ("log_probability", "probability"):
             for action_name, (low, high) in self._plan.clipped_at.items():
                 action = self._block[action_name][at]
                 empty |= ((action <= low) | (action >= high)).reshape(len(action), -1).any(axis=1)
@@ -181,7 +194,7 @@ class BlockRows:
     def _layer(self, table: str) -> Iterator[Rows]:
         wanted = self._chosen(self._plan.sampling.layers_every_episodes, sampling.LAYERS)
         if table in self._plan.from_policy:
-            wanted &= self._block[KNOWN][:, None] == 1
+            wanted &= self._block[KNOWN][:, None] >= Known.NETWORK
         if wanted.any():
             at, block = self._places(wanted), self._block
             mask = block[mask_cell(table)][at] if mask_cell(table) in block else None

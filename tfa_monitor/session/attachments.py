@@ -1,6 +1,7 @@
 """The drivers and policies that are being watched."""
 
-from typing import Any
+from pathlib import Path
+from typing import Any, ClassVar
 
 import tensorflow as tf
 
@@ -10,7 +11,6 @@ from tfa_monitor.capture.attachment import Attachment
 from tfa_monitor.capture.request import Request
 from tfa_monitor.session.outputs import Outputs
 from tfa_monitor.session.settings import Settings
-from tfa_monitor.sinks.tensorboard.events import write_graph
 from tfa_monitor.store import schema
 from tfa_monitor.store.log import Log
 
@@ -18,11 +18,13 @@ from tfa_monitor.store.log import Log
 class Attachments:
     """No driver is recorded twice, and `close` undoes what `attach` did to it."""
 
+    _all_open: ClassVar[set["Attachments"]] = set()
+
     def __init__(self, settings: Settings, outputs: Outputs, log: Log) -> None:
         self._settings, self._outputs, self._log = settings, outputs, log
         self._metrics = settings.objects.stock_metrics
         self._attachments: list[Attachment] = []
-        self._slots: list[DriverSlot] = []
+        self._slots: dict[DriverSlot, Attachment] = {}
         self._shapes: schema.Shapes | None = None
         self._has_graph = False
         if settings.agent is not None:
@@ -36,16 +38,29 @@ class Attachments:
         if any(known.observer in slot.driver.observers for known in self._attachments):
             raise ValueError("this driver has the monitor's observers already")
         request = Request(True, slot.driver.env, slot.driver.policy, *options)
+        for other in list(self._all_open):
+            other._hand_over(slot.driver, self._settings.folder)
         training = request.phase == "train"
         lacking = metrics.missing_observers(slot.driver, self._metrics) if training else []
         if counts.train_step is None and isinstance(slot.train_step, tf.Variable):
             counts.count_train_steps_by(slot.train_step)
-        if slot.add(self._new(request).observer, lacking):
+        self._all_open.add(self)
+        self._slots[slot] = attachment = self._new(request)
+        if slot.add(attachment.observer, lacking):
             self._log.info(
                 "driver.run had been traced, so it was wrapped anew. A reference to the old "
                 "function would run without the monitor."
             )
-        self._slots.append(slot)
+
+    def _hand_over(self, driver: Any, folder: Path) -> None:
+        """A driver's steps belong to one run: the one that it was attached to last."""
+        for slot in [slot for slot in self._slots if slot.driver is driver]:
+            slot.remove()
+            self._outputs.writer.call(self._outputs.drain)
+            self._outputs.writer.call((attachment := self._slots.pop(slot)).observer.close)
+            self._log.announce(
+                f"{attachment} is now recorded in {folder}, not in {self._settings.folder}."
+            )
 
     def observers(self, *arguments: Any) -> list[Any]:
         """The same ones for the same request, since a loop may ask before each evaluation."""
@@ -55,7 +70,7 @@ class Attachments:
 
     def _new(self, request: Request) -> Attachment:
         settings, outputs = self._settings, self._outputs
-        shapes = self._shapes or outputs.writer.call(lambda: self._prepare_tables(request.policy))
+        shapes = self._shapes or outputs.writer.call(lambda: self._prepare_tables(request))
         self._shapes = shapes
         new = Attachment(
             request, settings.adapter, shapes, settings.sampling, outputs.counts, self._log
@@ -65,17 +80,17 @@ class Attachments:
         outputs.writer.call(lambda: outputs.recorder.add(new.plan, new.observer.take))
         for metric in self._metrics if request.phase == "train" else ():
             metrics.tell_batch_size(metric, new.plan.batch_size)
-        envs.shield_workers(request.env)
+        envs.shield_processes(request.env, settings.folder)
         if not self._has_graph:
             self._draw(request.policy)
         self._log.info(f"Watching {new}.")
         return new
 
-    def _prepare_tables(self, policy: Any) -> schema.Shapes:
-        tables, shapes = self._outputs.tables, specs.shapes(policy, q_values=True)
+    def _prepare_tables(self, request: Request) -> schema.Shapes:
+        tables, shapes = self._outputs.tables, specs.shapes(request, q_values=True)
         for table, fields in schema.step_tables(shapes, self._settings.sampling.max_width).items():
             tables.prepare(table, fields)
-        tables.manifest.specs = specs.describe(policy)
+        tables.manifest.specs = specs.describe(request)
         tables.manifest.write(tables.folder)
         return shapes
 
@@ -86,8 +101,11 @@ class Attachments:
             self._log.once(f"TensorBoard has no graph of the policy: tracing it failed: {error!r}")
             return
         if graph is not None:
-            write_graph(self._outputs.tensorboard_folder, "policy", graph)
+            self.write_graph("policy", graph)
             self._has_graph = True
+
+    def write_graph(self, name: str, graph_def: bytes) -> None:
+        self._outputs.writer.call(lambda: self._outputs.tensorboard.write_graph(name, graph_def))
 
     def warn_of_uncalled(self, *, at_end: bool, resumed: bool) -> None:
         """A function traced before `attach` runs without the observers, and nothing shows it."""
@@ -105,7 +123,13 @@ class Attachments:
                 )
 
     def close(self) -> None:
+        self._all_open.discard(self)
         for slot in self._slots:
             slot.remove()
         for attachment in self._attachments:
             attachment.observer.close()
+
+    def forget(self) -> None:
+        """A closed Monitor that the user keeps must not keep drivers and traces alive."""
+        self._slots.clear()
+        self._attachments.clear()

@@ -9,6 +9,7 @@ from tfa_monitor.session.progress_bar import ProgressBar, RecentReturns
 from tfa_monitor.session.signals import HeldSignals
 from tfa_monitor.store import layout
 from tfa_monitor.store.schema import Counters
+from tfa_monitor.store.shield import Shield
 from tfa_monitor.store.status import Progress
 
 if TYPE_CHECKING:
@@ -24,7 +25,9 @@ class Loop:
         self._session, self._progress, self.returns = session, progress, RecentReturns()
         self._request = folder / layout.PAUSE_REQUEST
         self._request.unlink(missing_ok=True)  # meant for an earlier process
-        self.signals = HeldSignals()
+        self.shield = Shield(folder)
+        self.shield.take_down()
+        self.signals = HeldSignals(self.shield.say_pausing)
         self.limits: dict[str, float] = {}
         self.last_safe_point: Counters | None = None
         self._bar: ProgressBar | None = None
@@ -44,6 +47,12 @@ class Loop:
                 self._progress.iterations += 1
                 now = {**self._safe_point()._asdict(), "count": self._progress.iterations}
                 bar.show(now)
+            self.close_bar()
+            self._session.at_end_of_loop()
+            self._obey_signal()
+        except GeneratorExit:  # a `break`, which cannot be told from an exception in the pass
+            self._session.outputs.writer.ask(self._session.outputs.drain)
+            raise
         finally:
             self.stop()
 
@@ -57,14 +66,17 @@ class Loop:
         now = self._session.counters()
         self._session.at_safe_point(now)
         self.last_safe_point = now
-        if (number := self.signals.pending) is not None:
-            self._session.pause(number.name)
-            self.signals.deliver(number)
+        self._obey_signal()
         if os.access(self._request, os.F_OK):
             self._request.unlink()
             self._session.pause("pause")
             raise SystemExit(PAUSED_STATUS)
         return now
+
+    def _obey_signal(self) -> None:
+        if (number := self.signals.pending) is not None:
+            self._session.pause(number.name)
+            self.signals.deliver(number)
 
     def close_bar(self) -> None:
         if self._bar is not None:

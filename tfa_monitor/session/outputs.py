@@ -3,6 +3,7 @@
 import copy
 import time
 from collections.abc import Callable
+from dataclasses import asdict
 from typing import Any
 
 from tfa_monitor.capture.buffer import StepBuffer, StepCounts
@@ -12,38 +13,39 @@ from tfa_monitor.errors import RunFolderError
 from tfa_monitor.rows.recorder import Recorder
 from tfa_monitor.rows.scalars import ScalarQueue
 from tfa_monitor.session.settings import Settings
-from tfa_monitor.sinks.csv import CsvSink
+from tfa_monitor.sinks.csv import CsvSink, require_same_specs
 from tfa_monitor.sinks.non_finite import NonFiniteCheck
-from tfa_monitor.sinks.tensorboard.projector import Projector
-from tfa_monitor.sinks.tensorboard.sink import TensorBoardSink
+from tfa_monitor.sinks.tensorboard.mirror import TensorBoardMirror
 from tfa_monitor.sinks.user import UserSink
 from tfa_monitor.sinks.writer_thread import WriterThread
-from tfa_monitor.store import layout
+from tfa_monitor.store import layout, schema
 from tfa_monitor.store.log import Log
 from tfa_monitor.store.offsets import take_offsets
 from tfa_monitor.store.read.workers import WorkerEpisodes
 from tfa_monitor.store.rows import Rows
 from tfa_monitor.store.schema import Counters
+from tfa_monitor.store.status import WriterStatus
 
 
 class Outputs:
     """Belongs to the writer thread, but for `counters`, `append`, `snapshot` and `scalars`.
 
-    After a failure nothing more is written, and no driver waits for room in its buffer.
+    After a `failure` nothing more is written, and no driver waits for room in its buffer.
     """
 
     def __init__(self, settings: Settings, state: State, tables: CsvSink, log: Log) -> None:
         self._settings, self.tables, self._log = settings, tables, log
         self._origin = time.monotonic() - state.progress.seconds
-        self.writer = WriterThread()
+        self.failure: BaseException | None = None
+        self.writer = WriterThread(self._fail)
         self.counts = StepCounts(getattr(settings.agent, "train_step_counter", None))
         self.buffers: list[StepBuffer] = []
-        self.recorder = Recorder(state.progress, self.write)
-        self.scalars = ScalarQueue(tables.manifest.tables[layout.LOSSES])
-        self.workers = WorkerEpisodes(settings.folder, state.workers)
-        self.tensorboard_folder = folder = layout.tensorboard_folder(settings.root, settings.worker)
-        self.tensorboard = TensorBoardSink(folder, state.counters, time.monotonic)
-        self.projector = Projector(settings.folder, folder, settings.labels.nodes)
+        self.recorder = Recorder(state.progress, self._write)
+        self.scalars = ScalarQueue(schema.loss_fields(settings.adapter.other_losses))
+        self.workers = WorkerEpisodes(settings.folder, state.workers, log)
+        self.tensorboard = TensorBoardMirror(
+            settings.root, settings.worker, state.counters, settings.labels.nodes, log
+        )
         self.non_finite = NonFiniteCheck(log, state.first_non_finite)
         # These see the workers' episodes too, which are in no table of this process.
         self.followers: list[Callable[[Rows], None]] = [self.tensorboard.write]
@@ -52,36 +54,37 @@ class Outputs:
             for index, sink in enumerate(settings.sinks)
         }
         self._drained_tick = 0
+        self._note_whole()
+
+    def _note_whole(self) -> None:
+        """Where all tables last agreed: a failure may leave a block in some and not in others."""
+        self._whole_progress = copy.deepcopy(self.recorder.progress)
+        self._whole_lengths = dict(self.tables.lengths)
+
+    def _fail(self, error: BaseException) -> None:
+        if self.failure is None:
+            self.failure = error
+            for buffer in self.buffers:
+                buffer.close()
 
     def counters(self) -> Counters:
         done = self.recorder.recorded
-        train_steps, _, endings, steps = self.counts.read()
-        if endings > done.endings_seen and done.next_ending_may_not_count:
-            self.writer.call(self.drain)
-            done, endings, steps = self.recorder.recorded, 0, 0
-        worker_episodes, worker_steps = self.workers.totals()
-        return Counters(
-            done.episodes + max(endings - done.endings_seen, 0) + worker_episodes,
-            done.env_steps + max(steps - done.steps_seen, 0) + worker_steps,
-            train_steps,
-            self._seconds(),
-        )
+        train_steps, _, seen = self.counts.read()
+        if (own := done.ahead_to(seen)) is None:
+            return self.writer.call(self.drain)
+        episodes, env_steps = self.workers.totals()
+        return Counters(own[0] + episodes, own[1] + env_steps, train_steps, self._seconds())
 
     def _seconds(self) -> float:
         return round(time.monotonic() - self._origin, 6)
 
     def require_sound(self) -> None:
-        if (failure := self.writer.failure) is not None:
-            raise RunFolderError(f"recording has failed: {failure!r}") from failure
+        if self.failure is not None:
+            raise RunFolderError(f"recording has failed: {self.failure!r}") from self.failure
 
-    def write(self, rows: Rows) -> None:
+    def _write(self, rows: Rows) -> None:
         if len(rows):
-            for sink in (
-                self.tables.write,
-                self.non_finite.write,
-                self.projector.write,
-                *self.followers,
-            ):
+            for sink in (self.tables.write, self.non_finite.write, *self.followers):
                 sink(rows)
             self._to_user_sinks("write", rows)
 
@@ -90,20 +93,19 @@ class Outputs:
             with self._log.side_job(name):
                 getattr(sink, method)(*args)
 
-    def drain(self) -> Counters:
-        """Writes every step so far, and returns the counters that the tables then stand at."""
-        train_steps, self._drained_tick, _, _ = self.counts.read()
+    def drain(self, *last: Rows) -> Counters:
+        """Writes every step so far, then `last`. Returns the counters that the tables stand at."""
+        train_steps, self._drained_tick, _ = self.counts.read()
         outside = Counters(*self.workers.totals(), train_steps, self._seconds())
         try:
-            if self.writer.failure is None:
+            if self.failure is None:
                 self.recorder.drain(self._drained_tick, outside)
-                for rows in self.scalars.take():
-                    self.write(rows)
+                for rows in (*self.scalars.take(self.tables.loss_fields), *last):
+                    self._write(rows)
+                self._note_whole()
         except BaseException as error:
-            self.writer.failure = error
-        for buffer in self.buffers if self.writer.failure else ():
-            buffer.close()
-        done = self.recorder.recorded
+            self._fail(error)
+        done = self._whole_progress
         return Counters(done.episodes + outside[0], done.env_steps + outside[1], *outside[2:])
 
     def drain_if_crowded(self) -> bool:
@@ -111,23 +113,29 @@ class Outputs:
         crowded = moved and any(4 * b.size() >= b.capacity > 0 for b in self.buffers)
         return bool(crowded and self.drain())
 
-    def follow_workers(self) -> None:
+    def catch_up(self, *, at_once: bool = False) -> Counters:
+        """Drains, and brings everything that mirrors the tables level with them."""
+        now = self.drain()
+        try:
+            self.tables.require_intact()
+        except RunFolderError as error:
+            self._fail(error)
         if (rows := self.workers.new_episodes()) is not None:
             for sink in self.followers:
                 sink(rows)
+        if self.failure is None:
+            self.tensorboard.keep_up(now, at_once=at_once)
+        return now
 
     def flush(self) -> Counters:
-        now = self.drain()
-        self.require_sound()
-        self.follow_workers()
-        self.tensorboard.flush()
+        now = self.catch_up(at_once=True)
         self._to_user_sinks("flush")
         return now
 
     def append(self, rows: Rows) -> None:
-        """Writes `rows` after every step so far."""
-        self.writer.call(self.drain)
-        self.writer.call(lambda: self.write(rows))
+        """Rows that do not fit their table are the caller's error, and no failure of the run."""
+        self.writer.call(lambda: require_same_specs(self.tables.manifest, rows.table, rows.fields))
+        self.writer.call(lambda: self.drain(rows))
 
     def snapshot(self, score: Score) -> tuple[State, float | None]:
         """Where everything stands, for a checkpoint. Rows that follow are its future."""
@@ -135,25 +143,58 @@ class Outputs:
 
     def _state(self) -> State:
         now, folder = self.flush(), self._settings.folder
-        self.log_unrecorded_episodes()
-        self.projector.export(unless_fresh=True)
+        self._log_unrecorded_episodes()
         self.recorder.progress.seconds = now.seconds
+        progress = copy.deepcopy(self._whole_progress)
+        progress.seconds, progress.iterations = now.seconds, self.recorder.progress.iterations
+        self.tensorboard.is_whole &= self.failure is None  # it may have rows that the tables lack
         return State(
             counters=now,
-            progress=copy.deepcopy(self.recorder.progress),
-            tables=take_offsets(folder, layout.table_files(folder)),
-            events=take_offsets(folder, layout.event_files(self.tensorboard_folder)),
+            progress=progress,
+            tables=take_offsets(folder, self._whole_lengths),
+            events=take_offsets(folder, self.tensorboard.flush()),
             workers=self.workers.position,
             first_non_finite=self.non_finite.first,
         )
 
-    def log_unrecorded_episodes(self) -> None:
+    def write_status(
+        self,
+        now: Counters,
+        state: str,
+        error: str | None,
+        limits: dict[str, float],
+        due: dict[str, float],
+    ) -> None:
+        status = WriterStatus(**asdict(self._whole_progress), lengths=self._whole_lengths)
+        status.seconds, status.train_steps, status.wall_time = (
+            now.seconds,
+            now.train_steps,
+            time.time(),
+        )
+        status.state, status.error, status.limits, status.next_checkpoint = (
+            state,
+            error,
+            limits,
+            due,
+        )
+        status.iterations = self.recorder.progress.iterations
+        status.first_non_finite = self.non_finite.first
+        if (
+            self._settings.worker is None
+        ):  # a worker restarts from its counts, so they are its rows'
+            status.episodes, status.env_steps = now[:2]
+        with self._log.side_job(f"Writing {layout.STATUS}"):
+            status.write(self._settings.folder)
+
+    def _log_unrecorded_episodes(self) -> None:
         counts = [f"{n} ({why})" for why, n in self.recorder.unrecorded_episodes.items() if n]
         if counts:
             self._log.once(f"Episodes with steps but no row, since the start: {', '.join(counts)}.")
 
     def close(self) -> None:
+        self.scalars.is_open = False
         self._to_user_sinks("close")
-        self.projector.export()
+        self.tensorboard.flush(for_the_last_time=True)
         self.recorder.close()
-        self.log_unrecorded_episodes()
+        self.buffers.clear()
+        self._log_unrecorded_episodes()

@@ -1,12 +1,12 @@
 """One open run, from its lock to its last flush."""
 
 import atexit
+import os
 import sys
 import time
 import traceback
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
-from dataclasses import asdict, replace
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +25,6 @@ from tfa_monitor.session.start import open_folder
 from tfa_monitor.store import lock
 from tfa_monitor.store.log import Log
 from tfa_monitor.store.schema import Counters
-from tfa_monitor.store.status import WriterStatus
 
 _OVERDUE_SECONDS = 30.0
 _OPEN: dict[Path, "Session"] = {}
@@ -40,6 +39,9 @@ class Session:
         self.earlier_crash = getattr(sys, "last_value", None)
         if settings.resume is not False and settings.folder in _OPEN:
             _OPEN[settings.folder]._give_way()
+        for other in _OPEN.values():  # one that was left open may hold the same agent
+            other.settings.objects.hyperparameters.remember()
+        settings.objects.hyperparameters.read_given()
         settings.folder.mkdir(parents=True, exist_ok=True)
         self._lock = lock.acquire(settings.folder)
         try:
@@ -54,11 +56,12 @@ class Session:
         start, tables, config_is_news = open_folder(settings, log)
         self.resumed_from = str(start.prefix) if start.prefix else None
         self.outputs = outputs = Outputs(settings, start.state, tables, log)
+        outputs.tensorboard.is_whole = start.events_fit
         if config_is_news:
             outputs.tensorboard.write_config(tables.manifest.config)
         self.loop = Loop(settings.folder, self, start.state.progress)
         outputs.followers.append(self.loop.returns.write)
-        outputs.follow_workers()  # before the score follows: other weights played these episodes
+        outputs.catch_up()  # before the score follows: other weights played these episodes
         self.saver: Saver | None = None
         if settings.worker is None:
             every, keep = settings.checkpoint_every, settings.keep
@@ -69,6 +72,7 @@ class Session:
         metrics = settings.objects.stock_metrics
         self._stock = StockMetrics(metrics, outputs.scalars, self._at_start, log)
         self._due_since: float | None = None
+        self._tried_last_checkpoint = False
         self._write_status("running")
         outputs.writer.start(outputs.drain_if_crowded, self._each_second)
 
@@ -80,6 +84,25 @@ class Session:
             raise RuntimeError(
                 f"the Monitor of {self.settings.folder} is closed, or a newer one has taken over"
             )
+        self._require_sound()
+
+    def sound_counters(self) -> Counters:
+        """A loop may ask for nothing but its counters, and must still learn of a failure."""
+        if self.final is None:
+            self._require_sound()
+        return self.counters()
+
+    def _require_sound(self) -> None:
+        if (
+            self.outputs.failure
+            and self.saver
+            and not self._tried_last_checkpoint
+            and tf.executing_eagerly()
+        ):
+            self._tried_last_checkpoint = True
+            with self.log.side_job("The last checkpoint", "and the run ends"):
+                path = self.saver.save("failure")
+                self.log.announce(f"Recording has failed. The last checkpoint is {path}.", "ERROR")
         self.outputs.require_sound()
 
     def ready(self, *, training: bool = True) -> "Session":
@@ -88,7 +111,7 @@ class Session:
         saver = self.saver
         if saver and saver.restored_checksum is not None and tf.executing_eagerly():
             trained = training and self.counters().train_steps > saver.last.train_steps
-            if not trained and variables.inspect(self.settings.agent)[0] != saver.restored_checksum:
+            if not trained and variables.checksum(self.settings.agent) != saver.restored_checksum:
                 self.log.warn(
                     "The agent's variables have changed since they were restored. "
                     "agent.initialize(), common.Checkpointer and train.Learner overwrite them: "
@@ -114,6 +137,23 @@ class Session:
         if self.saver and (units := schedule.reached(self.saver.due, now)):
             self._save_unless_ruined(units[0])
 
+    def flush(self) -> Counters:
+        self.require_open()
+        self._stock.log(self.counters())
+        now = self.outputs.writer.call(self.outputs.flush)
+        self._write_status("running")
+        self._require_sound()
+        return now
+
+    def at_end_of_loop(self) -> None:
+        if self.final is None:
+            self._save_if_news("exit")
+
+    def _save_if_news(self, reason: str | None) -> None:
+        now, iterations = self.flush(), self.outputs.recorder.progress.iterations
+        if reason and self.saver and not self.saver.is_current(now, iterations):
+            self._save_unless_ruined(reason)
+
     def require_saver(self) -> Saver:
         if self.saver is None:
             raise RunFolderError("a worker has no checkpoints: its learner saves them")
@@ -122,7 +162,9 @@ class Session:
     def save(self, reason: str, number: int = 0, options: Any = None) -> str:
         self._stock.log(self.counters())
         path = self.require_saver().save(reason, number, options)
-        self.outputs.writer.call(lambda: self._write_status("running"))
+        self._write_status("running")
+        self._tried_last_checkpoint = self.outputs.failure is not None  # this was it
+        self._require_sound()
         return path
 
     def _save_unless_ruined(self, reason: str) -> None:
@@ -132,8 +174,7 @@ class Session:
             self.log.warn(f"Training has diverged: {error}.")
 
     def _each_second(self) -> None:
-        self.outputs.drain()
-        self.outputs.follow_workers()
+        self.outputs.catch_up()
         self._write_status("running")
         if self._lacks_safe_points():
             self._due_since = self._due_since or time.monotonic()
@@ -147,21 +188,9 @@ class Session:
         return bool(schedule.reached(self.saver.due, self.counters()))
 
     def _write_status(self, state: str, error: str | None = None) -> None:
-        now, outputs = self.counters(), self.outputs
-        status = WriterStatus(
-            **asdict(replace(outputs.recorder.progress, seconds=now.seconds)),
-            train_steps=now.train_steps,
-            state=state,
-            wall_time=time.time(),
-            limits=self.loop.limits,
-            error=error,
-            first_non_finite=outputs.non_finite.first,
-            lengths=outputs.tables.lengths,
-        )
-        if self.saver:  # a worker's counts stay those of its rows, because it restarts from them
-            status.episodes, status.env_steps = now[:2]
-            status.next_checkpoint = self.saver.due
-        status.write(self.settings.folder)
+        due, outputs = self.saver.due if self.saver else {}, self.outputs
+        now, limits = self.counters(), self.loop.limits
+        outputs.writer.call(lambda: outputs.write_status(now, state, error, limits, due))
 
     def pause(self, reason: str) -> None:
         self._close(reason, "paused")
@@ -190,6 +219,9 @@ class Session:
         with ExitStack() as finally_:
             finally_.callback(self._lock.release)
             finally_.callback(self.loop.stop)
+            finally_.callback(self.loop.shield.take_down)
+            finally_.callback(self.attachments.forget)
+            finally_.callback(self.settings.objects.hyperparameters.remember)
             try:
                 self._wind_down(save_as)
             except BaseException as failure:
@@ -207,27 +239,22 @@ class Session:
             finally_.callback(outputs.writer.stop)
             finally_.callback(outputs.writer.call, outputs.close)
             finally_.callback(outputs.writer.call, self.attachments.close)
-            self._stock.log(self.counters())
-            overdue, now = self._lacks_safe_points(), outputs.writer.call(outputs.flush)
-            iterations = outputs.recorder.progress.iterations
-            if save_as and saver and not saver.is_current(now, iterations):
-                self._save_unless_ruined(save_as)
+            overdue = self._lacks_safe_points()
+            self._save_if_news(save_as)
         if save_as == "exit":
             if overdue:
                 self.log.warn(schedule.OVERDUE)
             self.attachments.warn_of_uncalled(at_end=True, resumed=bool(self.resumed_from))
-            if saver and now[:3] != self._at_start[:3]:
-                saver.warn_if_unscored()
+            if saver and self.counters()[:3] != self._at_start[:3]:
+                saver.warn_of_what_never_came()
 
     def _report(self, state: str, error: BaseException | None) -> None:
         now = self.counters()
-        with suppress(OSError):  # on a full disk, the caller must still get the first error
-            if error is not None:
-                self.log.info("".join(traceback.format_exception(error)), "ERROR")
-            self._write_status(state, None if error is None else f"{type(error).__name__}: {error}")
-            say = self.log.announce if state == "paused" else self.log.info
-            at = f"{now.episodes:,} episodes and {now.env_steps:,} env steps"
-            say(f"{state.capitalize()} at {at}.")
+        if error is not None:
+            self.log.info("".join(traceback.format_exception(error)), "ERROR")
+        self._write_status(state, None if error is None else f"{type(error).__name__}: {error}")
+        say = self.log.announce if state == "paused" else self.log.info
+        say(f"{state.capitalize()} at {now.episodes:,} episodes and {now.env_steps:,} env steps.")
 
 
 @atexit.register
@@ -235,3 +262,13 @@ def _close_what_is_open() -> None:
     crash = getattr(sys, "last_value", None)
     for session in list(_OPEN.values()):
         session.end(None if crash is session.earlier_crash else crash)
+
+
+def _let_go_in_child() -> None:
+    """A forked child must not hold its parent's signals back, or close its runs."""
+    for session in _OPEN.values():
+        session.loop.signals.release()
+    _OPEN.clear()
+
+
+os.register_at_fork(after_in_child=_let_go_in_child)

@@ -4,6 +4,7 @@ import os
 import signal
 import threading
 import time
+from collections.abc import Callable
 from types import FrameType
 from typing import Any, NoReturn
 
@@ -18,7 +19,8 @@ def _on_main_thread() -> bool:
 class HeldSignals:
     """Python lets only the main thread handle signals; on any other this holds nothing."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_signal: Callable[[], None]) -> None:
+        self._on_signal = on_signal
         self.pending: signal.Signals | None = None
         self._earlier: dict[signal.Signals, Any] = {}
         self._holding = False
@@ -61,6 +63,7 @@ class HeldSignals:
             self._stopping = True
             self.deliver(signal.Signals(number), frame)
         self.pending = signal.Signals(number)
+        self._on_signal()
         # Not print: the interrupted code may hold the stream's lock.
         os.write(2, b"\ntfa_monitor: saving at the next safe point; signal again to stop now.\n")
 
@@ -79,7 +82,9 @@ class HeldSignals:
     def _count(self, reading: int) -> None:
         with open(reading, "rb", buffering=0) as pipe:
             while number := pipe.read(1):
-                self._arrivals += number[0] in self._earlier
+                if number[0] in self._earlier:
+                    self._arrivals += 1
+                    self._on_signal()
                 if self._arrivals > 1:
                     time.sleep(_GRACE_SECONDS)
                     if not self._stopping:

@@ -1,15 +1,17 @@
 """Brings a run folder, and the agent, to the point that training goes on from."""
 
 import time
+from dataclasses import replace
 from importlib import metadata
 from platform import python_version
 
 from tfa_monitor.adapters import specs
+from tfa_monitor.analysis import config
 from tfa_monitor.checkpoints import resume as resuming
 from tfa_monitor.checkpoints.directory import CheckpointDirectory
-from tfa_monitor.checkpoints.restore import complete
 from tfa_monitor.checkpoints.state import State
 from tfa_monitor.errors import RunFolderError
+from tfa_monitor.report.summary import printable
 from tfa_monitor.session.settings import Settings
 from tfa_monitor.sinks.csv import CsvSink, require_same_specs
 from tfa_monitor.store import layout, schema
@@ -24,7 +26,7 @@ _PACKAGES = ("tf-agents", "tensorflow", "tf-keras", "tensorflow-probability", "n
 
 def open_folder(settings: Settings, log: Log) -> tuple[resuming.ResumePoint, CsvSink, bool]:
     """The caller holds the lock. The last result says whether the config is news."""
-    folder, adapter = settings.folder, settings.adapter
+    folder = settings.folder
     earlier = _earlier_manifest(settings)
     if settings.worker is None:
         start = resuming.choose(folder, earlier, settings.resume, log)
@@ -37,7 +39,6 @@ def open_folder(settings: Settings, log: Log) -> tuple[resuming.ResumePoint, Csv
         require_same_specs(kept, table, fields)
 
     if settings.worker is None:
-        complete(adapter, log.warn)
         resuming.restore(folder, start, settings.objects, log)
         log.open()
         resuming.step_back(folder, start, log)
@@ -54,10 +55,11 @@ def open_folder(settings: Settings, log: Log) -> tuple[resuming.ResumePoint, Csv
     manifest.write(folder)
     for table, fields in tables.items():
         writer.prepare(table, fields)
-    config_is_news = not goes_on or kept.config != manifest.config
-    if config_is_news and goes_on:
-        log.info(f"The config has changed. It was {kept.config}.")
-    return start, writer, config_is_news
+    changes = config.changes(earlier.config, manifest.config) if earlier else []
+    if changes:
+        listed = "; ".join(f"{key} from {was} to {now}" for key, was, now in changes)
+        log.announce(printable(f"The config has changed: {listed}."))
+    return start, writer, not goes_on or bool(changes)
 
 
 def _earlier_manifest(settings: Settings) -> Manifest | None:
@@ -96,6 +98,8 @@ def _manifest(settings: Settings, start: resuming.ResumePoint, earlier: Manifest
     written = {path.relative_to(folder).as_posix() for path in layout.table_files(folder)}
     from_outside = start.prefix is not None and start.number is None
     resumed_from = start.prefix.name if start.prefix and not from_outside else None
+    given = earlier.config if settings.config is None else as_json(settings.config)
+    before = [replace(s, config=earlier.config) if s.config is None else s for s in earlier.starts]
     names = "tfa-monitor", *_PACKAGES
     installed = {name: d.version for name in names for d in metadata.distributions(name=name)}
     return Manifest(
@@ -103,12 +107,12 @@ def _manifest(settings: Settings, start: resuming.ResumePoint, earlier: Manifest
         discount_factor=adapter.discount_factor,
         value_kind=adapter.value_kind,
         specs=earlier.specs if adapter.agent is None else specs.describe(adapter.agent),
-        config=as_json(settings.config or {}),
+        config=given,
         labels=settings.labels,
         sampling=settings.sampling,
         starts=[
-            *(before for before in earlier.starts if before.seconds < at.seconds),
-            Start(time.time(), resumed_from, *at),
+            *(start for start in before if start.seconds < at.seconds),
+            Start(time.time(), resumed_from, *at, given),
         ],
         started_from=str(settings.resume) if from_outside else earlier.started_from,
         versions={"python": python_version(), **installed},

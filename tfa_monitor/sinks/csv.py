@@ -3,7 +3,7 @@
 import csv
 import io
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,16 +11,21 @@ import polars as pl
 
 from tfa_monitor.errors import RunFolderError
 from tfa_monitor.store import layout, text
-from tfa_monitor.store.files import append
+from tfa_monitor.store.files import append, replace_file
 from tfa_monitor.store.manifest import Manifest
 from tfa_monitor.store.rows import Rows
 from tfa_monitor.store.schema import Field, column_dtypes
+
+# Names that a reader adds to a frame, or takes for a key or for a cell that is never empty.
+_READERS_OWN = {"worker", "wall_time", "reward", "episode_id", "episode_step", "episode_return"}
+_READERS_OWN |= {"episode_length", "run_episodes", "run_env_steps", "run_seconds"}
 
 
 class CsvSink:
     """Appends whole rows to one folder's tables, and keeps run.json's list of tables true.
 
-    A table keeps the columns that it was created with, whatever columns later rows have.
+    A table keeps the columns that it was created with, whatever columns later rows have. One that
+    something else has changed gets no more rows.
     """
 
     def __init__(self, folder: Path, manifest: Manifest) -> None:
@@ -34,9 +39,38 @@ class CsvSink:
     def prepare(self, table: str, fields: Sequence[Field]) -> None:
         """Creates a table ahead of its rows, except one of samples, which may never get any."""
         (self._declare if table.startswith(layout.SAMPLES) else self._create)(table, fields)
+        if table == layout.LOSSES:
+            self.loss_fields(())  # a kill may have come between run.json and the header
+
+    def loss_fields(self, names: Iterable[str]) -> list[Field]:
+        """The columns of losses.csv. Until its first row, it gains one for each plain name."""
+        fields, path = self.manifest.tables[layout.LOSSES], self.folder / layout.LOSSES
+        if self.lengths[layout.LOSSES] > len(_header(fields)):
+            return fields
+        self._require_intact(layout.LOSSES)
+        taken = {field.name.casefold() for field in fields} | _READERS_OWN
+        new = {name.casefold(): name for name in names if name.isidentifier()}
+        fields += [Field(name, "float64") for key, name in new.items() if key not in taken]
+        if self.lengths[layout.LOSSES] < len(header := _header(fields)):
+            self.manifest.write(self.folder)
+            replace_file(path, header)
+            self.lengths[layout.LOSSES] = len(header)
+        return fields
+
+    def _require_intact(self, name: str) -> None:
+        path, written = self.folder / name, self.lengths[name]
+        if (length := path.stat().st_size if path.is_file() else 0) != written:
+            raise RunFolderError(
+                f"{path} was changed during the run: it has {length} bytes, not {written}"
+            )
+
+    def require_intact(self) -> None:
+        for name in self.lengths:
+            self._require_intact(name)
 
     def write(self, rows: Rows) -> None:
         name = self._create(rows.table, rows.fields, rows.phase)
+        self._require_intact(name)
         self.lengths[name] = append(self.folder / name, self.encode(rows))
 
     def encode(self, rows: Rows) -> bytes:
@@ -62,16 +96,18 @@ class CsvSink:
         self._declare(table, fields)
         name = layout.in_phase(table, phase)
         if not self.lengths.get(name):
-            header = io.StringIO()
-            columns = column_dtypes(self.manifest.tables[table])
-            csv.writer(header, lineterminator="\n").writerow(columns)
             (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
-            self.lengths[name] = append(self.folder / name, header.getvalue().encode())
+            self.lengths[name] = append(self.folder / name, _header(self.manifest.tables[table]))
         return name
 
 
+def _header(fields: Sequence[Field]) -> bytes:
+    csv.writer(header := io.StringIO(), lineterminator="\n").writerow(column_dtypes(fields))
+    return header.getvalue().encode()
+
+
 def require_same_specs(manifest: Manifest, table: str, fields: Sequence[Field]) -> None:
-    stored = manifest.tables.get(table, fields)
+    stored = fields if table == layout.LOSSES else manifest.tables.get(table, fields)
     had, has = (
         ", ".join(
             f"{f.name} ({f.dtype}{list(f.shape)})"

@@ -17,12 +17,12 @@ _FLUSH_SECONDS = 1.0
 class WriterThread:
     """The one thread that makes rows and calls sinks. Others hand it work through `call`.
 
-    It outlives any error in that work, and keeps the first of its own rounds in `failure`.
+    It outlives any error in that work, and tells `on_failure` of one in its own rounds.
     Not a ThreadPoolExecutor, which refuses work by the time that `atexit` closes a run.
     """
 
-    def __init__(self) -> None:
-        self.failure: BaseException | None = None
+    def __init__(self, on_failure: Callable[[BaseException], None]) -> None:
+        self._on_failure = on_failure
         self._tasks: SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] = SimpleQueue()
         self._thread: threading.Thread | None = None
         self._stopping = threading.Lock()
@@ -39,6 +39,10 @@ class WriterThread:
             if queued := self._thread not in (None, threading.current_thread()):
                 self._tasks.put((future, task))
         return future.result() if queued else task()
+
+    def ask(self, task: Callable[[], Any]) -> None:
+        """Takes no lock and does not wait, so that a finalizer may use it."""
+        self._tasks.put((Future(), task))
 
     def stop(self) -> None:
         with self._stopping:
@@ -59,6 +63,7 @@ class WriterThread:
                     job[0].set_result(job[1]())
                 except BaseException as error:
                     job[0].set_exception(error)
+                del job  # or its result would live until the next one
             looked = time.monotonic()
             try:
                 if looked - flushed >= _FLUSH_SECONDS:
@@ -67,4 +72,4 @@ class WriterThread:
                 elif drain_if_crowded():
                     crowded = time.monotonic()
             except BaseException as error:
-                self.failure = self.failure or error
+                self._on_failure(error)

@@ -2,7 +2,10 @@
 
 import json
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Set
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -59,18 +62,42 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def as_json(value: Any) -> Any:
-    """`value` as it reads back from a JSON file: arrays as lists, other objects as their repr."""
-    return json.loads(json.dumps(_with_text_keys(value), default=_listed), parse_constant=str)
+    """`value` as it reads back from a JSON file, and the same in every process.
+
+    Arrays become lists, and other objects a description that holds no memory address.
+    """
+    return json.loads(json.dumps(_plain(value)), parse_constant=str)
 
 
-def _with_text_keys(value: Any) -> Any:
+def without_addresses(text: str) -> str:
+    return re.sub(r" at 0x[0-9a-fA-F]+(?=[>,;])", "", text)
+
+
+def _plain(value: Any) -> Any:
+    if value is None or isinstance(value, str | int | float):
+        return value
     if isinstance(value, Mapping):
-        return {str(key): _with_text_keys(part) for key, part in value.items()}
-    return os.fspath(value) if isinstance(value, os.PathLike) else value
-
-
-def _listed(value: Any) -> Any:
+        return {without_addresses(str(key)): _plain(part) for key, part in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(part) for part in value]
+    if isinstance(value, Set):
+        return sorted(map(_plain, value), key=str)
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, type):
+        return repr(value)
     if hasattr(value, "__array__"):
         array = np.asarray(value)
-        return array.tolist() if array.dtype.kind in "biuf" else array.astype(str).tolist()
-    return repr(value)
+        return array.tolist() if array.dtype.kind in "biuf" else _plain(array.astype(str).tolist())
+    return _description(value)
+
+
+def _description(value: Any) -> str:
+    """Keras' objects show their settings only in `get_config`, beside a name that is numbered."""
+    if isinstance(value, partial):
+        return f"partial({_plain(value.func)}, {_plain(value.args)}, {_plain(value.keywords)})"
+    if repr(value) == object.__repr__(value) and hasattr(value, "get_config"):
+        with suppress(NotImplementedError):
+            settings = (f"{k}={_plain(v)}" for k, v in value.get_config().items() if k != "name")
+            return f"{type(value).__name__}({', '.join(settings)})"
+    return without_addresses(repr(value))

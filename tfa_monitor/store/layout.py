@@ -9,6 +9,7 @@ STATUS = "status.json"
 LOG = "train.log"
 LOCK = ".lock"
 PAUSE_REQUEST = ".pause"
+SHIELD = ".shield"
 
 STEPS = "steps.csv"
 EPISODES = "episodes.csv"

@@ -47,17 +47,20 @@ class Log:
             warnings.warn(f"tfa_monitor: {message}", stacklevel=2)
 
     @contextmanager
-    def side_job(self, name: str) -> Iterator[None]:
+    def side_job(self, name: str, outcome: str = "and training goes on") -> Iterator[None]:
         """Turns a failure into a warning, the first time: only tables and checkpoints end a run."""
         try:
             yield
         except Exception as error:
             if name not in self._said:
                 self._said.add(name)
-                self.warn(f"{name} failed, and training goes on: {error!r}")
+                self.warn(f"{name} failed, {outcome}: {error!r}")
 
     def _write(self, text: str) -> None:
-        if self._held is None:
-            append(self._path, text.encode(errors="backslashreplace"))
-        else:
+        if self._held is not None:
             self._held.append(text)
+            return
+        try:
+            append(self._path, text.encode(errors="backslashreplace"))
+        except OSError as error:
+            self.warn(f"{self._path} cannot be written, and training goes on: {error.strerror}")

@@ -10,12 +10,12 @@ from tfa_monitor.store import layout
 from tfa_monitor.store.files import as_json, read_json, write_json
 from tfa_monitor.store.schema import ActionField, Field
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass
 class Start:
-    """One start of the script, with the counters that it went on from."""
+    """One start of the script, with the counters that it went on from, and its config."""
 
     wall_time: float
     resumed_from: str | None
@@ -23,6 +23,7 @@ class Start:
     env_steps: int
     train_steps: int
     seconds: float
+    config: dict[str, Any] | None = None  # format 1 kept only the latest
 
 
 @dataclass

@@ -1,7 +1,7 @@
 """Where a growing file stood at a checkpoint, and whether it still begins the same way."""
 
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,13 +28,29 @@ def _offset(path: Path, length: int) -> FileOffset:
         return FileOffset(length, head, zlib.crc32(file.read(size)))
 
 
-def take_offsets(run_dir: Path, paths: Iterable[Path]) -> dict[str, FileOffset]:
-    """Syncs the files first: a checkpoint must not outlive a power cut that its rows do not."""
+def take_offsets(run_dir: Path, lengths: Mapping[str, int]) -> dict[str, FileOffset]:
+    """Syncs the files first: a checkpoint must not outlive a power cut that its rows do not.
+
+    A file that has lost rows gets an offset that nothing will match.
+    """
     offsets = {}
-    for path in paths:
-        sync(path)
-        offsets[path.relative_to(run_dir).as_posix()] = _offset(path, path.stat().st_size)
+    for name, length in lengths.items():
+        offsets[name] = FileOffset(length, -1, -1)
+        if (path := run_dir / name).is_file() and path.stat().st_size >= length:
+            sync(path)
+            offsets[name] = _offset(path, length)
     return offsets
+
+
+def past_wider_header(path: Path, offset: FileOffset) -> FileOffset:
+    """A table that had no rows at `offset` may have gained columns since."""
+    if not path.is_file():
+        return offset
+    with path.open("rb") as file:
+        header = file.readline()
+    was_header = len(header) > offset.length and header[offset.length - 1] == ord(",")
+    same_start = zlib.crc32(header[: offset.length - 1] + b"\n") == offset.head
+    return _offset(path, len(header)) if was_header and same_start else offset
 
 
 def fault(path: Path, offset: FileOffset) -> str | None:

@@ -41,6 +41,8 @@ class WriterStatus(Progress):
             stored = read_json(path)
             if missing := [key for key in ("state", "wall_time", *UNITS) if key not in stored]:
                 raise RunFolderError(f"{path} has no {', '.join(missing)}")
+            if odd := [key for key in UNITS if not isinstance(stored[key], int | float)]:
+                raise RunFolderError(f"{path} has no number for {', '.join(odd)}")
             vars(status).update({k: stored[k] for k in vars(status) if stored.get(k) is not None})
         return status
 

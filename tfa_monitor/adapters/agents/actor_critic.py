@@ -61,13 +61,15 @@ class Sac(Td3):
     def __init__(self, agent: Any) -> None:
         super().__init__(agent)
         self._conservative = isinstance(agent, CqlSacAgent)
+        if self._conservative and not agent._include_critic_entropy_term:
+            self.value_kind = "Q"
         cql = ("cql_loss", "cql_alpha", "cql_alpha_loss") if self._conservative else ()
         self.other_losses = ("alpha_loss", *cql)
 
     def _losses(self, loss_info: Any) -> dict[str, Any]:
         found = super()._losses(loss_info)
         if self._conservative:
-            found["cql_alpha"] = self._per_replica(found["cql_alpha"])
+            found["cql_alpha"] = self._per_replica(found.get("cql_alpha"))
             if not self.agent._use_lagrange_cql_alpha:
                 found["cql_alpha_loss"] = None
         return found

@@ -14,12 +14,8 @@ class LinearBandit(AgentAdapter):
     covers: ClassVar[Any] = LinearBanditAgent
     value_kind = "predicted reward"
 
-    @property
-    def discount_factor(self) -> None:
-        return None  # a linear bandit's gamma is a forgetting factor
-
     def _losses(self, loss_info: Any) -> dict[str, Any]:
-        return {"critic_loss": loss_info.loss}
+        return {**super()._losses(loss_info), "critic_loss": loss_info.loss}
 
     def trained_variables(self) -> dict[str, list[Any]]:
         return {}

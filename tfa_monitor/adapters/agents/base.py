@@ -1,6 +1,7 @@
 """What holds for an unknown agent, or for none. Each family overrides what it knows better."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from numbers import Real
 from typing import Any, ClassVar
 
 import tensorflow as tf
@@ -20,7 +21,7 @@ class AgentAdapter:
     """Claims nothing about an agent that it cannot read from the agent or from `register`."""
 
     covers: ClassVar[Any] = ()
-    value_kind: ClassVar[str | None] = None
+    value_kind: str | None = None
     has_q_values: ClassVar[bool] = True
     other_losses: tuple[str, ...] = ()
 
@@ -29,7 +30,10 @@ class AgentAdapter:
 
     @property
     def discount_factor(self) -> float | None:
-        gamma = getattr(self.agent, "_gamma", None)
+        """An unknown agent's gamma may be anything: a bandit's is a forgetting factor."""
+        is_bandit = any(".bandits." in kind.__module__ for kind in type(self.agent).__mro__)
+        has_value = self.value_kind or registered(self.agent, "value")
+        gamma = getattr(self.agent, "_gamma", None) if has_value and not is_bandit else None
         return None if gamma is None or callable(gamma) else float(gamma)
 
     def acts_with(self, chain: PolicyChain) -> bool:
@@ -68,11 +72,8 @@ class AgentAdapter:
         return {"loss": loss_info.loss, **found}
 
     def _losses(self, loss_info: Any) -> dict[str, Any]:
-        extra = loss_info.extra
-        named = extra._asdict() if hasattr(extra, "_asdict") else extra
-        if not isinstance(named, Mapping):
-            return {}
-        return {_USUAL_NAMES.get(k) or k: v for k, v in named.items() if not tf.nest.is_nested(v)}
+        found = dict(_numbers("", loss_info.extra))
+        return {_USUAL_NAMES.get(name) or name: value for name, value in found.items()}
 
     def trained_variables(self) -> dict[str, list[Any]] | None:
         """By the optimizer's attribute, what it trains, in the agent's order. None if unknown."""
@@ -85,7 +86,19 @@ class AgentAdapter:
     def _per_replica(self, total: Any) -> Any:
         """Undoes the Learner's sum over replicas, for a field that is no share of a loss."""
         strategy = getattr(self.agent.train_step_counter, "distribute_strategy", None)
-        return total / strategy.num_replicas_in_sync if strategy else total
+        return total / strategy.num_replicas_in_sync if strategy and total is not None else total
+
+
+def _numbers(prefix: str, nest: Any) -> Iterator[tuple[str, Any]]:
+    """The named numbers in a nest, with the names of its levels joined."""
+    named = nest._asdict() if hasattr(nest, "_asdict") else nest
+    if isinstance(named, Mapping):
+        for name, part in named.items():
+            yield from _numbers(f"{prefix}_{name}" if prefix else str(name), part)
+    elif prefix and (
+        isinstance(nest, Real) or (hasattr(nest, "dtype") and tf.as_dtype(nest.dtype) != tf.string)
+    ):
+        yield prefix, nest
 
 
 def require_stateless(network: Any, remedy: str = "") -> None:

@@ -19,7 +19,8 @@ class Cloning(AgentAdapter):
         raise NotKnownError("behavioural cloning has no critic")
 
     def _losses(self, loss_info: Any) -> dict[str, Any]:
-        return {"actor_loss": loss_info.loss}
+        others = {k: v for k, v in super()._losses(loss_info).items() if k != "loss"}
+        return {**others, "actor_loss": loss_info.loss}
 
     def trained_variables(self) -> dict[str, list[Any]]:
         return {"_optimizer": self.agent._cloning_network.trainable_weights}

@@ -40,7 +40,7 @@ class Ppo(AgentAdapter):
 
     def _losses(self, loss_info: Any) -> dict[str, Any]:
         found = super()._losses(loss_info)
-        return {**found, "clip_fraction": self._per_replica(found["clip_fraction"])}
+        return {**found, "clip_fraction": self._per_replica(found.get("clip_fraction"))}
 
     def trained_variables(self) -> dict[str, list[Any]]:
         both = self.agent._actor_net.trainable_weights + self.agent._value_net.trainable_weights

@@ -16,8 +16,11 @@ class QLearning(AgentAdapter):
 
     def _losses(self, loss_info: Any) -> dict[str, Any]:
         # A Learner sums these over a batch of unknown size, and then their mean is lost.
-        per_sample = {k: v for k, v in super()._losses(loss_info).items() if len(v.shape)}
-        return {**per_sample, "critic_loss": loss_info.loss}
+        found = super()._losses(loss_info)
+        summed = [
+            name for name in self.other_losses if name in found and not len(found[name].shape)
+        ]
+        return {**found, **dict.fromkeys(summed), "critic_loss": loss_info.loss}
 
     def trained_variables(self) -> dict[str, list[Any]]:
         return {"_optimizer": self.agent._q_network.trainable_weights}

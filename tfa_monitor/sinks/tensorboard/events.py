@@ -32,16 +32,18 @@ class EventFile:
         # TensorBoard reads a folder's files in the order of their names.
         seconds, nanoseconds = divmod(time.time_ns(), 10**9)
         name = f"events.out.tfevents.{seconds}.{nanoseconds:09d}{layout.EVENTS_SUFFIX}"
-        self._path = folder / name
+        self.path = folder / name
         # START makes a TensorBoard that is already open forget the points that were rewound.
         start = Event(step=first_step, session_log=SessionLog(status=SessionLog.START))
         opening = [Event(file_version="brain.Event:2"), start]
         for event in opening:
             event.wall_time = time.time()
+        self.path.touch()
         self.write(opening)
 
     def write(self, events: list[Event]) -> None:
-        append(self._path, b"".join(_record(event.SerializeToString()) for event in events))
+        self.path.stat()  # a file that was deleted must not come back without its opening
+        append(self.path, b"".join(_record(event.SerializeToString()) for event in events))
 
 
 def write_graph(tensorboard: Path, name: str, graph_def: bytes) -> None:

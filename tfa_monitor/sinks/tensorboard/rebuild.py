@@ -22,12 +22,15 @@ def rebuild_missing(run_dir: Path) -> None:
     for source in find_sources(run_dir):
         folder = layout.tensorboard_folder(run_dir, source.worker)
         if not layout.event_files(folder) and not lock.in_use(source.folder):
-            rebuild_writer(run_dir, source.worker)
+            rebuild_writer(run_dir, source.worker).flush()
 
 
-def rebuild_writer(run_dir: Path, worker: str | None) -> None:
+def rebuild_writer(run_dir: Path, worker: str | None) -> TensorBoardSink:
+    """Returns the sink, whose latest evaluation may still be going on."""
     run, folder = Run(run_dir, worker=worker), layout.tensorboard_folder(run_dir, worker)
     source, sink = run.sources[0], TensorBoardSink(folder, Counters(), itertools.count().__next__)
+    for path in layout.event_files(folder):
+        path.unlink()
     try:
         sink.write_config(source.manifest.config)
         for phase in PHASES:
@@ -41,9 +44,9 @@ def rebuild_writer(run_dir: Path, worker: str | None) -> None:
                     size = max(_LEAST_BLOCK_ROWS, len(batch) // _BLOCKS_PER_BATCH)
                     for block in batch.iter_slices(size):
                         sink.write(Rows.from_frame(table, phase, block))
-        sink.flush()
     except BaseException:
         for path in layout.event_files(folder):  # or half of them would pass for all
             path.unlink()
         raise
     write_projector(source.folder, folder, source.manifest.labels.nodes)
+    return sink

@@ -1,6 +1,7 @@
 """The TensorBoard sink: mirrors rows as they are written."""
 
 import math
+import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 from tensorboard.compat.proto.event_pb2 import Event
 
+from tfa_monitor.sinks.tensorboard.evaluations import EvaluationMeans
 from tfa_monitor.sinks.tensorboard.events import EventFile, config_text, histogram, scalars
 from tfa_monitor.store import layout
 from tfa_monitor.store.rows import Array, Rows
@@ -32,10 +34,15 @@ class TensorBoardSink:
         self._first_steps = {"by_episodes": start.episodes, "by_train_steps": start.train_steps}
         self._env_steps = start.env_steps
         self._files: dict[str, EventFile] = {}
-        self._evaluation: dict[str, tuple[int, float, int]] = {}
+        self.evaluations = EvaluationMeans(self._point)
         self._samples: dict[str, list[Array]] = defaultdict(list)
         self._sampled_steps = 0
         self._last_step = 0
+
+    def go_live(self) -> None:
+        """After a rebuild, which counts its own time."""
+        self._clock = time.monotonic
+        self._plotted_at.clear()
 
     def write_config(self, config: Mapping[str, Any]) -> None:
         if config:
@@ -45,8 +52,11 @@ class TensorBoardSink:
         steps = rows.cells["env_steps"]
         if rows.table == layout.EPISODES:
             series = _series(rows, "episodes", _EPISODE_SERIES)
-            self._plot(rows.phase, steps, series)
-            if rows.phase == "train":
+            if rows.phase == "eval":
+                for tag, values in series.items():
+                    self.evaluations.add(tag, steps, rows.cells["train_steps"], values)
+            else:
+                self._plot("train", steps, series)
                 series = _series(rows, "by_episodes", _EPISODE_SERIES[:2])
                 self._plot("by_episodes", rows.cells["episodes"], series)
         elif rows.table == layout.LOSSES:
@@ -58,14 +68,22 @@ class TensorBoardSink:
         elif rows.table == layout.METRICS:
             for name in dict.fromkeys(rows.cells["name"].tolist()):
                 own = rows.cells["name"] == name
-                self._plot(rows.phase, steps[own], {f"metrics/{name}": rows.cells["value"][own]})
+                tag, values = f"metrics/{name}", rows.cells["value"][own]
+                if rows.phase == "eval":
+                    self.evaluations.add(tag, steps[own], rows.cells["train_steps"][own], values)
+                else:
+                    self._plot("train", steps[own], {tag: values})
         elif rows.table == layout.STEPS and rows.phase == "train":
             series = _series(rows, "steps", ("reward", "entropy", "value"))
             self._add("train", scalars(steps, series, _STEP_POINTS_PER_BLOCK))
             self._sample(rows)
 
     def flush(self) -> None:
-        """Writes the histograms of the steps seen since the last ones."""
+        """Writes what waits for more rows: the histograms, and the latest evaluation."""
+        self.evaluations.show_all_before(None)
+        self._write_histograms()
+
+    def _write_histograms(self) -> None:
         for tag, parts in self._samples.items():
             values = np.ma.concatenate(parts)
             self._add("train", histogram(self._last_step, tag, values))
@@ -81,31 +99,17 @@ class TensorBoardSink:
         self._sampled_steps += len(rows)
         self._last_step = int(rows.cells["env_steps"][-1])
         if self._sampled_steps >= _STEPS_PER_HISTOGRAM:
-            self.flush()
+            self._write_histograms()
 
     def _plot(self, run: str, steps: Array, series: Mapping[str, Array]) -> None:
-        if run != "eval":
-            now, curves = self._clock(), (run, *series)
-            waited = min(now - self._plotted_at.get(curves, -math.inf), 1)
-            self._plotted_at[curves] = now
-            most = max(int(waited * _POINTS_PER_SECOND), _LEAST_POINTS_PER_BLOCK)
-            self._add(run, scalars(steps, series, most))
-            return
-        for tag, values in series.items():
-            if means := self._evaluation_means(tag, steps, values):
-                at, mean = np.array(list(means)), np.array(list(means.values()))
-                self._add(run, scalars(at, {tag: mean}, len(at)))
+        now, curves = self._clock(), (run, *series)
+        waited = min(now - self._plotted_at.get(curves, -math.inf), 1)
+        self._plotted_at[curves] = now
+        most = max(int(waited * _POINTS_PER_SECOND), _LEAST_POINTS_PER_BLOCK)
+        self._add(run, scalars(steps, series, most))
 
-    def _evaluation_means(self, tag: str, steps: Array, values: Array) -> dict[int, float]:
-        """An evaluation's rows share one step, where TensorBoard would show only the last."""
-        means = {}
-        at, total, count = self._evaluation.get(tag, (-1, 0.0, 0))
-        for step, value in zip(steps.tolist(), values.tolist(), strict=True):
-            if value is not None:
-                total, count = (total + value, count + 1) if step == at else (value, 1)
-                at, means[step] = step, total / count
-        self._evaluation[tag] = at, total, count
-        return means
+    def _point(self, run: str, tag: str, step: int, value: float) -> None:
+        self._add(run, scalars(np.array([step]), {tag: np.array([value])}, 1))
 
     def _add(self, run: str, events: list[Event]) -> None:
         if not events:
@@ -114,6 +118,9 @@ class TensorBoardSink:
             first_step = self._first_steps.get(run, self._env_steps) + 1
             self._files[run] = EventFile(self._folder / run, first_step)
         self._files[run].write(events)
+
+    def paths(self) -> list[Path]:
+        return [file.path for file in self._files.values()]
 
 
 def _series(rows: Rows, group: str, names: tuple[str, ...]) -> dict[str, Array]:

@@ -37,7 +37,7 @@ class Run:
     """
 
     def __init__(self, run_dir: str | os.PathLike[str], *, worker: str | None = None) -> None:
-        self.path = Path(run_dir)
+        self.path = Path(run_dir).expanduser()
         self.worker = worker
         self.sources = sources = find_sources(self.path, worker)
         self.workers = [source.worker for source in sources if source.worker is not None]

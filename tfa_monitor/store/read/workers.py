@@ -7,11 +7,13 @@ import numpy as np
 import polars as pl
 
 from tfa_monitor.store import layout
+from tfa_monitor.store.log import Log
 from tfa_monitor.store.read.source import Source
 from tfa_monitor.store.rows import Rows
 from tfa_monitor.store.status import WriterStatus
 
 _MIRRORED = ("episode_return", "episode_length", "mean_entropy", "mean_value", "wall_time")
+_NOT_BEGUN = {"episodes": 0, "env_steps": 0, "length": 0}
 
 
 class WorkerEpisodes:
@@ -20,22 +22,30 @@ class WorkerEpisodes:
     Any thread may call `totals`; the rest belongs to the writer thread.
     """
 
-    def __init__(self, run_dir: Path, position: dict[str, dict[str, int]] | None) -> None:
-        self._folder = run_dir / layout.WORKERS
+    def __init__(self, run_dir: Path, position: dict[str, dict[str, int]] | None, log: Log) -> None:
+        self._folder, self._log = run_dir / layout.WORKERS, log
+        self._known = dict(position or {})
         self.position = self._latest() if position is None else position
 
     def _latest(self) -> dict[str, dict[str, int]]:
+        """A worker whose status cannot be read stays where it was last seen."""
         if not os.access(self._folder, os.F_OK):  # quicker than exists(), and called often
             return {}
-        statuses = {folder.name: WriterStatus.read(folder) for folder in self._folder.iterdir()}
-        return {
-            name: {
-                "episodes": status.episodes,
-                "env_steps": status.env_steps,
-                "length": status.lengths.get(layout.EPISODES, 0),
-            }
-            for name, status in statuses.items()
-        }
+        latest = {}
+        with self._log.side_job(f"Listing {self._folder}"):
+            for folder in self._folder.iterdir():
+                latest[folder.name] = self._known.get(folder.name, _NOT_BEGUN)
+                with self._log.side_job(f"Reading the status of worker {folder.name}"):
+                    status = WriterStatus.read(folder)
+                    length = status.lengths.get(layout.EPISODES, 0)
+                    at = {
+                        "episodes": status.episodes,
+                        "env_steps": status.env_steps,
+                        "length": length,
+                    }
+                    latest[folder.name] = at if status.wall_time else latest[folder.name]
+            self._known = latest
+        return self._known
 
     def totals(self) -> tuple[int, int]:
         """Episodes and env steps that have reached the disk, over all workers."""
@@ -48,8 +58,10 @@ class WorkerEpisodes:
         episodes, env_steps = _totals(read)
         frames = []
         for name, now in positions.items():
-            before = read.get(name, dict.fromkeys(now, 0))
-            if now["episodes"] > before["episodes"]:
+            before = read.get(name, _NOT_BEGUN)
+            if now["episodes"] <= before["episodes"]:
+                continue
+            with self._log.side_job(f"Reading the episodes of worker {name}"):
                 table = Source(self._folder / name).table(layout.EPISODES)
                 frame = table.between(before["length"], now["length"], ["env_steps", *_MIRRORED])
                 gained = np.diff(frame["env_steps"].to_numpy(), prepend=before["env_steps"])

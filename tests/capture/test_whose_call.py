@@ -1,0 +1,207 @@
+"""Each cell comes from the call that chose the step's action, or else it is empty."""
+
+import copy
+import pickle
+import threading
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from tf_agents import networks
+from tf_agents.drivers.py_driver import PyDriver
+from tf_agents.environments import TFPyEnvironment
+from tf_agents.policies.py_tf_eager_policy import PyTFEagerPolicy
+from tf_agents.policies.random_py_policy import RandomPyPolicy
+from tf_agents.trajectories import time_step as ts
+from tf_agents.utils import common
+
+from tests.support import agents, envs
+from tests.support.runs import as_batch, log, record, step_driver, table
+from tfa_monitor import Monitor
+
+ELSEWHERE = ts.restart(tf.constant([[-50.0, 70.0]]), batch_size=1)
+
+
+def _dqn(env, **options):
+    tf.keras.utils.set_random_seed(0)
+    return agents.dqn(TFPyEnvironment(env), epsilon_greedy=0.3, **options)
+
+
+def _run(run_dir, how, env, agent, steps=8):
+    with Monitor(run_dir, agent) as monitor:
+        if how.startswith("python"):
+            policy = PyTFEagerPolicy(agent.collect_policy, use_tf_function=how == "python traced")
+            env.policy, env.elsewhere = policy, ts.restart(np.float32([-50, 70]))
+            driver = PyDriver(env, policy, [], max_steps=steps)
+            monitor.attach(driver)
+            driver.run(env.reset())
+        else:
+            env.policy, env.elsewhere = agent.collect_policy, ELSEWHERE
+            driver = step_driver(TFPyEnvironment(env), env.policy, steps, how == "traced")
+            if how == "observers":
+                driver.observers.extend(monitor.observers(driver.env, env.policy))
+            else:
+                monitor.attach(driver)
+            driver.run()
+    return table(run_dir, "steps")
+
+
+def assert_the_learners_own(steps, agent):
+    q = agent._q_network(as_batch(steps))[0].numpy()
+    np.testing.assert_allclose(steps.filter(regex="^q_"), q, atol=1e-5)
+    np.testing.assert_allclose(steps.value, q.max(axis=1), atol=1e-5)
+    np.testing.assert_allclose(steps.probability, 0.1 + 0.7 * (steps.action == q.argmax(1)), 1e-5)
+
+
+HOW = ["eager", "traced", "observers", "python", "python traced"]
+
+
+@pytest.mark.parametrize(("how", "moves"), [*((how, 1) for how in HOW), ("eager", 70)])
+def test_an_opponents_moves_never_reach_the_row(run_dir, how, moves):
+    class SelfPlay(envs.Env):
+        def _step(self, action):
+            for _ in range(moves):
+                self.policy.action(self.elsewhere)
+            return super()._step(action)
+
+    agent = _dqn(envs.Env(3))
+    assert_the_learners_own(_run(run_dir, how, SelfPlay(3), agent, 8 if moves == 1 else 2), agent)
+
+
+def test_another_thread_acts_meanwhile_without_waiting_and_without_reaching_the_row(run_dir):
+    class Interrupted(tf.keras.layers.Layer):
+        def call(self, inputs):
+            if tf.executing_eagerly() and armed and threading.current_thread() is armed[0]:
+                other = threading.Thread(target=agent.collect_policy.action, args=[ELSEWHERE])
+                other.start()
+                other.join(30)
+                waited.append(other.is_alive())
+            return inputs
+
+    armed, waited = [], []
+    network = networks.Sequential([Interrupted(), tf.keras.layers.Dense(3)])
+    agent = _dqn(envs.Env(3), q_network=network)
+    armed.append(threading.current_thread())
+    steps = _run(run_dir, "eager", envs.Env(3), agent, steps=3)
+    armed.clear()
+    assert waited == [False] * 3
+    assert_the_learners_own(steps, agent)
+
+
+class InPlace(envs.Env):
+    """Its one array is aligned so that TensorFlow takes it without a copy."""
+
+    def __init__(self, length):
+        super().__init__(length)
+        room = np.zeros(64, np.float32)
+        self._array = room[-room.ctypes.data % 64 // 4 :][:2]
+
+    def observe(self):
+        self._array[:] = self.taken, self.length
+        return self._array
+
+
+@pytest.mark.parametrize("how", HOW)
+def test_an_observation_that_the_env_overwrites_is_the_one_that_the_policy_saw(run_dir, how):
+    agent = _dqn(envs.Env(3))
+    steps = _run(run_dir, how, InPlace(3), agent, steps=6)
+    assert steps.observation_0.tolist() == [0, 1, 2] * 2
+    assert_the_learners_own(steps, agent)
+    if how != "observers":
+        assert table(run_dir, "episodes").final_observation_0.tolist() == [3, 3]
+
+
+def test_an_action_that_the_env_overwrites_is_the_one_that_it_was_given(run_dir):
+    class Scaling(envs.Env):
+        def _step(self, action):
+            given = action.copy()
+            action *= 100
+            return super()._step(given)
+
+    env = Scaling(9, action_spec=envs.CONTINUOUS)
+    driver = PyDriver(env, RandomPyPolicy(env.time_step_spec(), env.action_spec()), [], max_steps=3)
+    with Monitor(run_dir) as monitor:
+        monitor.attach(driver)
+        driver.run(env.reset())
+    np.testing.assert_equal(as_batch(table(run_dir, "steps"), "action").numpy(), env.actions)
+
+
+@pytest.mark.parametrize("traced", [False, True])
+@pytest.mark.parametrize("when", ["before", "after"])
+def test_an_action_that_a_wrapper_replaced_has_no_probability(run_dir, traced, when):
+    def always_first(action):
+        return lambda *args: action(*args)._replace(action=tf.constant([0]))
+
+    env = envs.tf_env(100)
+    tf.keras.utils.set_random_seed(0)
+    agent = agents.dqn(env, q_network=agents.constant_network([0, 1, 0]), epsilon_greedy=0.0)
+    policy = agent.collect_policy
+    driver = step_driver(env, policy, 3, traced)
+    with Monitor(run_dir, agent) as monitor:
+        if when == "before":
+            policy.action = always_first(policy.action)
+        monitor.attach(driver)
+        if when == "after":
+            policy.action = always_first(policy.action)
+        driver.run()
+    steps = table(run_dir, "steps")
+    assert steps.action.tolist() == [0] * 3
+    assert steps.filter(regex="probability|entropy").isna().all(axis=None)
+
+
+@pytest.mark.parametrize("traced", [False, True])
+def test_a_policy_that_is_traced_after_it_was_attached_keeps_its_numbers(run_dir, traced):
+    env, agent = envs.tf_env(3), _dqn(envs.Env(3))
+    driver = step_driver(env, agent.collect_policy, 4, traced)
+    with Monitor(run_dir, agent) as monitor:
+        monitor.attach(driver)
+        agent.collect_policy.action = common.function(agent.collect_policy.action)
+        driver.run()
+    assert_the_learners_own(table(run_dir, "steps"), agent)
+
+
+@pytest.mark.parametrize(
+    "clone", [copy.copy, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))]
+)
+def test_a_copy_of_an_attached_policy_is_as_without_the_monitor(run_dir, clone):
+    env = envs.Env(3)
+    policy = RandomPyPolicy(env.time_step_spec(), env.action_spec(), seed=0)
+    attributes = set(vars(policy))
+    with Monitor(run_dir) as monitor:
+        monitor.attach(PyDriver(env, policy, [], max_steps=1))
+        monitor.observers(env, policy)
+        opponent = clone(policy)
+        assert set(vars(opponent)) == attributes
+        assert opponent.action.__self__ is opponent
+    assert set(vars(policy)) == attributes
+
+
+def test_a_copy_of_an_attached_network_policy_has_weights_of_its_own(run_dir):
+    agent = _dqn(envs.Env(3))
+    with Monitor(run_dir, agent) as monitor:
+        monitor.attach(step_driver(envs.tf_env(3), agent.policy))
+        opponent = copy.deepcopy(agent.policy)
+    assert opponent.action.__self__ is opponent
+    assert not {v.ref() for v in opponent.variables()} & {v.ref() for v in agent.policy.variables()}
+
+
+def test_a_python_policy_with_no_time_step_spec_is_recorded_by_the_envs(run_dir):
+    env = envs.Env(3)
+    driver = PyDriver(env, RandomPyPolicy(None, env.action_spec()), [], max_steps=3)
+    with Monitor(run_dir) as monitor:
+        monitor.attach(driver)
+        driver.run(env.reset())
+    steps = table(run_dir, "steps")
+    assert steps.observation_0.tolist() == [0, 1, 2]
+    np.testing.assert_allclose(steps.probability, 1 / 3, 1e-6)
+
+
+def test_a_policy_that_draws_in_python_and_reports_a_point_has_no_probability(run_dir):
+    class Drawing(tf.keras.layers.Layer):
+        def call(self, inputs):
+            noise = tf.numpy_function(lambda: np.random.rand(1, 3).astype("f"), [], tf.float32)
+            return tf.reshape(noise, [1, 3]) + 0 * inputs[:, :1]
+
+    agent = _dqn(envs.Env(3), q_network=networks.Sequential([Drawing()]))
+    assert record(run_dir, envs.tf_env(3), agent.policy, agent=agent).probability.isna().all()
+    assert "calls Python" in log(run_dir)

@@ -1,0 +1,132 @@
+"""Every optimizer under a checkpoint's roots, and what a restore needs to rebuild its slots."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+from tf_agents.specs import tensor_spec
+
+from tfa_monitor.adapters import optimizers
+from tfa_monitor.adapters.agents.base import AgentAdapter
+from tfa_monitor.adapters.variables import children, follow, parts, parts_by_branch
+
+
+class SavedSlots(NamedTuple):
+    """One optimizer, and the variables that it has slots for, in their order.
+
+    A variable that the checkpoint does not hold is None.
+    """
+
+    route: Sequence[str]
+    kind: str
+    variables: Sequence[Sequence[str] | None]
+
+
+class Optimizers:
+    """Found by walking `root`, so that none is missed at any depth or in any container."""
+
+    def __init__(self, root: Any) -> None:
+        self.root = root
+        self.by_route = {r: p for r, p in parts_by_branch(root) if optimizers.is_optimizer(p)}
+        outside = parts_by_branch(root, optimizers.is_optimizer)
+        self.variables = {r: part for r, part in outside if isinstance(part, tf.Variable)}
+
+    def trained_by(self, optimizer: Any) -> list[Any]:
+        return optimizers.trained(optimizer, list(self.variables.values()))
+
+    def describe(self) -> list[SavedSlots]:
+        routes = {id(variable): route for route, variable in self.variables.items()}
+        return [
+            SavedSlots(
+                route, optimizers.kind(each), [routes.get(id(v)) for v in self.trained_by(each)]
+            )
+            for route, each in self.by_route.items()
+        ]
+
+    def misfit(self, optimizer: Any, saved: SavedSlots) -> str | None:
+        if (kind := optimizers.kind(optimizer)) != saved.kind:
+            return f"it is {kind} here and was {saved.kind}"
+        now, then = self.trained_by(optimizer), [follow(self.root, r) for r in saved.variables]
+        differs = sorted(map(id, now)) != sorted(map(id, then))
+        if now and then and optimizers.is_positional(optimizer) and differs:
+            return "it trained other variables"
+        return None
+
+    def rebuild(self, optimizer: Any, saved: SavedSlots) -> bool:
+        """Readies the slots for a restore. False if some belong to no variable that exists yet."""
+        variables = [follow(self.root, route) for route in saved.variables]
+        known = [variable for variable in variables if variable is not None]
+        whole = len(known) == len(variables)
+        if whole or not optimizers.is_positional(optimizer):
+            optimizers.create_slots(optimizer, known)
+        if whole and known:
+            optimizers.adopt_order(optimizer, known)
+        return whole
+
+    @contextmanager
+    def set_aside(self, left_out: Sequence[Any]) -> Iterator[None]:
+        """Keeps optimizers out of a restore, wherever they are an attribute."""
+        with ExitStack() as put_back:
+            for _, holder in list(parts(self.root)) if left_out else ():
+                for name, value in list(getattr(holder, "__dict__", {}).items()):
+                    if any(value is optimizer for optimizer in left_out):
+                        put_back.callback(setattr, holder, name, value)
+                        setattr(holder, name, tf.Module())
+            yield
+
+
+def guess_slots(adapter: AgentAdapter, warn: Callable[[str], None]) -> None:
+    """Creates the slots of the agent's own optimizers, for a checkpoint that does not list them."""
+    agent, trained = adapter.agent, adapter.trained_variables()
+    if not optimizers.optimizers_of(agent):
+        return
+    if trained is None:
+        outer = (None, agent.train_sequence_length)
+        experience = tensor_spec.add_outer_dims_nest(agent.training_data_spec, outer)
+        try:
+            tf.function(lambda batch: agent.train(batch)).get_concrete_function(experience)
+        except Exception as error:  # the user's own train method
+            warn(f"The optimizers' slots could not be created ahead of training: {error!r}.")
+    for name, variables in (trained or {}).items():
+        if optimizers.is_optimizer(optimizer := getattr(agent, name)):
+            # A subclass may train more than its family does; an extra slot does no harm.
+            stock = type(agent).__module__.startswith("tf_agents.")
+            if not stock and optimizers.is_positional(optimizer):
+                variables = list(
+                    {id(v): v for v in (*variables, *agent.trainable_variables)}.values()
+                )
+            optimizers.create_slots(optimizer, variables)
+
+
+def from_format_1(found: Optimizers, described: dict[str, dict[str, Any]]) -> list[SavedSlots]:
+    """It lists only the agent's own, and gives each variable as its rank among those trained."""
+    listed = []
+    own = optimizers.optimizers_of(follow(found.root, ["agent"]))
+    for route, optimizer in found.by_route.items():
+        name = next((name for name, each in own.items() if each is optimizer), None)
+        if name is not None and name in described:
+            kind, ranks = described[name]["kind"], described[name]["order"]
+            route_of = {id(variable): at for at, variable in found.variables.items()}
+            routes = [route_of.get(id(variable)) for variable in found.trained_by(optimizer)]
+            if ranks:
+                by_rank = [at for at in found.variables if at in routes]
+                routes = [by_rank[rank] if 0 <= rank < len(by_rank) else None for rank in ranks]
+            wrapped = "LossScale" in kind  # it named the wrapper
+            listed.append(
+                SavedSlots(route, optimizers.kind(optimizer) if wrapped else kind, routes)
+            )
+    return listed
+
+
+def unlisted_misfit(
+    optimizer: Any, saved_parts: Collection[str], adapter: AgentAdapter
+) -> str | None:
+    """Judges by the names of the saved parts, for a checkpoint that gives no kind or order."""
+    if all(optimizer is not own for own in optimizers.optimizers_of(adapter.agent).values()):
+        return None  # its slots come at its first update, as with a stock restore
+    names = adapter.unordered_optimizers() if optimizers.is_positional(optimizer) else ()
+    unordered = any(getattr(adapter.agent, name) is optimizer for name in names)
+    if unordered or set(saved_parts) - set(children(optimizer)):
+        return "its kind, or the order of its slots, is not that of the one saved"
+    return None
