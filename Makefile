@@ -2,12 +2,11 @@ PYTHON ?= python3
 VENV ?= .venv
 LOCK ?= requirements/newest.txt
 BIN := $(VENV)/bin
-export TF_CPP_MIN_LOG_LEVEL ?= 2
 
-.PHONY: demo test lint test-official bench crash-test
+.PHONY: demo test lint docs test-official bench crash-test
 
 demo: $(VENV)/.installed
-	$(BIN)/tfa-monitor demo
+	@$(BIN)/tfa-monitor demo
 
 test: $(VENV)/.installed
 	$(BIN)/pytest -n 2 --dist worksteal $(TESTS)
@@ -18,10 +17,16 @@ lint: $(VENV)/.installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: $(VENV)/.installed
+	$(BIN)/python -m tools.api_reference > docs/api.md
+	$(BIN)/mkdocs build --strict
+
 # TensorFlow 2.15.1, the only stack with Reverb. It needs Python 3.11.
 test-official:
 	$(MAKE) test VENV=.venv-official LOCK=requirements/official.txt \
 		TESTS="tests/adapters tests/capture tests/checkpoints tests/sinks tests/whole_runs/test_reverb.py tests/whole_runs/test_workers.py"
+
+bench crash-test: export TF_CPP_MIN_LOG_LEVEL ?= 2
 
 bench: $(VENV)/.installed
 	$(BIN)/python -m benchmarks.overhead
@@ -33,7 +38,8 @@ crash-test: $(VENV)/.installed
 
 # The lock is complete, and --no-deps passes over tf-agents' pins, which Python 3.12 cannot meet.
 $(VENV)/.installed: $(LOCK) pyproject.toml
-	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --no-deps --requirement $(LOCK)
-	$(BIN)/pip install --quiet --no-deps --editable .
-	touch $@
+	@echo "Installing into $(VENV), which takes a few minutes the first time."
+	@$(PYTHON) -m venv $(VENV)
+	@$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --requirement $(LOCK)
+	@$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --editable .
+	@touch $@

@@ -82,6 +82,10 @@ def _folder(text: str) -> Path:
 
 def _demo(arguments: argparse.Namespace) -> None:
     """Train PPO on CartPole in RUN_DIR (default: runs/demo), and report on it."""
+    from tfa_monitor.quiet import import_tensorflow_quietly
+
+    print("Training PPO on CartPole. Ctrl-C pauses it, and the same command goes on.", flush=True)
+    import_tensorflow_quietly()
     from tfa_monitor.demo import run_demo
 
     run_demo(arguments.run_dir)

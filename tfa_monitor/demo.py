@@ -2,7 +2,6 @@
 
 import tfa_monitor.adapters  # noqa: F401, I001 (first, to refuse Keras 3 before TF-Agents trips on it)
 
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -40,8 +39,6 @@ _RECENT_EPISODES = 20
 
 
 def run_demo(run_dir: Path, episodes: int = 150, seed: int = 0) -> None:
-    tf.get_logger().setLevel("ERROR")  # TF-Agents' use of deprecated calls is no news to a user
-    warnings.filterwarnings("ignore", category=SyntaxWarning)
     tf.keras.utils.set_random_seed(seed)
     game = suite_gym.load(_CONFIG["env"])
     game.seed(seed)

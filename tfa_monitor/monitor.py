@@ -29,7 +29,7 @@ class Monitor:
     checkpoint_every: None saves only at a pause and at the end.
     keep: None means `Keep()`, and also each save that `checkpoint_every` makes by a count.
     resume: True for the latest checkpoint, a checkpoint's path, or False to refuse an old run.
-    config: hyper-parameters to store.
+    config: hyper-parameters to store. On a resume, None keeps the run's.
     worker: the name of a collecting process, which writes tables of its own and no checkpoints.
     sinks: more places for rows to go; see `sinks.Sink`.
     """
@@ -60,10 +60,12 @@ class Monitor:
 
     @property
     def env_steps(self) -> int:
+        """Training steps taken, likewise. A step between two episodes is not one."""
         return self._session.sound_counters().env_steps
 
     @property
     def train_steps(self) -> int:
+        """The agent's `train_step_counter`."""
         return self._session.sound_counters().train_steps
 
     @property

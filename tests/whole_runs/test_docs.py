@@ -1,7 +1,11 @@
 """The snippets on recording run as printed, for two passes of each loop."""
 
+import ast
+import io
 import re
+from pathlib import Path
 
+import pandas as pd
 import pytest
 import tensorflow as tf
 import tensorflow_probability as tfp
@@ -17,6 +21,7 @@ from tf_agents.trajectories import PolicyStep
 from tests.support import agents, envs
 from tests.support.runs import ROOT, record, table
 from tfa_monitor import Monitor, Run
+from tools.api_reference import reference
 
 
 @pytest.fixture(autouse=True)
@@ -29,6 +34,47 @@ def shortened(tmp_path, monkeypatch):
 def run_snippets(page, **names):
     for snippet in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL):
         exec(snippet, names)
+    return names
+
+
+def test_the_first_page_runs_and_shows_its_real_first_rows():
+    run_snippets("docs/index.md")
+    assert Path("runs/first/report/index.html").exists()
+    page = (ROOT / "docs/index.md").read_text()
+    shown = dict(re.findall(r"`(\w+)\.csv`\n\n```text\n(.*?)```", page, re.DOTALL))
+    assert set(shown) == {path.stem for path in Path("runs/first").glob("*.csv")}
+    for name, text in shown.items():
+        rows, real = pd.read_csv(io.StringIO(text)), table("runs/first", name)
+        assert list(rows) == list(real)
+        if name != "checkpoints":  # the shortened run does not get that far
+            same = [column for column in rows if column not in ("seconds", "wall_time")]
+            pd.testing.assert_frame_equal(
+                rows[same], real[same].head(len(rows)), rtol=1e-3, atol=1e-4
+            )
+
+
+def test_each_snippet_imports_the_monitor_before_tensorflow():
+    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    snippets = [
+        s for p in pages for s in re.findall(r"```python\n(.*?)```", p.read_text(), re.DOTALL)
+    ]
+    imports = [
+        re.findall(r"^(?:from|import) (tfa_monitor|tensorflow|tf_agents)", s, re.M)
+        for s in snippets
+    ]
+    assert {names[0] for names in imports if "tfa_monitor" in names} == {"tfa_monitor"}
+
+
+def test_the_api_reference_is_that_of_todays_docstrings():
+    assert (ROOT / "docs/api.md").read_text() == reference(), "run make docs"
+
+
+def test_each_message_in_troubleshooting_is_one_that_the_monitor_gives():
+    trees = (ast.parse(path.read_text()) for path in ROOT.glob("tfa_monitor/**/*.py"))
+    texts = [str(n.value) for tree in trees for n in ast.walk(tree) if isinstance(n, ast.Constant)]
+    quoted = re.findall(r"^\| `(.*?)` \|", (ROOT / "docs/troubleshooting.md").read_text(), re.M)
+    assert len(quoted) > 30
+    assert [words for words in quoted if not any(words in text for text in texts)] == []
 
 
 @pytest.mark.parametrize(
@@ -44,7 +90,9 @@ def test_a_page_about_one_process(page, folder, episodes):
     agent = agents.ppo(env)
     buffer = TFUniformReplayBuffer(agent.collect_data_spec, 1, max_length=10)
     driver = DynamicEpisodeDriver(env, agent.collect_policy, [buffer.add_batch])
-    run_snippets(page, agent=agent, driver=driver, buffer=buffer, eval_env=envs.tf_env(2))
+    names = run_snippets(page, agent=agent, driver=driver, buffer=buffer, eval_env=envs.tf_env(2))
+    if page == "docs/recording.md":
+        assert names["returns"].seen == [3]
     assert table(folder, "episodes").episode_return.tolist() == [3] * episodes
     assert table(folder, "checkpoints").train_steps.tolist() == [episodes]
 

@@ -1,21 +1,55 @@
 """The demo and the plain examples run, shortened."""
 
+import logging
+import os
+import subprocess
+import sys
+import warnings
+
 import pytest
 
 from examples import dqn_cartpole, ppo_cartpole, sac_pendulum
-from tests.support.runs import table
-from tfa_monitor import demo
+from tests.support import envs
+from tests.support.runs import play, table
+from tfa_monitor import Monitor, demo
 
 
-def test_the_demo_trains_and_reports_and_has_nothing_to_add_when_run_again(run_dir, capsys):
-    for _ in range(2):
-        demo.run_demo(run_dir, episodes=20)
+def test_the_demo_shows_only_its_own_lines_and_has_nothing_to_add_when_run_again(run_dir, capsys):
+    shortened = (
+        "from tfa_monitor import cli, quiet; load = quiet.import_tensorflow_quietly\n"
+        "def shorter():\n"
+        "    load(); from tfa_monitor import demo; demo.run_demo.__defaults__ = 20, 0\n"
+        f"quiet.import_tensorflow_quietly = shorter; cli.main(['demo', {str(run_dir)!r}])"
+    )
+    plain = {k: v for k, v in os.environ.items() if not k.startswith("TF_")} | {"TQDM_DISABLE": "1"}
+    first = subprocess.run(
+        [sys.executable, "-c", shortened], env=plain, capture_output=True, text=True, check=True
+    )
+    assert [line[:35] for line in first.stderr.splitlines()] == [
+        "tfa_monitor: Checkpoints are saved "
+    ]
+    assert len(first.stdout.splitlines()) == 7
+    demo.run_demo(run_dir, episodes=20)
     episodes = table(run_dir, "episodes")
     assert episodes.episodes.tolist() == list(range(1, 21))
-    printed = capsys.readouterr()
-    assert f"{episodes.episode_return.mean():.1f} of 200" in printed.out
-    assert "Resumed from ckpt-1" in printed.err
+    assert f"{episodes.episode_return.mean():.1f} of 200" in first.stdout
+    assert "Resumed from ckpt-1" in capsys.readouterr().err
     assert (run_dir / "report/index.html").exists()
+
+
+def test_the_library_leaves_the_users_logging_alone(run_dir):
+    def settings():
+        loggers = [logging.getLogger(name) for name in (None, "tensorflow", "absl")]
+        return (
+            [(each.level, list(each.handlers)) for each in loggers],
+            warnings.formatwarning,
+            dict(os.environ),
+        )
+
+    before = settings()
+    with Monitor(run_dir) as monitor:
+        play(monitor, envs.tf_env(2), 1)
+    assert settings() == before
 
 
 def test_ppo_on_cartpole(run_dir):

@@ -70,6 +70,7 @@ class Comparison:
         self.config = pd.DataFrame(comparison.differences(runs), index=list(runs))
 
     def plot(self, ax: Axes | None = None) -> Axes:
+        """Draws each group's curve on `ax`, or on a new figure, and returns the axes."""
         with style.panel(ax) as ax:
             draw_groups(ax, self._groups, self._x)
             title = "Evaluation return" if self._evaluation else "Episode return"

@@ -63,14 +63,17 @@ class Run:
 
     @cached_property
     def steps(self) -> pd.DataFrame:
+        """steps.csv: one row for each recorded step."""
         return to_pandas(self.tables.read_as_written(layout.STEPS))
 
     @cached_property
     def episodes(self) -> pd.DataFrame:
+        """episodes.csv: one row for each finished episode."""
         return to_pandas(self.tables.read_as_written(layout.EPISODES))
 
     @cached_property
     def losses(self) -> pd.DataFrame:
+        """losses.csv: one row for each `record_losses`."""
         return to_pandas(self.tables.read_as_written(layout.LOSSES))
 
     @cached_property
@@ -80,18 +83,22 @@ class Run:
 
     @cached_property
     def checkpoints(self) -> pd.DataFrame:
+        """checkpoints.csv: one row for each save, pruned or not."""
         return to_pandas(self.tables.read_as_written(layout.CHECKPOINTS))
 
     @cached_property
     def embeddings(self) -> Mapping[str, pd.DataFrame]:
+        """A frame for each name in embeddings/."""
         return _NamedFrames(self.tables, layout.EMBEDDINGS)
 
     @cached_property
     def attention(self) -> Mapping[str, pd.DataFrame]:
+        """A frame for each name in attention/."""
         return _NamedFrames(self.tables, layout.ATTENTION)
 
     @cached_property
     def samples(self) -> Mapping[str, pd.DataFrame]:
+        """A frame for each array that is too wide for its table, and for sampled states."""
         return _NamedFrames(self.tables, layout.SAMPLES)
 
 
