@@ -2,12 +2,16 @@
 
 import json
 import math
-import os
+import re
+import subprocess
+import sys
 import time
+from pathlib import Path
 
 import pytest
 from tensorboard.backend.event_processing.event_file_loader import RawEventFileLoader
 
+from tests.support import board
 from tests.support.folders import make_run
 from tfa_monitor.cli import main
 from tfa_monitor.report import status as status_module
@@ -88,12 +92,24 @@ def test_pause_asks_only_a_live_run(run_dir, capsys):
     held.release()
 
 
-def test_tensorboard_gets_rebuilt_events_and_loopback_only(run_dir, monkeypatch):
-    started = []
-    monkeypatch.setattr(os, "execv", lambda program, arguments: started.extend(arguments))
-    assert main(["tensorboard", str(make_run(run_dir)), "--port", "6123"]) == 0
-    logdir = str(run_dir / "tensorboard")
-    assert started[3:] == ["--logdir", logdir, "--host", "127.0.0.1", "--port", "6123"]
+def test_tensorboard_serves_rebuilt_events_on_loopback_and_says_only_where(run_dir):
+    command = [
+        Path(sys.executable).with_name("tfa-monitor"),
+        "tensorboard",
+        make_run(run_dir),
+        "--port=0",
+    ]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    ) as server:
+        try:
+            said = server.stdout.readline()
+            address = re.fullmatch(r"TensorBoard is at (http://127.0.0.1:\d+)/\. .*\n", said)[1]
+            points = [(1, 1), (3, 2), (6, 3)]
+            assert board.ask(address, "train", "episodes/episode_return", points) == points
+        finally:
+            server.terminate()
+        assert server.stdout.read() == ""
     (events,) = (run_dir / "tensorboard/train").iterdir()
     assert any(b"return" in event for event in RawEventFileLoader(str(events)).Load())
 

@@ -1,14 +1,15 @@
 """The `tfa-monitor` command. Each subcommand imports only what it needs."""
 
 import argparse
-import os
 import sys
+import threading
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from tfa_monitor.errors import RunFolderError
 from tfa_monitor.options import UNITS, require_seconds
+from tfa_monitor.quiet import loading_quietly
 from tfa_monitor.store import layout
 
 Handler = Callable[[argparse.Namespace], None]
@@ -82,12 +83,13 @@ def _folder(text: str) -> Path:
 
 def _demo(arguments: argparse.Namespace) -> None:
     """Train PPO on CartPole in RUN_DIR (default: runs/demo), and report on it."""
-    from tfa_monitor.quiet import import_tensorflow_quietly
-
     print("Training PPO on CartPole. Ctrl-C pauses it, and the same command goes on.", flush=True)
-    import_tensorflow_quietly()
-    from tfa_monitor.demo import run_demo
+    with loading_quietly():
+        import tensorflow as tf
 
+        from tfa_monitor.demo import run_demo
+
+        tf.config.list_physical_devices()  # which complains where there is no GPU
     run_demo(arguments.run_dir)
 
 
@@ -151,8 +153,14 @@ def _tensorboard(arguments: argparse.Namespace) -> None:
 
     rebuild_missing(arguments.run_dir)
     logdir = (arguments.run_dir / layout.TENSORBOARD).resolve()
-    options = ["--logdir", str(logdir), "--host", "127.0.0.1"]
-    if arguments.port is not None:
-        options += ["--port", str(arguments.port)]
-    # In place of this process, so that whatever stops the command stops the server.
-    os.execv(sys.executable, [sys.executable, "-m", "tensorboard.main", *options])
+    with loading_quietly():
+        from tensorboard import program
+
+        server = program.TensorBoard()
+        server.configure(logdir=str(logdir), host="127.0.0.1", port=arguments.port)
+        try:
+            address = server.launch()
+        except program.TensorBoardServerException as error:
+            raise OSError(error.msg) from None
+    print(f"TensorBoard is at {address}. Ctrl-C stops it.", flush=True)
+    threading.Event().wait()

@@ -10,6 +10,7 @@ import tensorflow as tf
 from tf_agents import networks
 from tf_agents.drivers.py_driver import PyDriver
 from tf_agents.environments import TFPyEnvironment
+from tf_agents.policies import PolicySaver
 from tf_agents.policies.py_tf_eager_policy import PyTFEagerPolicy
 from tf_agents.policies.random_py_policy import RandomPyPolicy
 from tf_agents.trajectories import time_step as ts
@@ -205,3 +206,19 @@ def test_a_policy_that_draws_in_python_and_reports_a_point_has_no_probability(ru
     agent = _dqn(envs.Env(3), q_network=networks.Sequential([Drawing()]))
     assert record(run_dir, envs.tf_env(3), agent.policy, agent=agent).probability.isna().all()
     assert "calls Python" in log(run_dir)
+
+
+def test_an_attached_policy_can_still_be_compiled_saved_or_asked_with_no_time_step(
+    run_dir, tmp_path
+):
+    env, agent = envs.tf_env(3), _dqn(envs.Env(3))
+    random = RandomPyPolicy(None, envs.DISCRETE)
+    with Monitor(run_dir, agent) as monitor:
+        monitor.attach(step_driver(env, agent.policy))
+        monitor.observers(envs.Env(3), random)
+        assert random.action(None).action in (0, 1, 2)
+        PolicySaver(agent.policy, batch_size=1).save(str(tmp_path / "saved"))
+        compiled = tf.function(agent.policy.action, jit_compile=True)(ELSEWHERE).action
+    saved = tf.saved_model.load(tmp_path / "saved")
+    loaded = saved.action(ELSEWHERE).action
+    assert compiled == loaded == np.argmax(agent._q_network(ELSEWHERE.observation)[0])

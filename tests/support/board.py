@@ -34,12 +34,12 @@ def served(run_dir):
         try:
             lines = (re.search(r"http://127.0.0.1:\d+", line) for line in server.stderr)
             address = next(filter(None, lines))[0]
-            yield lambda run, tag, expected: _ask(address, run, tag, expected)
+            yield lambda run, tag, expected: ask(address, run, tag, expected)
         finally:
             server.terminate()
 
 
-def _ask(address, run, tag, expected):
+def ask(address, run, tag, expected):
     url = f"{address}/data/plugin/scalars/scalars?{urlencode({'run': run, 'tag': tag})}"
     points, deadline = None, time.monotonic() + 30
     while points != expected and time.monotonic() < deadline:

@@ -65,7 +65,8 @@ def test_each_snippet_imports_the_monitor_before_tensorflow():
     assert {names[0] for names in imports if "tfa_monitor" in names} == {"tfa_monitor"}
 
 
-def test_the_api_reference_is_that_of_todays_docstrings():
+def test_the_api_reference_is_that_of_todays_docstrings(monkeypatch):
+    monkeypatch.undo()
     assert (ROOT / "docs/api.md").read_text() == reference(), "run make docs"
 
 

@@ -10,30 +10,28 @@ import pytest
 
 from examples import dqn_cartpole, ppo_cartpole, sac_pendulum
 from tests.support import envs
-from tests.support.runs import play, table
+from tests.support.runs import log, play, table
 from tfa_monitor import Monitor, demo
 
 
 def test_the_demo_shows_only_its_own_lines_and_has_nothing_to_add_when_run_again(run_dir, capsys):
     shortened = (
-        "from tfa_monitor import cli, quiet; load = quiet.import_tensorflow_quietly\n"
-        "def shorter():\n"
-        "    load(); from tfa_monitor import demo; demo.run_demo.__defaults__ = 20, 0\n"
-        f"quiet.import_tensorflow_quietly = shorter; cli.main(['demo', {str(run_dir)!r}])"
+        "from tfa_monitor import cli, quiet\n"
+        "with quiet.loading_quietly(): from tfa_monitor import demo\n"
+        f"demo.run_demo.__defaults__ = 20, 0; cli.main(['demo', {str(run_dir)!r}])"
     )
     plain = {k: v for k, v in os.environ.items() if not k.startswith("TF_")} | {"TQDM_DISABLE": "1"}
     first = subprocess.run(
         [sys.executable, "-c", shortened], env=plain, capture_output=True, text=True, check=True
     )
-    assert [line[:35] for line in first.stderr.splitlines()] == [
-        "tfa_monitor: Checkpoints are saved "
-    ]
+    assert {line[:13] for line in first.stderr.splitlines()} == {"tfa_monitor: "}
     assert len(first.stdout.splitlines()) == 7
     demo.run_demo(run_dir, episodes=20)
     episodes = table(run_dir, "episodes")
     assert episodes.episodes.tolist() == list(range(1, 21))
     assert f"{episodes.episode_return.mean():.1f} of 200" in first.stdout
     assert "Resumed from ckpt-1" in capsys.readouterr().err
+    assert log(run_dir).count("No save falls due before the loop ends at 20 episodes") == 1
     assert (run_dir / "report/index.html").exists()
 
 

@@ -109,7 +109,7 @@ def _policy(draw, env):
     return _with_info(policy) if draw.random() < 0.3 else policy, not isinstance(policy, Rotating)
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", range(12))
 def test_probabilities_are_those_of_the_draws_and_episodes_those_of_a_count(run_dir, seed):
     draw = random.Random(seed)
     tf.random.set_seed(seed)

@@ -39,11 +39,10 @@ def ask_batch(env: Any, *, method: str, keys: Keys) -> list[Answer]:
 
 
 def has_attribute(env: Any, *, name: str) -> Answer:
-    """Wrappers pass an attribute on, so this sees through them."""
-    try:
-        return Answer(hasattr(env, name))
-    except Exception as error:
-        return _failure(error)
+    """Looks at classes only: an env that stands for another process dies of an unknown name."""
+    while not hasattr(type(env), name) and hasattr(type(env), "wrapped_env"):
+        env = env.wrapped_env()
+    return Answer(hasattr(type(env), name))
 
 
 def _failure(error: Exception) -> Answer:

@@ -65,7 +65,7 @@ class ActionHook:
         attributes.update(action=action, __getstate__=partial(_without_hooks, chain.policy))
 
     def _before(self, time_step: Any, state: Any, seed: Any) -> ActionCall | None:
-        if not self._active:
+        if not self._active or not hasattr(time_step, "observation"):  # a random policy takes None
             return None
         self._chain.seed_noise(seed)
         memory = [variable.read_value() for variable in self._memory]
@@ -132,7 +132,9 @@ def _copied(nest: Any) -> Any:
 
 
 def _deep_copy(leaf: Any) -> Any:
-    return tf.raw_ops.DeepCopy(x=leaf) if isinstance(leaf, tf.Tensor) else leaf
+    """By an op that XLA and TFLite know too, since the policy may be compiled or saved."""
+    rows = leaf.shape[0] if isinstance(leaf, tf.Tensor) and leaf.shape.rank else None
+    return tf.gather(leaf, list(range(rows))) if rows else leaf
 
 
 def _without_hooks(policy: Any) -> Any:

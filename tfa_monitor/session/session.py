@@ -17,6 +17,7 @@ from tfa_monitor.capture.stock_metrics import StockMetrics
 from tfa_monitor.checkpoints import schedule
 from tfa_monitor.checkpoints.saver import Saver
 from tfa_monitor.errors import RunFolderError
+from tfa_monitor.report.summary import amounts
 from tfa_monitor.session.attachments import Attachments
 from tfa_monitor.session.loop import Loop
 from tfa_monitor.session.outputs import Outputs
@@ -122,10 +123,14 @@ class Session:
         return self
 
     def iterations(self, limits: dict[str, float]) -> Iterator[int]:
-        if self.saver and schedule.never_due(self.saver.due, limits, self.counters()):
+        now, saver = self.counters(), self.saver
+        standing = {**now._asdict(), "count": self.outputs.recorder.progress.iterations}
+        is_over = any(standing[unit] >= limit for unit, limit in limits.items())
+        if saver and not is_over and schedule.never_due(saver.due, limits, now):
             self.log.warn(
-                f"No save falls due before the loop ends at {limits}: the next is at "
-                f"{self.saver.due}. A crash would lose all of it; lower checkpoint_every."
+                f"No save falls due before the loop ends at {amounts(limits, ' or ')}: the next is "
+                f"at {amounts(saver.due, ' or ')}. A crash would lose all of it; lower "
+                "checkpoint_every."
             )
         return self.loop.iterations(limits)
 
