@@ -1,6 +1,5 @@
 """What a policy's action was drawn from, read off the calls that the policy makes as it acts."""
 
-import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import takewhile
@@ -27,7 +26,13 @@ from tf_agents.utils import common
 from tfa_monitor.adapters import exploration
 from tfa_monitor.adapters.distributions import NotKnownError, is_point
 from tfa_monitor.adapters.interception import Method, Results, intercepting
-from tfa_monitor.adapters.registry import registered, registered_class
+from tfa_monitor.adapters.overrides import (
+    inherits,
+    is_from_tf_agents,
+    is_stock,
+    layers_of_action,
+    registered_distribution,
+)
 from tfa_monitor.adapters.schedules import Schedules
 
 # Their `_action` draws from what their `_distribution` returns.
@@ -38,56 +43,13 @@ _UNIFORM = (RandomTFPolicy, RandomPyPolicy)
 _HAVE_Q_VALUES = (QPolicy, CategoricalQPolicy, RewardPredictionBasePolicy, LinearBanditPolicy)
 
 
-def _layers_of_action(policy: Any) -> list[Any]:
-    """`policy.action`, and what each `tf.function` or hook of the monitor's around it calls."""
-    layers = [policy.action]
-    while inner := getattr(layers[-1], "python_function", None) or getattr(
-        layers[-1], "hooked", None
-    ):
-        layers.append(inner)
-    return layers
-
-
-def _is_from_tf_agents(function: Any) -> bool:
-    return bool(function.__module__.startswith("tf_agents."))
-
-
-def _inherits(policy: Any, kind: type, *names: str) -> bool:
-    return isinstance(policy, kind) and all(
-        inspect.getattr_static(type(policy), name, None) is inspect.getattr_static(kind, name, None)
-        for name in names
-    )
-
-
-def has_own_action(policy: Any) -> bool:
-    """Whether `policy.action` is still its class's, and no function that the user put there."""
-    action = _layers_of_action(policy)[-1]
-    return getattr(action, "__func__", None) is type(policy).action and action.__self__ is policy
-
-
-def _is_stock(policy: Any, kinds: tuple[type, ...]) -> bool:
-    """A subclass or an instance that acts in its own way is not what its base class is."""
-    inherits = any(_inherits(policy, kind, "action", "_action") for kind in kinds)
-    return inherits and has_own_action(policy) and "_action" not in vars(policy)
-
-
-def _registered_distribution(policy: Any) -> Callable[..., Any] | None:
-    """It holds for a subclass, unless that draws otherwise than the class that was registered."""
-    owner = registered_class(policy, "distribution")
-    if owner is None or not has_own_action(policy):
-        return None
-    leaves_it_open = _is_from_tf_agents(getattr(owner, "_action", TFPolicy._action))
-    applies = leaves_it_open or _inherits(policy, owner, "action", "_action")
-    return registered(policy, "distribution") if applies else None
-
-
 def _wrapped(policy: Any) -> Any:
-    if _is_stock(policy, (EpsilonGreedyPolicy,)):
-        return policy._greedy_policy if _is_stock(policy._random_policy, _UNIFORM) else None
+    if is_stock(policy, (EpsilonGreedyPolicy,)):
+        return policy._greedy_policy if is_stock(policy._random_policy, _UNIFORM) else None
     reshapes = any(
-        _inherits(policy, kind, "_distribution") for kind in (GreedyPolicy, BoltzmannPolicy)
+        inherits(policy, kind, "_distribution") for kind in (GreedyPolicy, BoltzmannPolicy)
     )
-    return policy._wrapped_policy if reshapes or _is_stock(policy, _EXPLORERS) else None
+    return policy._wrapped_policy if reshapes or is_stock(policy, _EXPLORERS) else None
 
 
 class PolicyChain:
@@ -107,10 +69,10 @@ class PolicyChain:
         self.tf_policy = self.chain[0] if isinstance(self.chain[0], TFPolicy) else None
         self._explorers = list(takewhile(self._is_rebuilt, self.chain))
         self._source = source = self.chain[len(self._explorers)]
-        self._registered = _registered_distribution(source)
-        self._is_known = bool(self._registered) or _is_stock(source, _SAMPLERS + _UNIFORM)
-        if wraps_tf and not _is_stock(policy, (PyTFEagerPolicyBase,)):
-            self._registered, self._explorers = _registered_distribution(policy), []
+        self._registered = registered_distribution(source)
+        self._is_known = bool(self._registered) or is_stock(source, _SAMPLERS + _UNIFORM)
+        if wraps_tf and not is_stock(policy, (PyTFEagerPolicyBase,)):
+            self._registered, self._explorers = registered_distribution(policy), []
             self._source, self._is_known = policy, bool(self._registered)
         self._is_sampled = self._is_known and not (self._registered or isinstance(source, _UNIFORM))
         passing = list(
@@ -122,12 +84,12 @@ class PolicyChain:
             isinstance(link, GaussianPolicy | OUNoisePolicy) for link in self._explorers
         )
         self.schedules = Schedules(self.chain)
-        has_q = isinstance(core, _HAVE_Q_VALUES) and _is_from_tf_agents(type(core)._distribution)
+        has_q = isinstance(core, _HAVE_Q_VALUES) and is_from_tf_agents(type(core)._distribution)
         self._q_methods = _q_methods(core) if has_q and self._is_known else []
 
     def _is_rebuilt(self, link: Any) -> bool:
         explores = link is not self.core and isinstance(link, _EXPLORERS)
-        return explores and not _registered_distribution(link)
+        return explores and not registered_distribution(link)
 
     def noise_state(self) -> list[Any]:
         """The variables of the OU noise that is added last, which are created here if need be."""
@@ -151,7 +113,7 @@ class PolicyChain:
     def own_functions(self) -> list[Any]:
         """Inside one of these, no tensor of the acting pass can be reached."""
         held = [vars(self.policy).get("_policy_action_fn")]
-        held += [layer for link in (self.policy, *self.chain) for layer in _layers_of_action(link)]
+        held += [layer for link in (self.policy, *self.chain) for layer in layers_of_action(link)]
         return [function for function in held if hasattr(function, "get_concrete_function")]
 
     @property

@@ -19,7 +19,7 @@ MAX_NODES = 64
 FOCUS_BINS = 30
 
 _PAIR = ["head", "node", "neighbour"]
-# `call` tells apart arrays that were handed in at the same moment.
+# `call` tells apart arrays that were recorded at the same moment.
 _ONE_SOFTMAX = [*layer_tables.STEP, "call", "head", "node"]
 
 

@@ -12,7 +12,7 @@ from tfa_monitor.store import layout
 from tfa_monitor.store.read.tables import Tables
 
 EPISODE = ["worker", "episode_id"]
-# env_steps tells apart the arrays that were handed in directly, which have no episode.
+# env_steps tells apart the arrays that the user recorded directly, which have no episode.
 STEP = [*EPISODE, "episode_step", "env_steps"]
 EMBEDDING_COLUMNS = r"^embedding_\d+$"
 

@@ -62,7 +62,7 @@ def project(
 
 
 def has_key(tables: Tables, name: str, key: str) -> bool:
-    """One vector for a whole graph has no `node`, and one that was handed in no `episode_id`."""
+    """One vector for a whole graph has no `node`, and one recorded directly no `episode_id`."""
     first = next(tables.batches(layout.named_table(layout.EMBEDDINGS, name), [key]), None)
     return first is not None and first[key].null_count() < first.height
 

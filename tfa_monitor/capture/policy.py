@@ -8,7 +8,7 @@ import tensorflow as tf
 from tfa_monitor.adapters import specs
 from tfa_monitor.adapters.distributions import ENTROPY_DRAWS, Measured, NotKnownError, measure
 from tfa_monitor.adapters.interception import Results, intercepting
-from tfa_monitor.adapters.policies import has_own_action
+from tfa_monitor.adapters.overrides import has_own_action
 from tfa_monitor.capture.request import Request
 from tfa_monitor.capture.tracing import ForwardPass, specs_of
 from tfa_monitor.errors import LayerError
