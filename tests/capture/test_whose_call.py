@@ -3,6 +3,7 @@
 import copy
 import pickle
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -137,16 +138,21 @@ def test_an_action_that_a_wrapper_replaced_has_no_probability(run_dir, traced, w
     tf.keras.utils.set_random_seed(0)
     agent = agents.dqn(env, q_network=agents.constant_network([0, 1, 0]), epsilon_greedy=0.0)
     policy = agent.collect_policy
-    driver = step_driver(env, policy, 3, traced)
+    driver = step_driver(env, policy, 3, traced=False)
+
+    def read_the_env_late_and_run():
+        tf.numpy_function(lambda: time.sleep(0.1), [], [])
+        driver.run()
+
     with Monitor(run_dir, agent) as monitor:
         if when == "before":
             policy.action = always_first(policy.action)
         monitor.attach(driver)
         if when == "after":
             policy.action = always_first(policy.action)
-        driver.run()
+        (common.function(read_the_env_late_and_run) if traced else driver.run)()
     steps = table(run_dir, "steps")
-    assert steps.action.tolist() == [0] * 3
+    assert steps[["observation_0", "action"]].values.tolist() == [[0, 0], [1, 0], [2, 0]]
     assert steps.filter(regex="probability|entropy").isna().all(axis=None)
 
 

@@ -15,7 +15,7 @@ from tfa_monitor.capture.critic import EMITTED_VALUE, CriticCells
 from tfa_monitor.capture.env_info import EnvInfoReader
 from tfa_monitor.capture.policy import Before, PolicyCells
 from tfa_monitor.capture.request import Request
-from tfa_monitor.capture.tracing import TracedFunction, only_after, specs_of
+from tfa_monitor.capture.tracing import TracedFunction, only_after, put_after, specs_of
 from tfa_monitor.rows.plan import KNOWN, TICK, TIME_LIMIT, Block, Known
 
 
@@ -100,6 +100,7 @@ class StepObserver:
         if acted and is_same(acted.returned, action):
             action = acted.action
         elif acted:  # something stands between the policy and the env, and may have changed it
+            put_after(acted.time_step, action)
             chosen = _conform(acted.action, self._step_spec["action"])
         emitted = info[EMITTED_VALUE] if self._critic_cells.emitted else ()
         parts = {"time_step": time_step, "action": action, "next": following, "emitted": emitted}

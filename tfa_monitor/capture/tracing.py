@@ -6,7 +6,7 @@ step the waking costs more than the work, so the monitor's ops are made to wait 
 
 import re
 from collections.abc import Callable
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import Any
 
 import tensorflow as tf
@@ -88,6 +88,22 @@ def only_after(first: Any, nest: Any) -> Any:
         return nest
     with tf.control_dependencies(symbolic):
         return tf.nest.map_structure(tf.identity, nest)
+
+
+def put_after(first: Any, nest: Any) -> None:
+    """As `only_after`, for tensors that are in use already. Only later ones move: no loop forms."""
+    if tf.executing_eagerly():
+        return
+    place = {
+        op: index for index, op in enumerate(tf.compat.v1.get_default_graph().get_operations())
+    }
+    earlier, later = (
+        [t.op for t in tf.nest.flatten(part) if tf.is_symbolic_tensor(t) and t.op in place]
+        for part in (first, nest)
+    )
+    for before, after in product(earlier, later):
+        if place[before] < place[after] and after.type != "Placeholder":
+            run_after(after, before)
 
 
 def _line_up_traced_ops(outputs: Any) -> None:
