@@ -343,3 +343,10 @@ def test_a_run_from_a_stock_checkpoint_trains_at_the_scripts_rate(run_dir, tmp_p
     agent = agents.dqn(envs.tf_env(3), epsilon_greedy=tf.Variable(0.1))
     path = tf.train.Checkpoint(agent=agent).save(tmp_path / "stock/c")
     assert _opened_with(run_dir, NEW(1e-4), resume=path) == (1e-4, 0.5)
+
+
+def test_a_trackable_may_share_its_name_with_a_method_of_a_checkpoint(run_dir):
+    for given in (7, 0):
+        variable = tf.Variable(given)
+        Monitor(run_dir, trackables={"save": variable}).close()
+    assert variable.numpy() == 7

@@ -31,7 +31,7 @@ class CheckpointedObjects:
         self, adapter: AgentAdapter, metrics: Sequence[Any], trackables: Mapping[str, Any]
     ) -> None:
         for name, trackable in trackables.items():
-            if not isinstance(name, str) or name == "root" or hasattr(tf.train.Checkpoint, name):
+            if not isinstance(name, str) or name in ("root", "save_counter"):
                 raise ValueError(f"a name in trackables must be a free string, got {name!r}")
             try:
                 tf.train.Checkpoint(trackable=trackable)
