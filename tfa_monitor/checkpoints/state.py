@@ -20,8 +20,8 @@ class State:
     progress: Progress = field(default_factory=Progress)
     tables: dict[str, FileOffset] = field(default_factory=dict)
     events: dict[str, FileOffset] = field(default_factory=dict)
-    # How far the event files show the workers' episodes. None: as far as those go now.
-    workers: dict[str, dict[str, int]] | None = field(default_factory=dict)
+    # How far the event files show the workers' episodes.
+    workers: dict[str, dict[str, int]] = field(default_factory=dict)
     kept: list[Kept] = field(default_factory=list)
     scored_by: str = ""
     own_row: str = ""  # of checkpoints.csv; it is appended only once the checkpoint exists

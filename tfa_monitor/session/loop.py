@@ -36,16 +36,20 @@ class Loop:
     def is_used(self) -> bool:
         return self._bar is not None or self.last_safe_point is not None
 
+    def standing(self, counters: Counters) -> dict[str, float]:
+        """Where the run stands in each unit that a limit can have."""
+        return {**counters._asdict(), "count": self._progress.iterations}
+
     def iterations(self, limits: dict[str, float]) -> Iterator[int]:
         self.limits = limits
-        now = {**self._session.counters()._asdict(), "count": self._progress.iterations}
+        now = self.standing(self._session.counters())
         self._bar = bar = ProgressBar(limits, now, self.returns)
         self.signals.hold()
         try:
             while not any(now[unit] >= limit for unit, limit in limits.items()):
                 yield self._progress.iterations
                 self._progress.iterations += 1
-                now = {**self._safe_point()._asdict(), "count": self._progress.iterations}
+                now = self.standing(self._safe_point())
                 bar.show(now)
             self.close_bar()
             self._session.at_end_of_loop()

@@ -144,7 +144,6 @@ class Outputs:
     def _state(self) -> State:
         now, folder = self.flush(), self._settings.folder
         self._log_unrecorded_episodes()
-        self.recorder.progress.seconds = now.seconds
         progress = copy.deepcopy(self._whole_progress)
         progress.seconds, progress.iterations = now.seconds, self.recorder.progress.iterations
         self.tensorboard.is_whole &= self.failure is None  # it may have rows that the tables lack

@@ -124,7 +124,7 @@ class Session:
 
     def iterations(self, limits: dict[str, float]) -> Iterator[int]:
         now, saver = self.counters(), self.saver
-        standing = {**now._asdict(), "count": self.outputs.recorder.progress.iterations}
+        standing = self.loop.standing(now)
         is_over = any(standing[unit] >= limit for unit, limit in limits.items())
         if saver and not is_over and schedule.never_due(saver.due, limits, now):
             self.log.warn(

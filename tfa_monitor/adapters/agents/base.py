@@ -8,6 +8,7 @@ import tensorflow as tf
 from tf_agents.agents.ppo.ppo_policy import PPOPolicy
 
 from tfa_monitor.adapters.distributions import NotKnownError
+from tfa_monitor.adapters.env_queries import with_names
 from tfa_monitor.adapters.policies import PolicyChain
 from tfa_monitor.adapters.registry import registered
 
@@ -91,7 +92,7 @@ class AgentAdapter:
 
 def _numbers(prefix: str, nest: Any) -> Iterator[tuple[str, Any]]:
     """The named numbers in a nest, with the names of its levels joined."""
-    named = nest._asdict() if hasattr(nest, "_asdict") else nest
+    named = with_names(nest)
     if isinstance(named, Mapping):
         for name, part in named.items():
             yield from _numbers(f"{prefix}_{name}" if prefix else str(name), part)

@@ -17,15 +17,15 @@ _NOT_BEGUN = {"episodes": 0, "env_steps": 0, "length": 0}
 
 
 class WorkerEpisodes:
-    """Hands out each worker's episode once. `position` says how far; None starts from now.
+    """Hands out each worker's episode once. `position` says how far.
 
     Any thread may call `totals`; the rest belongs to the writer thread.
     """
 
-    def __init__(self, run_dir: Path, position: dict[str, dict[str, int]] | None, log: Log) -> None:
+    def __init__(self, run_dir: Path, position: dict[str, dict[str, int]], log: Log) -> None:
         self._folder, self._log = run_dir / layout.WORKERS, log
-        self._known = dict(position or {})
-        self.position = self._latest() if position is None else position
+        self._known = dict(position)
+        self.position = position
 
     def _latest(self) -> dict[str, dict[str, int]]:
         """A worker whose status cannot be read stays where it was last seen."""
