@@ -1,9 +1,9 @@
 """`close` undoes `attach`, and a driver belongs to one run at a time."""
 
+import ctypes
 import gc
 import os
 import threading
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -57,10 +57,21 @@ def test_close_leaves_driver_env_and_policy_as_it_found_them(run_dir):
     assert metric.result() == len(table(run_dir, "episodes")) > 0
 
 
+class _Heap(ctypes.Structure):
+    """glibc's `mallinfo2`."""
+
+    names = "arena ordblks smblks hblks hblkhd usmblks fsmblks uordblks fordblks keepcost"
+    _fields_ = [(name, ctypes.c_size_t) for name in names.split()]
+
+
 def _level():
+    """Memory in use. Resident memory swings by 100 MiB with what malloc keeps for later."""
     gc.collect()
-    resident = int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
-    return np.array([threading.active_count(), len(os.listdir("/proc/self/fd")), resident / 2**20])
+    measure = ctypes.CDLL(None).mallinfo2
+    measure.restype = _Heap
+    heap = measure()
+    mebibytes = (heap.uordblks + heap.hblkhd) / 2**20
+    return np.array([threading.active_count(), len(os.listdir("/proc/self/fd")), mebibytes])
 
 
 def test_two_hundred_monitors_leave_threads_files_and_memory_level(tmp_path):
@@ -76,7 +87,7 @@ def test_two_hundred_monitors_leave_threads_files_and_memory_level(tmp_path):
         kept.append(monitor)
     threads, files, mebibytes = _level() - before
     assert (threads <= 0, files <= 0) == (True, True)
-    assert mebibytes < 100
+    assert mebibytes < 32  # two buffers, of 180
 
 
 def test_a_traced_driver_that_is_kept_does_not_keep_its_buffer(tmp_path):
@@ -89,4 +100,4 @@ def test_a_traced_driver_that_is_kept_does_not_keep_its_buffer(tmp_path):
             driver.run()
         driver.run()
         kept.append(driver)
-    assert (_level() - before)[2] < 8 * 16 / 2
+    assert (_level() - before)[2] < 32
