@@ -57,6 +57,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     compare.add_argument("--by", metavar="KEY", help="a config key; default: all but the seed")
     compare.add_argument("--eval", action="store_true", help="compare evaluation episodes")
+    compare.add_argument("--name", help="compare the evaluation of this name")
     compare.add_argument(
         "--out", type=Path, metavar="DIR", default="comparison", help="default: ./comparison"
     )
@@ -130,7 +131,14 @@ def _compare(arguments: argparse.Namespace) -> None:
     from tfa_monitor.report.compare import compare
     from tfa_monitor.store.read.run import Run
 
-    runs = [Run(folder).eval if arguments.eval else Run(folder) for folder in arguments.run_dir]
+    runs = [Run(folder) for folder in arguments.run_dir]
+    if (name := arguments.name) is not None:
+        for run in runs:
+            if name not in run.evals:
+                raise RunFolderError(f"{run.path} has no evaluation {name!r}: {list(run.evals)}")
+        runs = [run.evals[name] for run in runs]
+    elif arguments.eval:
+        runs = [run.eval for run in runs]
     comparison = compare(runs, by=arguments.by, x=arguments.x, window=arguments.window)
     print(comparison, comparison.write(arguments.out), sep="\n\n")
 

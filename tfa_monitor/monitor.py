@@ -9,7 +9,6 @@ from typing import Any, Self
 import tfa_monitor.adapters  # noqa: F401 (first, to refuse Keras 3 before TF-Agents trips on it)
 from tfa_monitor.adapters import graphs
 from tfa_monitor.capture import user_values
-from tfa_monitor.capture.layers import require_name
 from tfa_monitor.checkpoints.manager import Manager
 from tfa_monitor.options import Every, Keep, Labels, Sampling
 from tfa_monitor.session.progress_bar import checked_limits
@@ -89,6 +88,7 @@ class Monitor:
         driver: Any,
         *,
         phase: str = "train",
+        name: str | None = None,
         info: Sequence[str] = (),
         embeddings: Mapping[str, Any] | None = None,
         attention: Mapping[str, Any] | None = None,
@@ -96,11 +96,12 @@ class Monitor:
         """Adds the observers to a driver or a `train.Actor`.
 
         phase: "eval" keeps evaluation apart, and moves no training counter.
+        name: keeps one evaluation apart from another, in eval/NAME/.
         info: keys of the env's info.
         embeddings, attention: `{name: layer}` or `{name: (layer, function)}`.
         """
         attachments = self._session.ready(training=False).attachments
-        attachments.attach(driver, phase, info, embeddings, attention)
+        attachments.attach(driver, phase, name, info, embeddings, attention)
 
     def observers(
         self,
@@ -108,13 +109,33 @@ class Monitor:
         policy: Any,
         *,
         phase: str = "train",
+        name: str | None = None,
         info: Sequence[str] = (),
         embeddings: Mapping[str, Any] | None = None,
         attention: Mapping[str, Any] | None = None,
     ) -> list[Any]:
         """For a driver's `observers`, or the metrics of `metric_utils.eager_compute`."""
         attachments = self._session.ready(training=False).attachments
-        return attachments.observers(env, policy, phase, info, embeddings, attention)
+        return attachments.observers(env, policy, phase, name, info, embeddings, attention)
+
+    def watch(
+        self,
+        env: Any,
+        policy: Any,
+        *,
+        phase: str = "train",
+        name: str | None = None,
+        info: Sequence[str] = (),
+        embeddings: Mapping[str, Any] | None = None,
+        attention: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Records each `env.step` of a loop that has no driver. The options are those of `attach`.
+
+        An env that several policies play is watched once for each. If the action stepped is not the
+        one that the policy gave, the row has the action stepped and no probabilities.
+        """
+        attachments = self._session.ready(training=False).attachments
+        attachments.watch(env, policy, phase, name, info, embeddings, attention)
 
     def iterations(
         self,
@@ -146,12 +167,14 @@ class Monitor:
         losses = user_values.losses(session.settings.adapter, loss_info, actor, critic)
         user_values.record_losses(session.outputs.scalars, session.counters, losses, session.log)
 
-    def record_metrics(self, metrics: Mapping[str, Any], *, phase: str = "train") -> None:
-        """Rows of metrics.csv: any name, at any time."""
+    def record_metrics(
+        self, metrics: Mapping[str, Any], *, phase: str = "train", name: str | None = None
+    ) -> None:
+        """Rows of metrics.csv: any name, at any time. `name` is that of an evaluation."""
         user_values.require_eager("record_metrics")
         session = self._session.ready()
         session.outputs.scalars.add_metrics(
-            session.counters(), phase, user_values.metrics(metrics, phase)
+            session.counters(), layout.phase_of(phase, name), user_values.metrics(metrics)
         )
 
     def record_embeddings(self, name: str, array: Any) -> None:
@@ -159,12 +182,12 @@ class Monitor:
         self._record_array(layout.EMBEDDINGS, name, array)
 
     def record_attention(self, name: str, array: Any) -> None:
-        """`array` is [node, neighbour] or [head, node, neighbour]."""
+        """`array` is [node, neighbour] or [head, node, neighbour], or an edge list."""
         self._record_array(layout.ATTENTION, name, array)
 
     def write_graph(self, name: str, function: Callable[..., Any], *args: Any) -> None:
         """One more graph for TensorBoard. `args` are tensors or specs; nothing is run."""
-        require_name("name", name)
+        layout.require_name("name", name)
         self._session.require_open()
         self._session.attachments.write_graph(name, graphs.of_function(function, *args))
 

@@ -64,6 +64,7 @@ class Keep:
     """Which checkpoints survive: the `last` newest, the `best` one, and one per `every`.
 
     `best` names a column of episodes.csv or losses.csv, or a metric, logged in `phase`.
+    `name` picks one of several evaluations.
     """
 
     last: int = 3
@@ -71,11 +72,16 @@ class Keep:
     mode: Literal["max", "min"] = "max"
     phase: Literal["train", "eval"] = "train"
     every: Every | None = None
+    name: str | None = None
 
     def __post_init__(self) -> None:
         require_count("last", self.last)
         require_choice("mode", self.mode, ("max", "min"))
         require_choice("phase", self.phase, PHASES)
+        if self.name is not None and self.phase != "eval":
+            raise ValueError(
+                f"name is for an evaluation, so phase must be 'eval', got {self.phase!r}"
+            )
         if self.best is not None:
             require_type("best", self.best, str)
         if self.every is not None:

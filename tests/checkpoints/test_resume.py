@@ -142,9 +142,3 @@ def test_a_folder_can_be_copied_to_any_ordinary_name(run_dir, tmp_path, name):
             play(monitor, envs.tf_env(2), episodes)
     assert table(copy, "episodes").episodes.tolist() == list(range(1, 9))
     assert contents(run_dir) == before
-
-
-def test_a_name_that_tensorflow_could_not_restore_from_is_refused(tmp_path):
-    with pytest.raises(Exception, match="never restore"):
-        Monitor(tmp_path / "run[1]")
-    assert not list(tmp_path.iterdir())

@@ -1,12 +1,14 @@
 """Adds observers to a driver or an Actor, and takes them off again."""
 
+import math
+from numbers import Real
 from typing import Any
 
 import tensorflow as tf
 from tf_agents.drivers.driver import Driver
 from tf_agents.train.actor import Actor
 
-from tfa_monitor.adapters.tensorflow_internals import uses_autograph
+from tfa_monitor.adapters.tensorflow_internals import jit_compile, uses_autograph
 
 _LISTS = ("_transition_observers", "_observers")
 
@@ -22,6 +24,21 @@ class DriverSlot:
         self._added: list[Any] = []
         self._found: dict[str, Any] = {}
         self._runs: tuple[Any, Any] | None = None
+
+    @property
+    def is_compiled(self) -> bool:
+        function = self.driver.run
+        while hasattr(function, "python_function") and not jit_compile(function):
+            function = function.python_function
+        return bool(jit_compile(function))
+
+    @property
+    def steps_per_run(self) -> int:
+        """Of each env, if the driver says; otherwise 0."""
+        limit: Any = vars(self.driver).get("_num_steps", vars(self.driver).get("_max_steps"))
+        if not isinstance(limit, Real) or math.isinf(limit):
+            return 0
+        return math.ceil(float(limit) / int(self.driver.env.batch_size or 1))
 
     def add(self, transition_observer: Any, trajectory_observers: list[Any]) -> bool:
         """Returns whether `run` had been traced, and so had to be wrapped anew."""
@@ -56,4 +73,10 @@ def _untraced(function: Any) -> Any:
     if not hasattr(function, "python_function"):
         return function
     inner = _untraced(function.python_function)
-    return tf.function(inner, autograph=uses_autograph(function), reduce_retracing=True)
+    return tf.function(
+        inner,
+        autograph=uses_autograph(function),
+        jit_compile=jit_compile(function),
+        input_signature=function.input_signature,
+        reduce_retracing=True,
+    )

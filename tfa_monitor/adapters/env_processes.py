@@ -5,16 +5,17 @@ next safe point. A SIGTERM to one of them alone ends it, and so does its parent'
 """
 
 import os
-import select
 import signal
+import socket
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from tfa_monitor.store.shield import Shield
+from tfa_monitor.store.signals import PAUSING, wakeup_sockets
 
 _GRACE_SECONDS, _LOOK_SECONDS = 0.5, 0.1
-_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
 _SHIELDS: list[Shield] = []
 
 
@@ -22,21 +23,21 @@ def shield(folder: Path) -> None:
     """For as long as the monitor of `folder` is open. A handler of the env's own stays."""
     if not _SHIELDS:
         defaults = signal.SIG_DFL, signal.default_int_handler
-        taken = [number for number in _SIGNALS if signal.getsignal(number) in defaults]
+        taken = [number for number in PAUSING if signal.getsignal(number) in defaults]
         for number in taken:
             signal.signal(number, lambda *_: None)
         # A thread decides, because Python runs no handler while a simulator is busy.
-        reading, writing = os.pipe()
-        os.set_blocking(writing, False)
-        signal.set_wakeup_fd(writing)
+        reading, writing = wakeup_sockets()
+        reading.settimeout(_LOOK_SECONDS)
+        signal.set_wakeup_fd(writing.detach())
         threading.Thread(target=_watch, args=(reading, taken, os.getppid()), daemon=True).start()
     _SHIELDS[:] = [*(each for each in _SHIELDS if each.is_up()), Shield(folder)]
 
 
-def _watch(signals: int, taken: list[signal.Signals], parent: int) -> None:
+def _watch(signals: socket.socket, taken: list[signal.Signals], parent: int) -> None:
     while os.getppid() == parent:
-        if select.select([signals], [], [], _LOOK_SECONDS)[0]:
-            number = os.read(signals, 1)[0]
+        with suppress(TimeoutError):
+            number = signals.recv(1)[0]
             if number in taken and not _is_shielded_from(number):
                 os._exit(128 + number)
     os._exit(1)

@@ -8,6 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from tfa_monitor.adapters import gymnasium_envs
+
+TIME_LIMIT = "TimeLimit.truncated"
 Keys = tuple[str, ...] | None
 
 
@@ -24,7 +27,7 @@ class Answer:
 def ask(env: Any, *, method: str, keys: Keys) -> Answer:
     """With `keys`, takes only those of the result."""
     try:
-        return _answer(getattr(env, method)(), keys)
+        return _answer(_result(env, method, keys), keys)
     except Exception as error:
         return _failure(error)
 
@@ -32,10 +35,30 @@ def ask(env: Any, *, method: str, keys: Keys) -> Answer:
 def ask_batch(env: Any, *, method: str, keys: Keys) -> list[Answer]:
     """For an env that is a batch by itself: its result is a list, or has one in each entry."""
     try:
-        result = getattr(env, method)()
+        result = _result(env, method, keys)
         return [_answer(_share(result, i, env.batch_size), keys) for i in range(env.batch_size)]
     except Exception as error:
         return [_failure(error)] * int(env.batch_size)
+
+
+def _result(env: Any, method: str, keys: Keys) -> Any:
+    if keys == (TIME_LIMIT,) and (step := gymnasium_envs.last_step(env)):
+        return {TIME_LIMIT: step.truncated}
+    try:
+        return getattr(env, method)()
+    except NotImplementedError:
+        if method == "get_info" and (step := gymnasium_envs.last_step(env)):
+            return step.info
+        raise
+
+
+def follow_gymnasium(env: Any, *, users: int) -> Answer:
+    """Whether it holds a gymnasium env, whose steps are followed until `users` add up to 0."""
+    for hook in (hooks := gymnasium_envs.step_hooks(env)):
+        hook.users += users
+        if hook.users <= 0:
+            hook.remove()
+    return Answer(bool(hooks))
 
 
 def has_attribute(env: Any, *, name: str) -> Answer:

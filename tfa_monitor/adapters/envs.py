@@ -5,9 +5,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import tensorflow as tf
 from tf_agents.environments.batched_py_environment import BatchedPyEnvironment
 from tf_agents.environments.parallel_py_environment import ParallelPyEnvironment
 from tf_agents.environments.py_environment import PyEnvironment
+from tf_agents.environments.tf_py_environment import TFPyEnvironment
 from tf_agents.environments.wrappers import PyEnvironmentBaseWrapper
 
 from tfa_monitor.adapters import env_processes, env_queries
@@ -68,6 +70,22 @@ def has_attribute(env: Any, name: str) -> bool:
     question = partial(env_queries.has_attribute, name=name)
     answers = _for_each(_batch_behind(inner, "wrapped_env"), question, "has_attribute")()
     return any(answer.value for answer in answers)
+
+
+def follow_gymnasium(env: Any, users: int) -> bool:
+    """Whether a gymnasium env is behind `env`. One in another process is followed for good."""
+    batch = _batch_behind(python_env(env), "wrapped_env")
+    if batch is None or (users < 0 and isinstance(batch, ParallelPyEnvironment)):
+        return False
+    question = partial(env_queries.follow_gymnasium, users=users)
+    return any(answer.value for answer in _for_each(batch, question, "follow_gymnasium")())
+
+
+def current_time_step(env: Any) -> Any:
+    """None before the first reset, which asking a TFPyEnvironment would bring on."""
+    if isinstance(env, TFPyEnvironment) and tf.executing_eagerly():
+        return env._time_step
+    return env.current_time_step()
 
 
 def may_share_arrays(env: Any) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tf_agents.drivers.py_driver import PyDriver
+from tf_agents.environments.py_environment import PyEnvironment
 from tf_agents.metrics import py_metrics, tf_metrics
 from tf_agents.metrics.batched_py_metric import BatchedPyMetric
 from tf_agents.metrics.py_metric import PyMetric
@@ -38,16 +38,20 @@ def _inner(metric: Any) -> Any:
 def missing_observers(driver: Any, metrics: Sequence[Any]) -> list[Callable[[Any], Any]]:
     """The metrics that the driver lacks, in a form that it can call."""
     present = [_inner(observer) for observer in driver.observers]
+    lacking = [m for m in metrics if all(_inner(m) is not other for other in present)]
+    return for_env(lacking, driver.env)
+
+
+def for_env(metrics: Sequence[Any], env: Any) -> list[Callable[[Any], Any]]:
+    """In a form that takes the trajectories of `env`."""
     observers = []
     for metric in metrics:
-        if any(_inner(metric) is other for other in present):
-            continue
-        size, envs = _batch_size(metric), driver.env.batch_size or 1
+        size, envs = _batch_size(metric), env.batch_size or 1
         if size not in (None, envs):
             raise ValueError(f"the metric {metric.name} needs batch_size={envs}, got {size}")
-        if not isinstance(driver, PyDriver):
+        if not isinstance(env, PyEnvironment):
             observers.append(TFPyMetric(metric) if isinstance(metric, PyMetric) else metric)
-        elif driver.env.batched or (
+        elif env.batched or (
             isinstance(metric, PyMetric) and not isinstance(metric, BatchedPyMetric)
         ):
             observers.append(metric)

@@ -19,6 +19,13 @@ def layers_of_action(policy: Any) -> list[Any]:
     return layers
 
 
+def restored_action(policy: Any) -> Any:
+    """The `action` of a policy from `tf.saved_model.load`; None for any other."""
+    if hasattr(type(policy), "action") or "action" not in getattr(policy, "__dict__", ()):
+        return None
+    return next((f for f in layers_of_action(policy) if hasattr(f, "concrete_functions")), None)
+
+
 def is_from_tf_agents(function: Any) -> bool:
     return bool(function.__module__.startswith("tf_agents."))
 
@@ -32,6 +39,8 @@ def inherits(policy: Any, kind: type, *names: str) -> bool:
 
 def has_own_action(policy: Any) -> bool:
     """Whether `policy.action` is still its class's, and no function that the user put there."""
+    if not hasattr(type(policy), "action"):
+        return restored_action(policy) is not None
     action = layers_of_action(policy)[-1]
     return getattr(action, "__func__", None) is type(policy).action and action.__self__ is policy
 

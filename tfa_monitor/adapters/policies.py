@@ -6,7 +6,7 @@ from itertools import takewhile
 from typing import Any
 
 import tensorflow as tf
-from tf_agents.bandits.policies.linear_bandit_policy import LinearBanditPolicy
+from tf_agents.bandits.policies.linear_bandit_policy import ExplorationStrategy, LinearBanditPolicy
 from tf_agents.bandits.policies.reward_prediction_base_policy import RewardPredictionBasePolicy
 from tf_agents.policies.boltzmann_policy import BoltzmannPolicy
 from tf_agents.policies.categorical_q_policy import CategoricalQPolicy
@@ -23,8 +23,8 @@ from tf_agents.policies.random_tf_policy import RandomTFPolicy
 from tf_agents.policies.tf_policy import TFPolicy
 from tf_agents.utils import common
 
-from tfa_monitor.adapters import exploration
-from tfa_monitor.adapters.distributions import NotKnownError, is_point
+from tfa_monitor.adapters import exploration, thompson
+from tfa_monitor.adapters.distributions import NotKnownError, Table, is_point
 from tfa_monitor.adapters.interception import Method, Results, intercepting
 from tfa_monitor.adapters.overrides import (
     inherits,
@@ -33,6 +33,7 @@ from tfa_monitor.adapters.overrides import (
     layers_of_action,
     registered_distribution,
 )
+from tfa_monitor.adapters.saved_policies import SavedPolicy
 from tfa_monitor.adapters.schedules import Schedules
 
 # Their `_action` draws from what their `_distribution` returns.
@@ -58,18 +59,23 @@ class PolicyChain:
     Its `source` is the first link whose distribution is not rebuilt from the next one's.
     """
 
-    def __init__(self, policy: Any) -> None:
+    def __init__(self, policy: Any, action_spec: Any = ()) -> None:
         self.policy = policy
+        saved = SavedPolicy.of(policy, action_spec)
+        is_bare = saved is not None and not isinstance(policy, PyTFEagerPolicyBase)
+        self.state_spec = saved.state_spec if saved and is_bare else policy.policy_state_spec
         wraps_tf = isinstance(policy, PyTFEagerPolicyBase) and isinstance(policy._policy, TFPolicy)
         self.chain = [policy._policy if wraps_tf else policy]
         while (inner := _wrapped(self.chain[-1])) is not None:
             self.chain.append(inner)
         self.core = core = self.chain[-1]
-        self.name = type(self.chain[0]).__name__
+        self.name = "SavedPolicy" if is_bare else type(self.chain[0]).__name__
         self.tf_policy = self.chain[0] if isinstance(self.chain[0], TFPolicy) else None
         self._explorers = list(takewhile(self._is_rebuilt, self.chain))
         self._source = source = self.chain[len(self._explorers)]
         self._registered = registered_distribution(source)
+        if saved and not self._registered and (is_bare or is_stock(policy, (PyTFEagerPolicyBase,))):
+            self._registered = saved.distribution
         self._is_known = bool(self._registered) or is_stock(source, _SAMPLERS + _UNIFORM)
         if wraps_tf and not is_stock(policy, (PyTFEagerPolicyBase,)):
             self._registered, self._explorers = registered_distribution(policy), []
@@ -80,12 +86,18 @@ class PolicyChain:
         )
         self._outermost = self.chain[: len(passing) + 1]
         self.clips = any(getattr(link, "_clip", False) for link in self._outermost)
+        self.clips |= bool(saved and saved.clips)
         self.adds_noise = any(
             isinstance(link, GaussianPolicy | OUNoisePolicy) for link in self._explorers
         )
         self.schedules = Schedules(self.chain)
         has_q = isinstance(core, _HAVE_Q_VALUES) and is_from_tf_agents(type(core)._distribution)
         self._q_methods = _q_methods(core) if has_q and self._is_known else []
+        self.is_thompson = (
+            bool(self._q_methods and self._is_sampled)
+            and getattr(core, "_exploration_strategy", None) == ExplorationStrategy.sampling
+            and all(isinstance(link, GreedyPolicy) for link in self.chain[len(passing) : -1])
+        )
 
     def _is_rebuilt(self, link: Any) -> bool:
         explores = link is not self.core and isinstance(link, _EXPLORERS)
@@ -165,6 +177,8 @@ class PolicyChain:
         elif self._is_sampled:
             step = result(Method(source, "_distribution"), lambda: _ask(source, time_step, state))
             leaves = tf.nest.flatten(step.action)
+            if self.is_thompson and self._q_methods[0] in results:
+                leaves = [self._thompson(time_step, *results[self._q_methods[0]].result)]
         elif self._is_known:
             leaves = exploration.uniform(source, time_step)
         else:
@@ -182,6 +196,10 @@ class PolicyChain:
             elif isinstance(policy, OUNoisePolicy):
                 leaves = exploration.ornstein_uhlenbeck(policy, leaves, noise)
         return leaves, point
+
+    def _thompson(self, time_step: Any, mean: Any, variance: Any) -> Table:
+        allowed = exploration.action_mask(self.core, time_step.observation, mean.shape[-1])
+        return Table(thompson.probabilities(mean, self.core._alpha * tf.sqrt(variance), allowed))
 
     def run_networks(self, time_step: Any, state: Any) -> None:
         """For their layers, where `distributions` would not run them."""

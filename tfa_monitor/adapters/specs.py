@@ -5,25 +5,66 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 from tf_agents.specs import tensor_spec
+from tf_agents.trajectories import PolicyStep
 
-from tfa_monitor.adapters.tensorflow_internals import flat_paths
+from tfa_monitor.adapters.tensorflow_internals import flat_paths, flatten_up_to
 from tfa_monitor.store.rows import Array
-from tfa_monitor.store.schema import ActionField, Field, Shapes
+from tfa_monitor.store.schema import ActionField, Field, Shapes, Varying
 
 _MOST_LISTED_ACTIONS = 1_000_000
 
 
+def _named(prefix: str, nest: Any) -> list[tuple[str, Any]]:
+    """Each leaf's spec, named by its path, in the order of `tf.nest.flatten`."""
+    leaves = zip(flat_paths(nest), tf.nest.flatten(nest), strict=True)
+    return [("_".join([prefix, *map(str, path)]), tensor_spec.from_spec(x)) for path, x in leaves]
+
+
+def _is_fixed(spec: Any) -> bool:
+    return isinstance(spec, tf.TensorSpec) and spec.shape.is_fully_defined()
+
+
+def _field(name: str, spec: Any) -> Field:
+    if not _is_fixed(spec):
+        raise ValueError(f"{name} must have a dense spec of a fixed shape, got {spec!r}")
+    return Field(name, dtype_name(spec.dtype), tuple(spec.shape.as_list()))
+
+
 def fields(prefix: str, nest: Any) -> list[Field]:
-    """One field for each leaf, named by its path, in the order of `tf.nest.flatten`."""
-    found = []
-    paths = flat_paths(nest)
-    for path, leaf in zip(paths, tf.nest.flatten(nest), strict=True):
-        name = "_".join([prefix, *map(str, path)])
-        spec = tensor_spec.from_spec(leaf)
-        if not isinstance(spec, tf.TensorSpec) or not spec.shape.is_fully_defined():
-            raise ValueError(f"{name} must have a dense spec of a fixed shape, got {leaf!r}")
-        found.append(Field(name, dtype_name(spec.dtype), tuple(spec.shape.as_list())))
-    return found
+    return [_field(*leaf) for leaf in _named(prefix, nest)]
+
+
+def _indexed_axes(spec: Any) -> int:
+    """How many axes it takes to reach a part of fixed size."""
+    if isinstance(spec, tf.SparseTensorSpec):
+        return int(spec.shape.rank)
+    sizes = enumerate(spec.shape.as_list(), start=1)
+    least = spec.ragged_rank + 1 if isinstance(spec, tf.RaggedTensorSpec) else 0
+    return max((axis for axis, size in sizes if size is None), default=least)
+
+
+def _varying(name: str, spec: Any) -> Varying:
+    kinds = {tf.TensorSpec: "dense", tf.RaggedTensorSpec: "ragged", tf.SparseTensorSpec: "sparse"}
+    kind = next((word for cls, word in kinds.items() if isinstance(spec, cls)), None)
+    if kind is None or not spec.shape.rank:
+        raise ValueError(f"{name} must be dense, ragged or sparse, of a known rank, got {spec!r}")
+    axes = _indexed_axes(spec)
+    return Varying(_field(name, tf.TensorSpec(spec.shape[axes:], spec.dtype)), axes, kind)
+
+
+def by_size(nest: Any, spec: Any) -> tuple[list[Any], list[Any]]:
+    """The leaves whose size is fixed, and those whose size varies."""
+    pairs = list(zip(tf.nest.flatten(nest), map(_is_fixed, tf.nest.flatten(spec)), strict=False))
+    return [x for x, fixed in pairs if fixed], [x for x, fixed in pairs if not fixed]
+
+
+def as_action(spec: Any, given: Any) -> Any:
+    """What `env.step` was given, nested as the spec is: a plain list may be one leaf."""
+    given = given.action if isinstance(given, PolicyStep) else given
+    leaves = tf.nest.flatten(given)
+    if len(leaves) != len(tf.nest.flatten(spec)):
+        leaves = [np.asarray(leaf) for leaf in flatten_up_to(spec, given, check_types=False)]
+    return tf.nest.pack_sequence_as(spec, leaves)
 
 
 def dtype_name(dtype: Any) -> str:
@@ -62,12 +103,15 @@ def probability_fields(owner: Any) -> list[Field | None]:
     ]
 
 
-def shapes(owner: Any, *, q_values: bool) -> Shapes:
+def shapes(owner: Any, *, q_values: bool, estimates: bool = False) -> Shapes:
     """`owner` has a `time_step_spec` and an `action_spec`."""
     step, tables = owner.time_step_spec, probability_fields(owner)
     only = tables[0] if q_values and len(tables) == 1 else None
+    seen = _named("observation", step.observation)
     return Shapes(
-        observations=fields("observation", step.observation),
+        observations=[_field(name, spec) for name, spec in seen if _is_fixed(spec)],
+        varying=[_varying(name, spec) for name, spec in seen if not _is_fixed(spec)],
+        estimates=estimates,
         actions=fields("action", owner.action_spec),
         rewards=fields("reward", step.reward),
         discount=fields("discount", step.discount)[0],
@@ -91,7 +135,14 @@ def describe(owner: Any) -> dict[str, list[Field]]:
 
 def batched(nest: Any, batch_size: int) -> Any:
     """The specs of a batch, without bounds or names, as a function's signature needs them."""
-    return tf.nest.map_structure(
-        lambda spec: tf.TensorSpec([batch_size, *spec.shape], spec.dtype),
-        tensor_spec.from_spec(nest),
-    )
+
+    def of_batch(spec: Any) -> Any:
+        shape = [batch_size, *spec.shape]
+        if isinstance(spec, tf.RaggedTensorSpec):
+            return tf.RaggedTensorSpec(
+                shape, spec.dtype, _indexed_axes(spec), spec.row_splits_dtype
+            )
+        is_sparse = isinstance(spec, tf.SparseTensorSpec)
+        return (tf.SparseTensorSpec if is_sparse else tf.TensorSpec)(shape, spec.dtype)
+
+    return tf.nest.map_structure(of_batch, tensor_spec.from_spec(nest))

@@ -4,16 +4,21 @@ from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.core.framework.tensor_pb2 import TensorProto
 from tensorflow.core.protobuf.trackable_object_graph_pb2 import TrackableObjectGraph
 from tensorflow.python.eager.context import context
 from tensorflow.python.eager.execute import execute
+from tensorflow.python.framework.config import is_op_determinism_enabled as is_deterministic
+from tensorflow.python.ops.control_flow_util import GraphOrParentsInXlaContext
 from tensorflow.python.ops.resource_variable_ops import ResourceVariable
 from tensorflow.python.training.checkpoint_state_pb2 import CheckpointState
 
-__all__ = ["CheckpointState", "Trackable", "TrackableObjectGraph", "flat_paths"]
+__all__ = ["CheckpointState", "TensorProto", "Trackable", "TrackableObjectGraph"]
+__all__ += ["flat_paths", "flatten_up_to", "is_deterministic"]
 
 Trackable = tf.__internal__.tracking.Trackable
 flat_paths = tf.__internal__.nest.yield_flat_paths
+flatten_up_to = tf.__internal__.nest.flatten_up_to
 
 
 def local_variable(value: Any, dtype: Any) -> Any:
@@ -52,3 +57,23 @@ def run_after(op: Any, earlier: Any) -> None:
 
 def uses_autograph(function: Any) -> bool:
     return bool(getattr(function, "_autograph", True))
+
+
+def jit_compile(function: Any) -> bool | None:
+    return getattr(function, "_jit_compile", None)
+
+
+def is_compiling() -> bool:
+    """Whether XLA will compile what is being traced."""
+    return not tf.executing_eagerly() and GraphOrParentsInXlaContext(
+        tf.compat.v1.get_default_graph()
+    )
+
+
+def at_each_call(give: Callable[[], Any], spec: Any) -> Any:
+    """A tensor that Python fills just before each call of the outermost function being traced."""
+    graph = tf.compat.v1.get_default_graph()
+    while graph.outer_graph.building_function:
+        graph = graph.outer_graph
+    with graph.as_default():
+        return graph.capture_call_time_value(give, spec, key=give)

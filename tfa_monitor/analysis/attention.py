@@ -55,16 +55,17 @@ def mean_attention(tables: Tables, name: str, period: layer_tables.Period) -> Me
     nodes, parts = 0, []
     for edges in _edges(tables, name, span):
         nodes = max(nodes, 1 + edges.select(pl.max_horizontal("node", "neighbour").max()).item())
-        shown = edges.filter(pl.max_horizontal("node", "neighbour") < MAX_NODES)
+        shown = edges.filter(pl.col("node") < MAX_NODES)
         shown = shown.with_columns(visits=pl.struct(_ONE_SOFTMAX).is_first_distinct())
         parts.append(shown.group_by(_PAIR).agg(pl.col("weight", "excess", "visits").sum()))
-    if not any(part.height for part in parts):
+    if not any((part["neighbour"] < MAX_NODES).any() for part in parts):
         raise NoData(f"{name!r} has no finite weights among its first {MAX_NODES} nodes")
     means = (
         pl.concat(parts)
         .group_by(_PAIR)
         .sum()
         .with_columns(pl.col("weight", "excess") / pl.col("visits").sum().over("head", "node"))
+        .filter(pl.col("neighbour") < MAX_NODES)
     )
     pairs = tuple(means[key].to_numpy() for key in _PAIR)
     size = min(nodes, MAX_NODES)

@@ -40,7 +40,7 @@ def episodes(run: Run) -> pl.DataFrame:
 
 def finished_episodes(run: Run) -> pl.DataFrame:
     if not episodes(run).height:
-        kind = "evaluation episode" if run.tables.phase == "eval" else "episode"
+        kind = "evaluation episode" if run.tables.phase != "train" else "episode"
         raise NoData(f"no {kind} has finished")
     return episodes(run)
 

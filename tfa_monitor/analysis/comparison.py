@@ -67,7 +67,7 @@ def returns(run: Run, x: str) -> Curve:
         episodes = episodes.filter(pl.col("episode_return").is_finite()).drop_nulls(x)
     if not episodes.height:
         raise ValueError(f"{run!r} has no finished episode with a finite return to compare")
-    if run.tables.phase == "eval":
+    if run.tables.phase != "train":
         return evaluations.means(episodes, "episode_return", x)
     return episodes[x].cast(pl.Float64).to_numpy(), episodes["episode_return"].to_numpy()
 

@@ -1,15 +1,16 @@
 """Watches while a policy acts: the one moment when its state and its outputs are known exactly."""
 
+import itertools
 import threading
 from collections import deque
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
+from tfa_monitor.adapters.hooks import Hook
 from tfa_monitor.adapters.interception import (
     Method,
     Results,
@@ -22,6 +23,7 @@ from tfa_monitor.adapters.tensorflow_internals import uses_autograph
 from tfa_monitor.capture.tracing import only_after
 
 _CALLS_KEPT = 64  # between an action and its step, the env may ask the same policy many times
+_NUMBERS = itertools.count()
 
 
 class ActionCall(NamedTuple):
@@ -35,6 +37,8 @@ class ActionCall(NamedTuple):
     action: Any
     memory: list[Any]
     results: Results
+    info: Any = ()
+    number: int = 0  # rises with each call, of any policy
 
 
 class ActionHook:
@@ -50,9 +54,9 @@ class ActionHook:
         self._chain, self._methods, self._memory, self._copies = chain, methods, memory, copies
         self._this_thread = threading.local()
         self._active = True
-        attributes = vars(chain.policy)  # not setattr, which a checkpoint would track
-        self._previous = attributes.get("action")
-        original = chain.policy.action
+        self._hooks = [Hook(chain.policy, "action", self._wrap)]
+
+    def _wrap(self, original: Any) -> Any:
         before, watching, after = map(unconverted, (self._before, self._watching, self._after))
 
         def action(time_step: Any, policy_state: Any = (), *args: Any, **kwargs: Any) -> Any:
@@ -61,19 +65,23 @@ class ActionHook:
                 step = original(time_step, policy_state, *args, **kwargs)
             return after(call, step)
 
-        action.hook, action.hooked = self, original  # type: ignore[attr-defined]
-        attributes.update(action=action, __getstate__=partial(_without_hooks, chain.policy))
+        return action
+
+    def stay_outermost(self) -> None:
+        """A call is out of sight inside a `tf.function` that `policy.action` was since put in."""
+        if hasattr(vars(self._chain.policy).get("action"), "get_concrete_function"):
+            self._hooks.append(Hook(self._chain.policy, "action", self._wrap))
 
     def _before(self, time_step: Any, state: Any, seed: Any) -> ActionCall | None:
         if not self._active or not hasattr(time_step, "observation"):  # a random policy takes None
             return None
         self._chain.seed_noise(seed)
         memory = [variable.read_value() for variable in self._memory]
-        seen = _copied(time_step)
+        seen = copied(time_step)
         if self._copies:
             seen = seen._replace(observation=tf.nest.map_structure(_deep_copy, seen.observation))
         given = time_step.observation
-        return ActionCall(current_graph(), given, None, seen, _copied(state), None, memory, {})
+        return ActionCall(current_graph(), given, None, seen, copied(state), None, memory, {})
 
     def _watching(self, call: ActionCall | None) -> AbstractContextManager[None]:
         if call is None or not (own := self._chain.own_functions):
@@ -95,27 +103,30 @@ class ActionHook:
         ]
         step = step._replace(action=only_after(first, step.action))
         calls = vars(self._this_thread).setdefault("calls", deque(maxlen=_CALLS_KEPT))
-        calls.append(call._replace(returned=step.action, action=_copied(step.action)))
+        action, info = copied((step.action, step.info))
+        calls.append(
+            call._replace(returned=step.action, action=action, info=info, number=next(_NUMBERS))
+        )
         return step
+
+    def take_all(self) -> list[ActionCall]:
+        """This thread's calls since the last step, whose tensors are of use here."""
+        graph = current_graph()
+        return [call for call in vars(self._this_thread).pop("calls", ()) if call.graph is graph]
 
     def take(self, observation: Any, action: Any) -> ActionCall | None:
         """The call that was given this observation or returned this action, and at best both."""
-        graph, best, best_score = current_graph(), None, 1
-        for call in vars(self._this_thread).pop("calls", ()):
+        best, best_score = None, 1
+        for call in self.take_all():
             score = is_same(call.given, observation) + 2 * is_same(call.returned, action)
-            if call.graph is graph and score >= best_score:
+            if score >= best_score:
                 best, best_score = call, score
         return best
 
     def remove(self) -> None:
         self._active, self._this_thread = False, threading.local()
-        attributes = vars(self._chain.policy)
-        while (top := getattr(attributes.get("action"), "hook", None)) and not top._active:
-            del attributes["action"]
-            if top._previous is not None:
-                attributes["action"] = top._previous
-        if not hasattr(attributes.get("action"), "hook"):
-            attributes.pop("__getstate__", None)
+        for hook in self._hooks:
+            hook.remove()
 
 
 def is_same(one: Any, other: Any) -> bool:
@@ -124,7 +135,7 @@ def is_same(one: Any, other: Any) -> bool:
     return len(leaves) == len(others) and all(a is b for a, b in zip(leaves, others, strict=True))
 
 
-def _copied(nest: Any) -> Any:
+def copied(nest: Any) -> Any:
     """An env may overwrite its arrays in its step, before the observer sees them."""
     if not any(isinstance(leaf, np.ndarray) for leaf in tf.nest.flatten(nest)):
         return nest
@@ -135,15 +146,3 @@ def _deep_copy(leaf: Any) -> Any:
     """By an op that XLA and TFLite know too, since the policy may be compiled or saved."""
     rows = leaf.shape[0] if isinstance(leaf, tf.Tensor) and leaf.shape.rank else None
     return tf.gather(leaf, list(range(rows))) if rows else leaf
-
-
-def _without_hooks(policy: Any) -> Any:
-    kind: Any = type(policy)
-    state = kind.__getstate__(policy)
-    if isinstance(state, dict):
-        state = {name: value for name, value in state.items() if name != "__getstate__"}
-        while hook := getattr(state.get("action"), "hook", None):
-            del state["action"]
-            if hook._previous is not None:
-                state["action"] = hook._previous
-    return state

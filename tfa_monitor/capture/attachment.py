@@ -1,5 +1,7 @@
 """One driver's observer, its buffer, and the plan for its rows."""
 
+from typing import Any
+
 from tfa_monitor.adapters import envs, specs
 from tfa_monitor.adapters.agents.base import AgentAdapter
 from tfa_monitor.capture.buffer import StepCounts
@@ -8,6 +10,7 @@ from tfa_monitor.capture.env_info import EnvInfoReader
 from tfa_monitor.capture.observer import StepObserver
 from tfa_monitor.capture.policy import PolicyCells
 from tfa_monitor.capture.request import Request
+from tfa_monitor.capture.tensors import from_bytes
 from tfa_monitor.options import Sampling
 from tfa_monitor.rows import sampling
 from tfa_monitor.rows.plan import Known, RowPlan, logits_cell
@@ -30,6 +33,7 @@ class Attachment:
     ) -> None:
         self.request, chain = request, request.chain
         _require_same_shapes(request, shapes)
+        self.stock_metrics: list[Any] = []  # those that no driver calls
         keys, keep_state = tuple(dict.fromkeys(request.info)), options.env_state_every_episodes
         self.env_info = EnvInfoReader(request.env, keys, keep_state is not None, log)
         from_policy = PolicyCells(request, shapes, options, counts.seed, log)
@@ -45,6 +49,7 @@ class Attachment:
         ]
         for table, _, _ in discrete_parts:
             drawn |= {table, "entropy", "log_probability", "probability"}
+        if_asked = ("value", "value_scale") if request.way == "watch" else ()
         self.plan = RowPlan(
             phase=request.phase,
             env=envs.identity(request.env),
@@ -54,10 +59,14 @@ class Attachment:
             shapes=shapes,
             tables=schema.step_tables(shapes, options.max_width),
             sampling=options,
-            from_policy=dict.fromkeys(from_policy.specs, Known.NETWORK)
+            from_policy=dict.fromkeys(if_asked, Known.NOTHING)
+            | dict.fromkeys(from_policy.specs, Known.NETWORK)
             | dict.fromkeys(drawn, Known.ALL),
+            from_recurrent_critic=from_critic.recurrent_cells,
+            varying=self.observer.varying,
+            unpack=from_bytes,
             discrete_parts=discrete_parts,
-            entropy_is_estimate=measured.entropy_is_estimate,
+            entropy_is_estimate=measured.entropy_is_estimate or chain.is_thompson,
             clipped_at={
                 field.key: specs.bounds(spec)
                 for (field, spec), clipped in zip(actions, measured.may_be_clipped, strict=False)
@@ -74,9 +83,11 @@ class Attachment:
         plan, options = self.plan, self.plan.sampling
         for table, fields in plan.tables.items():
             if table.startswith(layout.SAMPLES):
+                field = fields[-1]
+                why = f"has {field.width} numbers, over Sampling.max_width of {options.max_width}"
                 log.once(
-                    f"{fields[-1].name} has {fields[-1].width} numbers, over Sampling.max_width of "
-                    f"{options.max_width}, so it goes to {table} and is "
+                    f"{field.name} {'varies in size' if field.key in plan.varying else why}, so it "
+                    f"goes to {table} and is "
                     f"{sampling.in_words(options.wide_every_episodes, sampling.WIDE)} "
                     "(Sampling.wide_every_episodes)."
                 )
@@ -94,6 +105,11 @@ class Attachment:
                 f"{plan.policy}: log_probability is empty where the action was clipped to "
                 "a bound, because no density exists there."
             )
+        if plan.from_recurrent_critic:
+            log.once(
+                f"{plan.policy}: the recurrent critic's value is empty for the rest of an episode "
+                "that another driver or policy had a part in."
+            )
         if self.request.chain.adds_noise:
             log.once(f"{plan.policy}: log_probability and entropy are empty while its noise is 0.")
         if not self.request.transitions:
@@ -105,9 +121,11 @@ class Attachment:
 
 def _require_same_shapes(request: Request, run: Shapes) -> None:
     own = specs.shapes(request, q_values=False)
+    own_varying, run_varying = ([each.field for each in s.varying] for s in (own, run))
     paid = specs.fields("reward", request.env.time_step_spec().reward)
     for whose, what, found, expected in (
         ("policy", "observation", own.observations, run.observations),
+        ("policy", "observation", own_varying, run_varying),
         ("policy", "action", own.actions, run.actions),
         ("policy", "number of actions", own.probabilities, run.probabilities),
         ("policy", "reward", own.rewards, run.rewards),

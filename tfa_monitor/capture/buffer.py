@@ -2,18 +2,22 @@
 
 import math
 import threading
+import time
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from tfa_monitor.adapters.tensorflow_internals import local_variable, reader
+from tfa_monitor.adapters.tensorflow_internals import at_each_call, local_variable, reader
 from tfa_monitor.rows.plan import Block
 from tfa_monitor.rows.recorder import Seen
 
 _MOST_BYTES = 16 << 20
 _MOST_STEPS = 8192
+_MOST_STEPS_OF_UNKNOWN_SIZE = 128
+# A compiled call cannot wait for the writer, so the ring must hold all of its steps.
+_COMPILED_BYTES, _COMPILED_STEPS, _MOST_COMPILED_BYTES = 64 << 20, 1 << 17, 1 << 30
 
 
 class StepCounts:
@@ -54,6 +58,9 @@ class StepCounts:
         by_types = [sum(counts) for counts in zip(*drivers, strict=True)]
         return int(train_steps), tick, Seen.of(by_types) if drivers else Seen()
 
+    def tick(self) -> Any:
+        return self._tick.read_value()
+
     def next_tick(self) -> Any:
         return tf.convert_to_tensor(self._tick.assign_add(1))
 
@@ -75,29 +82,39 @@ class StepBuffer:
         self._count_written = reader(self._written)
         self._taken, self._is_open = 0, True
         self._room = threading.Condition()
-        self.capacity = 0
+        self.capacity = self._step_bytes = self._written_at_last_call = 0
+        self.longest_call = 0  # in steps, as far as is known
 
-    def put(self, cells: Mapping[str, Any], counts: Any) -> None:
-        """Traced once, which fixes the layout. Adds the step to `counts`, if it is given."""
-        by_dtype: dict[Any, dict[str, Any]] = {}
-        for name, tensor in cells.items():
-            by_dtype.setdefault(tensor.dtype, {})[name] = tensor
-        self._groups = [{n: tuple(t.shape) for n, t in g.items()} for g in by_dtype.values()]
-        packed = [_pack(list(group.values())) for group in by_dtype.values()]
-        step_bytes = sum(t.shape.num_elements() * t.dtype.size for t in packed)
-        self.capacity = min(max(_MOST_BYTES // step_bytes, 4), _MOST_STEPS)
+    @property
+    def holds_strings(self) -> bool:
+        return any(ring.dtype == tf.string for ring in self._rings)
+
+    def _allocate(self, packed: list[Any], most_steps: int) -> None:
+        self._step_bytes = sum(t.shape.num_elements() * t.dtype.size for t in packed)
+        self.capacity = min(max(_MOST_BYTES // self._step_bytes, 4), most_steps)
         with tf.init_scope(), tf.device("CPU:0"):
             blanks = (tf.zeros([self.capacity, *t.shape], t.dtype) for t in packed)
             self._rings = [local_variable(blank, blank.dtype) for blank in blanks]
             self._limit.assign(self.capacity)
             self._slots.assign(self.capacity)
 
+    def put(self, cells: Mapping[str, Any], counts: Any, *, may_wait: bool, varies: bool) -> None:
+        """Its first trace fixes the layout. Adds the step to `counts`, if it is given."""
+        by_dtype: dict[Any, dict[str, Any]] = {}
+        for name, tensor in cells.items():
+            by_dtype.setdefault(tensor.dtype, {})[name] = tensor
+        packed = [_pack(list(group.values())) for group in by_dtype.values()]
+        if not self._rings:
+            self._groups = [{n: tuple(t.shape) for n, t in g.items()} for g in by_dtype.values()]
+            self._allocate(packed, _MOST_STEPS_OF_UNKNOWN_SIZE if varies else _MOST_STEPS)
+
         step = self._written.read_value()
-        step = tf.cond(
-            step < self._limit,
-            lambda: step,
-            lambda: tf.reshape(tf.numpy_function(self._wait_for_room, [step], tf.int64), []),
-        )
+        if may_wait:
+            step = tf.cond(
+                step < self._limit,
+                lambda: step,
+                lambda: tf.reshape(tf.numpy_function(self._wait_for_room, [step], tf.int64), []),
+            )
         with tf.control_dependencies([self._begun.assign(step, read_value=False)]):
             slot = step % self._slots.read_value()
         writes = [
@@ -119,24 +136,57 @@ class StepBuffer:
             self._room.wait_for(lambda: step < self._taken + self.capacity or not self._is_open)
         return step
 
+    def time_of_compiled_call(self) -> Any:
+        return at_each_call(self._before_compiled_call, tf.TensorSpec([], tf.float64))
+
+    def _before_compiled_call(self) -> Any:
+        with self._room:
+            written = int(self._count_written()[0])
+            self.longest_call = max(self.longest_call, written - self._written_at_last_call)
+            self._written_at_last_call = written
+            least = min(_COMPILED_BYTES // self._step_bytes, _COMPILED_STEPS)
+            wanted = max(
+                least, min(4 * self.longest_call, _MOST_COMPILED_BYTES // self._step_bytes)
+            )
+            if self._is_open and wanted > self.capacity:
+                self._grow(math.ceil(wanted / self.capacity))
+            self._room.wait_for(lambda: 4 * self.size() < self.capacity)
+        return tf.constant(time.time(), tf.float64)
+
+    def _grow(self, times: int) -> None:
+        """By tiling, after which each step is in the slot where it now belongs."""
+        for ring in self._rings:
+            tiled = tf.tile(ring, [times] + [1] * (ring.shape.rank - 1))
+            tf.raw_ops.AssignVariableOp(resource=ring.handle, value=tiled)
+        self.capacity *= times
+        self._slots.assign(self.capacity)
+        self._limit.assign(self._taken + self.capacity)
+
     def size(self) -> int:
         return int(self._count_written()[0]) - self._taken if self._is_open else 0
 
     def take(self) -> Block | None:
-        steps = self.size()
-        if not steps:
-            return None
-        block, slots = {}, np.arange(self._taken, self._taken + steps) % self.capacity
-        for group, ring in zip(self._groups, self._rings, strict=True):
-            array, start = np.asarray(ring.sparse_read(slots)).reshape(steps, -1), 0
+        with self._room:
+            steps = self.size()
+            if not steps:
+                return None
+            slots = np.arange(self._taken, self._taken + min(steps, self.capacity)) % self.capacity
+            arrays = [np.asarray(ring.sparse_read(slots)) for ring in self._rings]
+            if self.size() > self.capacity:
+                raise OverflowError(
+                    "one call of a jit_compile=True function took more steps than the buffer had "
+                    f"room for, at most {self.capacity:,} of each env: take fewer in a call"
+                )
+            self._taken += steps
+            self._limit.assign(self._taken + self.capacity, read_value=False)
+            self._room.notify_all()
+        block = {}
+        for group, array in zip(self._groups, arrays, strict=True):
+            array, start = array.reshape(steps, -1), 0
             for name, shape in group.items():
                 width = math.prod(shape)
                 block[name] = array[:, start : start + width].reshape(steps, *shape)
                 start += width
-        with self._room:
-            self._taken += steps
-            self._limit.assign(self._taken + self.capacity, read_value=False)
-            self._room.notify_all()
         return block
 
     def close(self) -> None:

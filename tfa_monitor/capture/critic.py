@@ -10,25 +10,32 @@ from tfa_monitor.adapters.agents.base import AgentAdapter, Critic
 from tfa_monitor.adapters.distributions import NotKnownError
 from tfa_monitor.adapters.interception import Results, intercepting
 from tfa_monitor.adapters.registry import registered
+from tfa_monitor.adapters.tensorflow_internals import local_variable
 from tfa_monitor.capture.request import Request
-from tfa_monitor.capture.tracing import ForwardPass
+from tfa_monitor.capture.tracing import ForwardPass, specs_of
 from tfa_monitor.errors import LayerError
+from tfa_monitor.rows.episodes import FIRST
 from tfa_monitor.store.log import Log
 
 EMITTED_VALUE = "value_prediction"
+_STATE = "state"
 
 
 class CriticCells:
-    """Runs the critic in the step, while its weights are still those that acted."""
+    """Runs the critic in the step, while its weights are still those that acted.
+
+    A recurrent critic's `state` is carried from step to step here, and reset at a first step.
+    """
 
     def __init__(
         self, request: Request, adapter: AgentAdapter, from_policy: Collection[str], log: Log
     ) -> None:
         self._adapter, self._batch_size, chain = adapter, request.batch_size, request.chain
         self._layers = [layer for layer in request.layers if layer.cell not in from_policy]
-        info = chain.policy.info_spec
+        info = getattr(chain.policy, "info_spec", ())
         self.emitted = isinstance(info, Mapping) and EMITTED_VALUE in info
         self._pass: ForwardPass | None = None
+        self._initial: Any = []
         has_value = self.emitted or "value" in from_policy
         if not has_value or registered(adapter.agent, "value"):
             try:
@@ -39,6 +46,9 @@ class CriticCells:
         if (has_value or self._pass) and not self._scaled:
             log.once(f"{chain.name}: value_scale is empty, because its agent is not known.")
         found = self._pass.output_specs if self._pass else {}
+        initial = tf.nest.flatten(self._initial) if self._pass else []
+        self.state = [local_variable(leaf, leaf.dtype) for leaf in initial]
+        self.recurrent_cells = set(found) if self.state else set()
         for layer in self._layers:
             if layer.cell not in found:
                 raise LayerError(
@@ -48,18 +58,21 @@ class CriticCells:
                 )
 
     def _trace(self, critic: Critic, request: Request) -> ForwardPass:
-        def cells(time_step: Any, action: Any) -> dict[str, Any]:
+        def cells(time_step: Any, action: Any, states: Any) -> dict[str, Any]:
             results: Results = {}
             with intercepting([layer.method for layer in self._layers], results):
-                value = tf.cast(critic(time_step, action), tf.float32)
-            found = {"value": tf.reshape(value, [self._batch_size])}
+                value, states = critic.compute(time_step, action, states)
+            found = {"value": tf.reshape(tf.cast(value, tf.float32), [self._batch_size])}
+            found[_STATE] = tf.nest.flatten(states) if tf.nest.flatten(self._initial) else []
             for layer in self._layers:
                 found.update(layer.cells(results, time_step.observation))
             return found
 
         inputs = specs.batched((request.time_step_spec, request.action_spec), self._batch_size)
         try:
-            traced = ForwardPass(cells, *inputs)
+            with tf.init_scope():
+                self._initial = [_initial_state(net, self._batch_size) for net in critic.networks]
+            traced = ForwardPass(cells, *inputs, specs_of(self._initial))
         except LayerError:
             raise
         except Exception as error:  # the user's code; what cannot be watched must still train
@@ -68,8 +81,24 @@ class CriticCells:
             raise NotKnownError("the critic draws random numbers or calls Python")
         return traced
 
+    def _state_at(self, time_step: Any) -> list[Any]:
+        return [
+            tf.where(
+                tf.reshape(time_step.step_type == FIRST, [-1] + [1] * (carried.shape.rank - 1)),
+                initial,
+                carried,
+            )
+            for initial, carried in zip(tf.nest.flatten(self._initial), self.state, strict=True)
+        ]
+
     def read(self, time_step: Any, action: Any) -> dict[str, Any]:
-        cells = dict(self._pass(time_step, action)) if self._pass else {}
+        cells = dict(self._pass(time_step, action, self._state_at(time_step))) if self._pass else {}
+        for variable, state in zip(self.state, cells.pop(_STATE, ()), strict=True):
+            variable.assign(state, read_value=False)
         if self._scaled:
             cells["value_scale"] = tf.reshape(tf.cast(self._adapter.value_scale(), tf.float32), [])
         return cells
+
+
+def _initial_state(network: Any, batch_size: int) -> Any:
+    return network.get_initial_state(batch_size) if tf.nest.flatten(network.state_spec) else ()

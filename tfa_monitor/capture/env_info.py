@@ -1,6 +1,6 @@
 """The env's info and state: the only Python that runs in a traced step.
 
-It runs on request, and where a gym env's episode ends.
+It runs on request, and where a gym or gymnasium env's episode ends.
 """
 
 import json
@@ -12,13 +12,12 @@ import numpy as np
 import tensorflow as tf
 
 from tfa_monitor.adapters import envs
-from tfa_monitor.adapters.env_queries import Answer, with_names
+from tfa_monitor.adapters.env_queries import TIME_LIMIT, Answer, with_names
 from tfa_monitor.rows.episodes import LAST
 from tfa_monitor.rows.plan import ENV_STATE, INFO, Block
 from tfa_monitor.store.log import Log
 
 _WIDEST_METRIC = 256
-_TIME_LIMIT = "TimeLimit.truncated"
 
 
 class EnvInfoReader:
@@ -30,10 +29,11 @@ class EnvInfoReader:
             self.askers[INFO] = _asker(env, "get_info", keys, f"info={list(keys)}")
         if keep_state:
             self.askers[ENV_STATE] = _asker(env, "get_state", None, "env_state_every_episodes")
-        self.knows_time_limits = envs.has_attribute(env, "gym")
+        self._followed = env if envs.follow_gymnasium(env, +1) else None
+        self.knows_time_limits = self._followed is not None or envs.has_attribute(env, "gym")
         self._ask_time_limit: Callable[[], list[Answer]] | None = None
         if self.knows_time_limits:
-            self._ask_time_limit = envs.asker(env, "get_info", (_TIME_LIMIT,))
+            self._ask_time_limit = envs.asker(env, "get_info", (TIME_LIMIT,))
         self._steps: deque[list[list[Answer]]] = deque()
         self._unseen, self._offered = set(keys), set[str]()
 
@@ -43,11 +43,11 @@ class EnvInfoReader:
             self._steps.append([ask() for ask in askers.values()])
 
     def time_limits(self, next_step_type: Any) -> Any:
-        """1 for each env that gym has cut off, which its TF-Agents wrapper calls a true ending."""
+        """1 for each env that was cut off, which its TF-Agents wrapper may call a true ending."""
 
         def ask(step_types: Any) -> Any:
             answers = self._ask_time_limit() if self._ask_time_limit else ()
-            cut = [bool((answer.value or {}).get(_TIME_LIMIT)) for answer in answers]
+            cut = [bool((answer.value or {}).get(TIME_LIMIT)) for answer in answers]
             return np.array(cut, np.int32) if cut else np.zeros_like(step_types)
 
         shape = next_step_type.shape
@@ -58,7 +58,9 @@ class EnvInfoReader:
         )
 
     def close(self) -> None:
-        self.askers, self._ask_time_limit = {}, None
+        if self._followed is not None:
+            envs.follow_gymnasium(self._followed, -1)
+        self.askers, self._ask_time_limit, self._followed = {}, None, None
 
     def take(self, steps: int) -> Block:
         answers = np.array([self._steps.popleft() for _ in range(steps)])

@@ -1,14 +1,16 @@
 """Embeddings and attention: from a layer's output to arrays, and from arrays to rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import tensorflow as tf
 
 from tfa_monitor.adapters import layers as keras_layers
 from tfa_monitor.adapters.interception import Results
+from tfa_monitor.capture.edges import edge_list
+from tfa_monitor.capture.tensors import as_float, padded
 from tfa_monitor.errors import LayerError
-from tfa_monitor.rows.plan import mask_cell
+from tfa_monitor.rows.plan import edge_cells, mask_cell
 from tfa_monitor.store import layout
 
 _LAYOUTS = {
@@ -17,19 +19,14 @@ _LAYOUTS = {
 }
 
 
-def require_name(what: str, name: Any) -> None:
-    if not isinstance(name, str) or not 0 < len(layout.file_name(name)) <= 200:
-        raise ValueError(f"{what} must be a string of 1 to 200 plain characters, got {name!r}")
-
-
 def require_layout(kind: str, name: str, shape: Any, *, batched: bool) -> None:
     ranks, wording = _LAYOUTS[kind]
     shape = tf.TensorShape(shape)
-    if (shape.rank or 0) + (not batched) not in ranks or not shape[batched:].is_fully_defined():
+    ranked = (shape.rank or 0) + (not batched) in ranks
+    if not ranked or (kind == layout.EMBEDDINGS and shape[-1] is None):
         batch = "batch, " if batched else ""
         raise LayerError(
-            f"{kind}[{name!r}] must have the fixed shape {wording.format(batch, batch)}, "
-            f"got {shape}"
+            f"{kind}[{name!r}] must have the shape {wording.format(batch, batch)}, got {shape}"
         )
 
 
@@ -37,7 +34,7 @@ class WatchedLayer:
     """`given` is a layer, or `(layer, function)` with `function(output, observation)`."""
 
     def __init__(self, kind: str, name: str, given: Any, batch_size: int) -> None:
-        require_name(f"a name in {kind}", name)
+        layout.require_name(f"a name in {kind}", name)
         self.kind, self.name, self._batch_size = kind, name, batch_size
         is_pair = isinstance(given, tuple) and len(given) == 2 and callable(given[1])
         self._function: Callable[[Any, Any], Any] | None
@@ -66,20 +63,30 @@ class WatchedLayer:
                 ) from error
             if isinstance(array, tuple) and len(array) == 2:
                 array, mask = array
-        if not tf.is_tensor(array):
+        if attention and isinstance(array, Mapping | tf.SparseTensor):
+            names = self.cell, mask_cell(self.cell), *edge_cells(self.cell)
+            return dict(zip(names, edge_list(self.name, array, self._batch_size), strict=True))
+        if not isinstance(array, tf.Tensor | tf.RaggedTensor):
             raise LayerError(
                 f"{self.kind}[{self.name!r}] gives a {type(array).__name__}, not one tensor: "
                 "pass (layer, function) with a function that picks the tensor"
             )
+        array, real = padded(array)
         require_layout(self.kind, self.name, array.shape, batched=True)
+        if real is not None and mask is None:
+            mask = (
+                real
+                if attention and real.shape.rank == 3
+                else tf.reduce_any(real, 1 if attention else -1)
+            )
         if array.shape[0] not in (None, self._batch_size):
             raise LayerError(
                 f"{self.kind}[{self.name!r}] must begin with the batch of {self._batch_size}, got "
                 f"{array.shape}: pass (layer, function) with a function that reshapes it"
             )
-        cells = {self.cell: array if array.dtype == tf.float64 else tf.cast(array, tf.float32)}
+        cells = {self.cell: as_float(array)}
         if mask is not None:
-            cells[mask_cell(self.cell)] = self._full_mask(tf.cast(mask, tf.bool), array)
+            cells[mask_cell(self.cell)] = self._full_mask(tf.cast(padded(mask)[0], tf.bool), array)
         return cells
 
     def _full_mask(self, mask: Any, array: Any) -> Any:
@@ -97,4 +104,5 @@ class WatchedLayer:
         if of_nodes:  # it says which nodes are real, and not which of those are joined
             used = array != 0 if array.shape.rank == 3 else tf.reduce_any(array != 0, axis=1)
             mask = mask[:, :, None] & mask[:, None, :] & used
-        return tf.broadcast_to(mask, shape)
+        sizes = tf.shape(array)[-2:] if attention else tf.shape(array)[1:-1]
+        return tf.ensure_shape(tf.broadcast_to(mask, tf.concat([shape[:1], sizes], 0)), shape)

@@ -1,20 +1,22 @@
 """The observer that a driver calls: one step in, one packed row into the buffer."""
 
+import time
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
-from tf_agents.utils import nest_utils
 
 from tfa_monitor.adapters import envs, specs
 from tfa_monitor.adapters.interception import unconverted
-from tfa_monitor.capture.action_hook import ActionHook, is_same
+from tfa_monitor.adapters.tensorflow_internals import is_compiling, is_deterministic
+from tfa_monitor.capture.action_hook import ActionCall, ActionHook, is_same
 from tfa_monitor.capture.buffer import StepBuffer, StepCounts
 from tfa_monitor.capture.critic import EMITTED_VALUE, CriticCells
 from tfa_monitor.capture.env_info import EnvInfoReader
+from tfa_monitor.capture.env_order import keep_in_order
 from tfa_monitor.capture.policy import Before, PolicyCells
 from tfa_monitor.capture.request import Request
+from tfa_monitor.capture.tensors import as_bytes, conform
 from tfa_monitor.capture.tracing import TracedFunction, only_after, put_after, specs_of
 from tfa_monitor.rows.plan import KNOWN, TICK, TIME_LIMIT, Block, Known
 
@@ -40,8 +42,14 @@ class StepObserver:
         self._policy_cells, self._critic_cells, self._counts = policy_cells, critic_cells, counts
         self._own_counts = counts.of_training_driver() if request.phase == "train" else None
         self._shapes = specs.shapes(request, q_values=False)
+        self._is_watch = request.way == "watch"
+        self._is_tf_policy = chain.policy is chain.tf_policy
         self.buffer = StepBuffer()
         self.was_called = False
+        # The cells that go through the buffer as bytes.
+        self.varying = {
+            v.field.prefixed(p).key for v in self._shapes.varying for p in ("", "final_")
+        }
         self._is_open = True
         time_step = specs.batched(request.time_step_spec, batch_size)
         self._step_spec = {
@@ -50,17 +58,21 @@ class StepObserver:
             "next": time_step if transitions else time_step._replace(observation=()),
             "emitted": tf.TensorSpec([batch_size]) if critic_cells.emitted else (),
         }
-        self._cell_specs = {**policy_cells.specs, KNOWN: tf.TensorSpec([], tf.int32)}
+        # In a loop of the user's own, the action of a single env may be replaced.
+        known = tf.TensorSpec([batch_size] if self._is_watch else [], tf.int32)
+        self._cell_specs = {**policy_cells.specs, KNOWN: known}
+        self._record_compiled: TracedFunction | None = None
         self._record = TracedFunction(self._pack, self._step_spec, self._cell_specs)
         self._repeat_and_record: dict[tuple[Any, ...], Callable[..., Any]] = {}
-        self._hook = ActionHook(
+        self.hook = ActionHook(
             chain, policy_cells.methods, policy_cells.memory, envs.may_share_arrays(request.env)
         )
+        methods = ["reset", "current_time_step", *["step"] * self._is_watch]
+        self._env_hooks = keep_in_order(request.env, methods, counts.tick)
 
     @unconverted  # TFDriver turns AutoGraph on
     def __call__(self, step: Any) -> tuple[()]:
         if self._is_open:
-            self.was_called = True
             self._observe(step)
         return ()  # the Dynamic drivers cannot trace an observer that returns None
 
@@ -82,9 +94,25 @@ class StepObserver:
         self._is_open = False
         self.buffer.close()
         self.buffer.release()
-        self._hook.remove()
+        self.hook.remove()
+        for hook in self._env_hooks:
+            hook.remove()
         self._env_info.close()
         self._counts.retire(self._own_counts)
+
+    def prepare_for_xla(self) -> TracedFunction:
+        """XLA has no clock and cannot wait, so both are done just before each compiled call."""
+        if self.buffer.holds_strings:
+            raise ValueError(
+                "jit_compile=True cannot be recorded with strings, or with observations or layers "
+                "whose size varies: pad them to a fixed size"
+            )
+        if self._record_compiled is None:
+            clock = tf.TensorSpec([], tf.float64)
+            self._record_compiled = TracedFunction(
+                self._pack, self._step_spec, self._cell_specs, clock
+            )
+        return self._record_compiled
 
     def _observe(self, given: Any) -> None:
         if self._transitions:
@@ -93,27 +121,57 @@ class StepObserver:
             action, info, kind = given.action, given.policy_info, type(self._step_spec["time_step"])
             following = kind(given.next_step_type, given.reward, given.discount, ())
             time_step = following._replace(step_type=given.step_type, observation=given.observation)
-        acted = self._hook.take(time_step.observation, action)
+        acted = self.hook.take(time_step.observation, action)
         if acted and is_same(acted.given, time_step.observation):
             time_step = acted.time_step._replace(step_type=time_step.step_type)
-        chosen = ()
-        if acted and is_same(acted.returned, action):
+        is_sure = acted is None or is_same(acted.returned, action)
+        if acted and is_sure:
             action = acted.action
         elif acted:  # something stands between the policy and the env, and may have changed it
             put_after(acted.time_step, action)
-            chosen = _conform(acted.action, self._step_spec["action"])
-        emitted = info[EMITTED_VALUE] if self._critic_cells.emitted else ()
+        self.record(time_step, action, info, following, acted, is_sure=is_sure)
+
+    def record(
+        self,
+        time_step: Any,
+        action: Any,
+        info: Any,
+        following: Any,
+        acted: ActionCall | None,
+        *,
+        is_sure: bool = True,
+    ) -> None:
+        """`is_sure` says that the policy gave this action, for this time step."""
+        self.was_called = True
+        asked = is_sure or acted is not None
+        emitted: Any = ()
+        if self._critic_cells.emitted:
+            emitted = info[EMITTED_VALUE] if asked else tf.zeros([self._batch_size])
         parts = {"time_step": time_step, "action": action, "next": following, "emitted": emitted}
-        step = _conform(parts, self._step_spec)
-        before, results = None, acted.results if acted else {}
+        step = conform(parts, self._step_spec)
+        if not asked:
+            self._put(step, self._policy_cells.blanks(Known.NOT_ASKED))
+            return
+        before, results, chosen = None, {}, ()
         if acted:
             has_state = tf.nest.flatten(acted.state) and self._policy_cells.specs
-            state = _conform(acted.state, self._policy_cells.state_spec) if has_state else ()
+            state = conform(acted.state, self._policy_cells.state_spec) if has_state else ()
             before = Before(state, acted.memory)
+            is_batched = (
+                not self._is_tf_policy or getattr(acted.time_step.step_type, "shape", ()) != ()
+            )
+            results = acted.results if is_batched else {}
+            chosen = () if is_sure else self._chosen(acted)
         if tf.executing_eagerly() and not (results and self._policy_cells.suffices(results)):
             self._in_one_call(step, before, chosen)
         else:
             self._read_and_record(step, before, chosen, results)
+
+    def _chosen(self, acted: ActionCall) -> Any:
+        """What the policy gave; and what it saw, where nothing has shown that to be this step."""
+        spec, unseen = self._step_spec, self._is_watch and not tf.executing_eagerly()
+        saw = conform(acted.time_step.observation, spec["time_step"].observation) if unseen else ()
+        return conform(acted.action, spec["action"]), saw
 
     def _read_and_record(
         self, step: dict[str, Any], before: Before | None, chosen: Any, results: Any
@@ -121,10 +179,22 @@ class StepObserver:
         if self._record.is_small:
             step = only_after(step["next"].step_type, step)
         cells = self._policy_cells.read(step["time_step"], step["action"], before, results)
-        for own, stepped in zip(*map(tf.nest.flatten, (chosen, step["action"])), strict=False):
-            most = tf.where(tf.reduce_all(own == stepped), Known.ALL, Known.NETWORK)
-            cells[KNOWN] = tf.minimum(cells[KNOWN], most)
-        self._record(step, _conform(cells, self._cell_specs))
+        doubts = (step["action"], Known.NETWORK), (step["time_step"].observation, Known.NOT_ASKED)
+        for own, (real, at_most) in zip(chosen, doubts, strict=False):
+            if tf.nest.flatten(own):
+                equal = _equal_in_each_env(own, real, self._batch_size)
+                equal = equal if self._is_watch else tf.reduce_all(equal)
+                cells[KNOWN] = tf.minimum(cells[KNOWN], tf.where(equal, Known.ALL, at_most))
+        self._put(step, cells)
+
+    def _put(self, step: dict[str, Any], cells: dict[str, Any]) -> None:
+        if self._is_watch:
+            cells[KNOWN] = tf.broadcast_to(cells[KNOWN], [self._batch_size])
+        cells = conform(cells, self._cell_specs)
+        if is_compiling():
+            self.prepare_for_xla()(step, cells, self.buffer.time_of_compiled_call())
+        else:
+            self._record(step, cells)
 
     def _in_one_call(self, step: dict[str, Any], before: Before | None, chosen: Any) -> None:
         """Op by op, a repeated pass would cost a Python driver more than its own step."""
@@ -142,18 +212,21 @@ class StepObserver:
             )
         self._repeat_and_record[kind](step, given)
 
-    def _pack(self, step: dict[str, Any], from_policy: dict[str, Any]) -> None:
+    def _pack(self, step: dict[str, Any], from_policy: dict[str, Any], now: Any = None) -> None:
+        """`now` is given under XLA alone."""
         time_step, following, shapes = step["time_step"], step["next"], self._shapes
         cells = {"step_type": time_step.step_type, "next_step_type": following.step_type}
-        finals = [field.prefixed("final_") for field in shapes.observations]
-        for fields, nest in (
-            (shapes.observations, time_step.observation),
-            (shapes.actions, step["action"]),
-            (shapes.rewards, following.reward),
-            ([shapes.discount], following.discount),
-            (finals, following.observation),
-        ):
-            for field, leaf in zip(fields, tf.nest.flatten(nest), strict=False):
+        leaves = [
+            (shapes.actions, tf.nest.flatten(step["action"])),
+            (shapes.rewards, tf.nest.flatten(following.reward)),
+            ([shapes.discount], [following.discount]),
+        ]
+        for prefix, observation in (("", time_step.observation), ("final_", following.observation)):
+            fixed, varying = specs.by_size(observation, self._step_spec["time_step"].observation)
+            leaves.append(([field.prefixed(prefix) for field in shapes.observations], fixed))
+            leaves.append(([each.field.prefixed(prefix) for each in shapes.varying], varying))
+        for fields, tensors in leaves:
+            for field, leaf in zip(fields, tensors, strict=False):
                 cells[field.key] = tf.cast(leaf, field.dtype)
         cells.update(from_policy)
         if self._critic_cells.emitted:
@@ -165,28 +238,37 @@ class StepObserver:
         if self._counts.train_step is not None:
             cells["train_steps"] = tf.convert_to_tensor(self._counts.train_step)
         with tf.control_dependencies([following.step_type]):
-            cells["wall_time"] = tf.ensure_shape(tf.timestamp(), [])
+            cells["wall_time"] = _clock() if now is None else now
         if self._env_info.knows_time_limits:
             cells[TIME_LIMIT] = self._env_info.time_limits(following.step_type)
+        for name, tensor in cells.items():
+            if name in self.varying or not tensor.shape.is_fully_defined():
+                cells[name] = as_bytes(tensor)
+                self.varying.add(name)
         asked = []
         if self._env_info.askers:
             asked = [tf.numpy_function(self._env_info, [following.step_type], [])]
         with tf.control_dependencies([op for op in asked if isinstance(op, tf.Operation)]):
-            self.buffer.put({**cells, TICK: self._counts.next_tick()}, self._own_counts)
+            self.buffer.put(
+                {**cells, TICK: self._counts.next_tick()},
+                self._own_counts,
+                may_wait=now is None,
+                varies=bool(self.varying),
+            )
 
 
-def _conform(nest: Any, spec: Any) -> Any:
-    """Tensors of the spec's dtypes and shapes. A Python driver's arrays may lack the batch axis."""
-    leaves, wanted = tf.nest.flatten(nest), tf.nest.flatten(spec)
-    if len(leaves) != len(wanted):
-        leaves = tf.nest.flatten(nest_utils.prune_extra_keys(spec, nest))
-    tensors = []
-    for leaf, leaf_spec in zip(leaves, wanted, strict=True):
-        if not tf.is_tensor(leaf):
-            array = np.asarray(leaf, leaf_spec.dtype.as_numpy_dtype).reshape(leaf_spec.shape)
-            tensors.append(tf.convert_to_tensor(array, leaf_spec.dtype))
-        elif leaf.dtype == leaf_spec.dtype and leaf.shape == leaf_spec.shape:
-            tensors.append(leaf)
+def _clock() -> Any:
+    """TensorFlow's own refuses to run under `enable_op_determinism`."""
+    now = tf.numpy_function(time.time, [], tf.float64) if is_deterministic() else tf.timestamp()
+    return tf.ensure_shape(now, [])
+
+
+def _equal_in_each_env(one: Any, other: Any, batch_size: int) -> Any:
+    equal = tf.ones([batch_size], tf.bool)
+    for a, b in zip(tf.nest.flatten(one), tf.nest.flatten(other), strict=True):
+        if isinstance(a, tf.Tensor) and a.shape.is_fully_defined():
+            same = (a == b) | ((a != a) & (b != b))
+            equal &= tf.reduce_all(tf.reshape(same, [batch_size, -1]), axis=1)
         else:
-            tensors.append(tf.reshape(tf.cast(leaf, leaf_spec.dtype), leaf_spec.shape))
-    return tf.nest.pack_sequence_as(spec, tensors)
+            equal &= tf.reduce_all(as_bytes(a) == as_bytes(b))
+    return equal

@@ -10,6 +10,7 @@ from tfa_monitor.adapters.distributions import ENTROPY_DRAWS, Measured, NotKnown
 from tfa_monitor.adapters.interception import Results, intercepting
 from tfa_monitor.adapters.overrides import has_own_action
 from tfa_monitor.capture.request import Request
+from tfa_monitor.capture.tensors import blank
 from tfa_monitor.capture.tracing import ForwardPass, specs_of
 from tfa_monitor.errors import LayerError
 from tfa_monitor.options import Sampling
@@ -41,9 +42,11 @@ class PolicyCells:
         self.measured = Measured({}, True, False, [])
         self._reason: str | None = None
         self._repeats: dict[bool, ForwardPass] = {}
-        policy, self._noise = chain.policy, chain.noise_state()
-        self.state_spec = specs.batched(policy.policy_state_spec, batch_size)
-        self.state_fields = specs.fields("policy_state", policy.policy_state_spec) * keep_state
+        self._request, self._noise = request, chain.noise_state()
+        self.state_spec = specs.batched(chain.state_spec, batch_size)
+        self.state_fields = specs.fields("policy_state", chain.state_spec) if keep_state else []
+        if chain.is_thompson and not shapes.estimates:
+            self._reason = "they are estimates, and this run's steps.csv has no column to say so"
         self._inputs = (
             specs.batched(request.time_step_spec, batch_size),
             specs.batched(request.action_spec, batch_size),
@@ -58,6 +61,8 @@ class PolicyCells:
         }
         if self._reason:
             self._say(f"probabilities and entropy are empty, because {self._reason}")
+        elif chain.is_thompson:
+            self._say("probabilities and entropy are estimates, by numerical integration")
         elif self.measured.entropy_is_estimate:
             self._say(f"entropy has no closed form, and is estimated from {ENTROPY_DRAWS} draws")
 
@@ -134,8 +139,12 @@ class PolicyCells:
 
     def _unknown(self, reason: str) -> dict[str, Any]:
         self._say(f"the policy's cells are empty, because {reason}")
-        blanks = {name: tf.zeros(spec.shape, spec.dtype) for name, spec in self.specs.items()}
-        return {**blanks, KNOWN: tf.constant(Known.NOTHING)}
+        return self.blanks(Known.NOTHING)
+
+    def blanks(self, known: int) -> dict[str, Any]:
+        return {name: blank(spec) for name, spec in self.specs.items()} | {
+            KNOWN: tf.constant(known)
+        }
 
     def _describe_afresh(self, time_step: Any, action: Any, before: Before) -> dict[str, Any]:
         return self._describe(time_step, action, before, {}, afresh=True)
@@ -153,7 +162,7 @@ class PolicyCells:
                 )
             if not self._reason:
                 actions = tf.nest.flatten(action)
-                measured = measure(leaves, actions, chain.policy, self._seed, chain.clips)
+                measured = measure(leaves, actions, self._request, self._seed, chain.clips)
                 self.measured = measured._replace(
                     cells=dict.fromkeys(measured.cells), has_density=True
                 )

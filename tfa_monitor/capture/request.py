@@ -2,45 +2,52 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import tensorflow as tf
 
+from tfa_monitor.adapters.overrides import restored_action
 from tfa_monitor.adapters.policies import PolicyChain
 from tfa_monitor.capture.layers import WatchedLayer
-from tfa_monitor.options import PHASES, require_choice, require_type
+from tfa_monitor.options import require_type
 from tfa_monitor.store import layout
 
 
 @dataclass
 class Request:
-    """The arguments of `attach` or `observers`, checked. Equal ones mean the same observer."""
+    """The arguments of `attach`, `observers` or `watch`, checked. Equal ones mean the same observer."""
 
-    transitions: bool
+    way: Literal["attach", "observers", "watch"]
     env: Any
     policy: Any
     phase: str
+    name: str | None
     info: Sequence[str]
     embeddings: Mapping[str, Any] | None
     attention: Mapping[str, Any] | None
 
     def __post_init__(self) -> None:
-        require_choice("phase", self.phase, PHASES)
+        self.phase = layout.phase_of(self.phase, self.name)
+        self.transitions = self.way != "observers"
         if isinstance(self.info, str) or not all(isinstance(key, str) for key in self.info):
             raise TypeError(f"info must be a list of keys, got {self.info!r}")
         if not hasattr(self.env, "step") or not hasattr(self.env, "batch_size"):
             raise TypeError(f"env must be a TF-Agents environment, got {self.env!r}")
-        if not hasattr(self.policy, "policy_state_spec"):
+        if not hasattr(self.policy, "time_step_spec") and not restored_action(self.policy):
             raise TypeError(f"policy must be a TF-Agents policy, got {self.policy!r}")
         require_type("embeddings", self.embeddings or {}, Mapping)
         require_type("attention", self.attention or {}, Mapping)
-        own = self.policy.time_step_spec  # a Python policy may have been given none
-        self.time_step_spec = own if tf.nest.flatten(own) else self.env.time_step_spec()
-        self.action_spec = self.policy.action_spec
-        self.chain, self.batch_size = PolicyChain(self.policy), self.env.batch_size or 1
+        self.time_step_spec, self.action_spec = map(self._spec, ("time_step_spec", "action_spec"))
+        self.chain = PolicyChain(self.policy, self.action_spec)
+        self.batch_size = self.env.batch_size or 1
         asked = {layout.EMBEDDINGS: self.embeddings, layout.ATTENTION: self.attention}
         self.layers = [
             WatchedLayer(kind, name, layer, self.batch_size)
             for kind, named in asked.items()
             for name, layer in (named or {}).items()
         ]
+
+    def _spec(self, name: str) -> Any:
+        """A Python policy may have been given none, and a saved one has none."""
+        own = getattr(self.policy, name, None)
+        return own if own is not None and tf.nest.flatten(own) else getattr(self.env, name)()

@@ -7,10 +7,11 @@ import numpy as np
 import tensorflow as tf
 
 from tfa_monitor.adapters.agents.base import AgentAdapter
+from tfa_monitor.capture.edges import edge_list
 from tfa_monitor.capture.env_info import flat_numbers
-from tfa_monitor.capture.layers import require_layout, require_name
-from tfa_monitor.options import PHASES, require_choice, require_type
-from tfa_monitor.rows.layers import layer_rows
+from tfa_monitor.capture.layers import require_layout
+from tfa_monitor.options import require_type
+from tfa_monitor.rows.layers import edge_rows, layer_rows
 from tfa_monitor.rows.scalars import ScalarQueue
 from tfa_monitor.store import layout
 from tfa_monitor.store.log import Log
@@ -61,9 +62,8 @@ def require_eager(method: str) -> None:
         raise RuntimeError(f"{method} would run only once inside a tf.function: call it outside")
 
 
-def metrics(given: Mapping[str, Any], phase: str) -> list[tuple[str, float]]:
+def metrics(given: Mapping[str, Any]) -> list[tuple[str, float]]:
     require_type("metrics", given, Mapping)
-    require_choice("phase", phase, PHASES)
     for name in given:
         if not isinstance(name, str) or not name:
             raise TypeError(f"a metric's name must be a string that is not empty, got {name!r}")
@@ -71,11 +71,14 @@ def metrics(given: Mapping[str, Any], phase: str) -> list[tuple[str, float]]:
 
 
 def array_rows(kind: str, name: str, given: Any, now: Counters) -> Rows:
-    require_name("name", name)
+    layout.require_name("name", name)
+    table = layout.named_table(kind, name)
+    keys = {"env_steps": np.array([now.env_steps]), "train_steps": np.array([now.train_steps])}
+    if kind == layout.ATTENTION and isinstance(given, Mapping | tf.SparseTensor):
+        return edge_rows(table, "train", keys, *map(np.asarray, edge_list(name, given, None)))
     array = np.asarray(given)
     if array.dtype.kind not in "biuf" or not array.size:
         raise TypeError(f"array must hold numbers, got {array.dtype} of shape {list(array.shape)}")
     require_layout(kind, name, array.shape, batched=False)
-    keys = {"env_steps": np.array([now.env_steps]), "train_steps": np.array([now.train_steps])}
     exact = array if array.dtype == np.float32 else array.astype(np.float64)
-    return layer_rows(layout.named_table(kind, name), "train", keys, exact[None], None)
+    return layer_rows(table, "train", keys, exact[None], None)

@@ -10,6 +10,7 @@ import tensorflow as tf
 from google.protobuf import text_format
 
 from tfa_monitor.adapters.tensorflow_internals import CheckpointState
+from tfa_monitor.checkpoints.paths import for_tensorflow
 from tfa_monitor.checkpoints.verify import damage
 from tfa_monitor.store import layout
 from tfa_monitor.store.files import replace_file, sync
@@ -52,7 +53,7 @@ class CheckpointDirectory:
         staging.mkdir(parents=True)
         try:
             for name, checkpoint in checkpoints.items():
-                checkpoint.write(str(staging / name), options=options)
+                checkpoint.write(for_tensorflow(staging / name), options=options)
                 self._read_back(staging / name)
             # The index goes last: until it is there, the checkpoint does not exist.
             for path in reversed(layout.checkpoint_files(staging)[number]):
@@ -64,7 +65,7 @@ class CheckpointDirectory:
 
     def _read_back(self, prefix: Path) -> None:
         """Once for each set of tensors: reading a replay buffer at every save would be dear."""
-        tensors = frozenset(name for name, _ in tf.train.list_variables(str(prefix)))
+        tensors = frozenset(name for name, _ in tf.train.list_variables(for_tensorflow(prefix)))
         if tensors not in self._read:
             if cause := damage(prefix):
                 raise ValueError(f"it could not be read back: {cause}")

@@ -15,6 +15,7 @@ from tfa_monitor.adapters.agents.base import AgentAdapter
 from tfa_monitor.adapters.variables import Route
 from tfa_monitor.checkpoints import slots
 from tfa_monitor.checkpoints.objects import AGENT_AMONG_TRACKABLES, roots
+from tfa_monitor.checkpoints.paths import for_tensorflow
 from tfa_monitor.checkpoints.state import State
 from tfa_monitor.checkpoints.verify import Fit, SavedGraph, damage, exists
 from tfa_monitor.errors import RunFolderError
@@ -32,26 +33,17 @@ def load_checkpoint(path: str | os.PathLike[str], agent: Any) -> None:
 
 
 def sound_prefix(path: str | os.PathLike[str]) -> Path:
-    given = Path(path).expanduser().resolve()
-    require_plain(given)
+    given = layout.local_path(path).resolve()
     prefix = given.with_suffix("") if given.suffix == ".index" else given
     if given.is_dir():
         inside = given / layout.CHECKPOINT_FOLDER
-        latest = tf.train.latest_checkpoint(str(inside if inside.is_dir() else given))
-        prefix = Path(latest or given)
+        state = tf.train.get_checkpoint_state(str(inside if inside.is_dir() else given))
+        prefix = Path(state.model_checkpoint_path) if state else given
     if not exists(prefix):
         raise RunFolderError(f"there is no checkpoint at {path}")
     if cause := damage(prefix):
         raise RunFolderError(f"{prefix} is damaged: {cause}")
     return prefix
-
-
-def require_plain(path: Path) -> None:
-    if special := sorted(set(str(path)) & set("[*?\\")):
-        raise RunFolderError(
-            f"{path} has {special[0]!r} in it. TensorFlow takes that for a pattern, and could save "
-            "checkpoints there but never restore them: choose another path"
-        )
 
 
 class Restore:
@@ -220,7 +212,7 @@ class Restore:
         with self._optimizers.set_aside(self._left_out), scope:
             for prefix, objects in self._files.items():
                 kept = {k: v for k, v in objects.items() if all(v is not o for o in self._left_out)}
-                tf.train.Checkpoint(**kept).read(str(prefix)).expect_partial()
+                tf.train.Checkpoint(**kept).read(for_tensorflow(prefix)).expect_partial()
         self._awaited = [a for a in self._awaited if all(a[0] is not o for o in self._left_out)]
 
     def still_to_come(self) -> list[str]:

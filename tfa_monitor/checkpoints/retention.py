@@ -43,7 +43,7 @@ class Score:
     """
 
     def __init__(self, keep: Keep) -> None:
-        self._name, self._phase = keep.best, keep.phase
+        self._name, self._phase = keep.best, layout.phase_of(keep.phase, keep.name)
         self._values: dict[Any, float] = {}
         self._moment: Any = None
         self.ever_logged = False
@@ -66,7 +66,7 @@ class Score:
         one_row_each = (rows.table, self._phase) == (layout.EPISODES, "train")
         for row in np.flatnonzero(own)[-_SCORED_EPISODES * (1 if one_row_each else 100) :]:
             evaluation = None
-            if self._phase == "eval":
+            if self._phase != "train":
                 evaluation = rows.cells["train_steps"][row], rows.cells["env_steps"][row]
             if not averaged or evaluation != self._moment:
                 self._values, self._moment = {}, evaluation

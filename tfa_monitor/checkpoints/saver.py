@@ -52,7 +52,8 @@ class Saver:
         self.directory = CheckpointDirectory(run_dir)
         self._one_at_a_time = threading.RLock()
         self.score = Score(self._keep)
-        self._scored_by = f"{self._keep.mode} {self._keep.phase} {self._keep.best}"
+        self._phase = layout.phase_of(self._keep.phase, self._keep.name)
+        self._scored_by = f"{self._keep.mode} {self._phase} {self._keep.best}"
         self._kept = self._inherited(start.state)
         self._highest = highest_checkpoint_number(run_dir)
         last = start.state.counters
@@ -155,7 +156,7 @@ class Saver:
         if asked and not self.score.ever_logged and not best_of(self._kept, self._keep.mode):
             self._log.warn(
                 f"No checkpoint is kept as the best: {self._keep.best!r} was never logged in "
-                f"the phase {self._keep.phase!r}."
+                f"the phase {self._phase!r}."
             )
 
 

@@ -39,7 +39,8 @@ def plan_in_words(every: Every | None, keep: Keep, keeps_counted: bool) -> str:
     kept = [f"the last {keep.last}"]
     if keep.best:
         extreme = "highest" if keep.mode == "max" else "lowest"
-        kept.append(f"the one with the {extreme} {keep.best} in {_WORDS[keep.phase]}")
+        where = _WORDS[keep.phase] + f" {keep.name!r}" * (keep.name is not None)
+        kept.append(f"the one with the {extreme} {keep.best} in {where}")
     if keep.every:
         kept.append(f"one for each {_in_words(keep.every)}")
     if keeps_counted and every and set(intervals(every)) != {"seconds"}:

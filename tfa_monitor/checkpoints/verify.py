@@ -9,6 +9,7 @@ import tensorflow as tf
 from tfa_monitor.adapters.optimizers import is_optimizer
 from tfa_monitor.adapters.tensorflow_internals import TrackableObjectGraph
 from tfa_monitor.adapters.variables import Route, children
+from tfa_monitor.checkpoints.paths import for_tensorflow
 
 _OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
 
@@ -20,11 +21,14 @@ def exists(prefix: Path) -> bool:
 def damage(prefix: Path) -> str | None:
     """Reads every tensor, since a restore would meet a damaged slot only at the next update."""
     try:
-        dtypes = tf.train.load_checkpoint(str(prefix)).get_variable_to_dtype_map()
+        dtypes = tf.train.load_checkpoint(for_tensorflow(prefix)).get_variable_to_dtype_map()
         for key, dtype in {_OBJECT_GRAPH: tf.string, **dtypes}.items():
             # The op that a restore uses: the reader cannot give lists or an iterator's state.
             tf.raw_ops.RestoreV2(
-                prefix=str(prefix), tensor_names=[key], shape_and_slices=[""], dtypes=[dtype]
+                prefix=for_tensorflow(prefix),
+                tensor_names=[key],
+                shape_and_slices=[""],
+                dtypes=[dtype],
             )
     except (tf.errors.OpError, IndexError, KeyError, ValueError, RuntimeError) as error:
         return " ".join(str(error).split("}} ")[-1].split())[:200]
@@ -49,7 +53,7 @@ class SavedGraph:
     """The tree of objects in a checkpoint."""
 
     def __init__(self, prefix: Path) -> None:
-        self._reader = tf.train.load_checkpoint(str(prefix))
+        self._reader = tf.train.load_checkpoint(for_tensorflow(prefix))
         self._shapes = self._reader.get_variable_to_shape_map()
         self._dtypes = self._reader.get_variable_to_dtype_map()
         self._nodes = TrackableObjectGraph.FromString(self._reader.get_tensor(_OBJECT_GRAPH)).nodes

@@ -12,6 +12,7 @@ from matplotlib.axis import Axis
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from tfa_monitor.errors import NoData
+from tfa_monitor.store import layout
 from tfa_monitor.store.read.run import Run
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
@@ -79,7 +80,9 @@ def plain(text: object, max_length: int = 60) -> str:
 
 def titled(run: Run, title: str) -> str:
     """A figure that is pasted elsewhere must still say that it shows evaluation."""
-    return f"{title} (evaluation)" if run.tables.phase == "eval" else title
+    if name := layout.evaluation_name(run.tables.phase):
+        return f"{title} (evaluation: {plain(name, 24)})"
+    return title if run.tables.phase == "train" else f"{title} (evaluation)"
 
 
 def count_ticks(axis: Axis) -> None:

@@ -15,7 +15,7 @@ from tfa_monitor.report import summary
 from tfa_monitor.report.figures import ReportFigure
 from tfa_monitor.report.page import Table, write_page
 from tfa_monitor.report.status import RECENT_EPISODES
-from tfa_monitor.store import text
+from tfa_monitor.store import layout, text
 from tfa_monitor.store.files import replace_file
 from tfa_monitor.store.read.frames import to_pandas
 from tfa_monitor.store.read.run import Run, RunLike, as_run
@@ -48,7 +48,7 @@ class Comparison:
 
     def __init__(self, runs: dict[str, Run], by: str | None, x: str, window: int | None) -> None:
         self._x = x
-        self._evaluation = all(run.tables.phase == "eval" for run in runs.values())
+        self._evaluation = all(run.tables.phase != "train" for run in runs.values())
         labels = comparison.group_labels(runs, by)
         raw = {name: comparison.returns(run, x) for name, run in runs.items()}
         shortest = min(len(at) for at, _ in raw.values())
@@ -131,13 +131,15 @@ def _named(runs: list[Run]) -> dict[str, Run]:
     """By the part of its path in which each differs from the others."""
     if not runs:
         raise ValueError("runs must hold at least one run, got none")
-    if len({run.tables.phase for run in runs}) > 1:
+    if len({run.tables.phase == "train" for run in runs}) > 1:
         raise ValueError("runs must be all training or all evaluation, got both")
     paths = [run.path.resolve() for run in runs]
     shared = os.path.commonpath([path.parent for path in paths])
     named: dict[str, Run] = {}
     for path, run in zip(paths, runs, strict=True):
         name = str(path.relative_to(shared)) + ("" if run.worker is None else f", {run.worker}")
+        if len({other.tables.phase for other in runs}) > 1:
+            name += f", {layout.evaluation_name(run.tables.phase) or 'unnamed'}"
         if name in named:
             raise ValueError(f"runs must differ, got {run.path} twice")
         named[name] = run

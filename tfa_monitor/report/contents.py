@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from tfa_monitor import plots
-from tfa_monitor.analysis import actions, cached
+from tfa_monitor.analysis import actions, cached, evaluations
 from tfa_monitor.analysis.episode import Choice
 from tfa_monitor.plots.episode_steps import QUANTITIES
 from tfa_monitor.report import network_figures
@@ -26,12 +26,13 @@ def figures(run: Run, x: str, window: int | None, episode: Choice) -> Iterator[R
         "The undiscounted sum of each training episode's rewards.",
         [curve(plots.episode_return)],
     )
-    yield _grid(
-        "evaluation",
-        "Evaluation",
-        "Evaluation episodes, which count in no other figure.",
-        [curve(plots.episode_return, run.eval), curve(plots.episode_length, run.eval)],
-    )
+    evaluated = evaluations.of_run(run)
+    for name, of in evaluated.items():
+        yield _grid(
+            *_named("evaluation", "Evaluation", name),
+            "Evaluation episodes, which count in no other figure." + _if_uneven(of),
+            [curve(plots.episode_return, of), curve(plots.episode_length, of)],
+        )
     yield _grid(
         "reward",
         "Immediate and cumulative reward",
@@ -72,10 +73,28 @@ def figures(run: Run, x: str, window: int | None, episode: Choice) -> Iterator[R
         columns=2,
         panel_inches=(_HALF[0], 2.4),
     )
-    for name, of in (("metrics", run), ("evaluation-metrics", run.eval)):
+    logged = {
+        _named("evaluation-metrics", "Evaluation metrics", n): e for n, e in evaluated.items()
+    }
+    for names, of in {("metrics", "Metrics"): run, **logged}.items():
         panels = [curve(plots.metric, of, name=metric) for metric in cached.metric_names(of)]
-        yield from _pages(name, name.replace("-", " ").capitalize(), "", panels)
+        yield from _pages(*names, "", panels)
     yield from network_figures.figures(run, x)
+
+
+def _named(figure: str, title: str, evaluation: str | None) -> tuple[str, str]:
+    if evaluation is None:
+        return figure, title
+    return f"{figure}-{evaluation}", f"{title}: {evaluation}"
+
+
+def _if_uneven(evaluation: Run) -> str:
+    if not (shares := evaluations.uneven_shares(cached.episodes(evaluation))):
+        return ""
+    return (
+        f" The sample is uneven: in one evaluation, an env of the batch finished {shares[1]} "
+        f"episodes and another {shares[0]}. Short episodes finish more often, and so weigh more."
+    )
 
 
 def _other_losses(run: Run) -> list[str]:

@@ -5,7 +5,7 @@ from functools import partial
 from itertools import combinations
 
 from tfa_monitor import plots
-from tfa_monitor.analysis import episode_ends, projection
+from tfa_monitor.analysis import episode_ends, evaluations, projection
 from tfa_monitor.analysis.attention import head_count
 from tfa_monitor.plots.style import titled
 from tfa_monitor.report.design_table import design_table
@@ -35,8 +35,8 @@ def best_designs(run: Run) -> Table:
 
 
 def _with_info(run: Run) -> Run:
-    only_eval = not episode_ends.info_metrics(run) and episode_ends.info_metrics(run.eval)
-    return run.eval if only_eval else run
+    phases = run, *evaluations.of_run(run).values()
+    return next((phase for phase in phases if episode_ends.info_metrics(phase)), run)
 
 
 def _first_of(shown: int, count: int, what: str) -> str:
@@ -74,9 +74,11 @@ def _design_figures(run: Run, x: str) -> Iterator[ReportFigure]:
 def _layer_figures(
     run: Run, folder: str, of_layer: Callable[[Run, str], Iterator[ReportFigure]]
 ) -> Iterator[ReportFigure]:
-    trained = run.tables.names(folder)
-    layers = [(run, name) for name in trained]
-    layers += [(run.eval, name) for name in run.eval.tables.names(folder) if name not in trained]
+    first: dict[str, Run] = {}
+    for phase in (run, *evaluations.of_run(run).values()):
+        for name in phase.tables.names(folder):
+            first.setdefault(name, phase)
+    layers = [(phase, name) for name, phase in first.items()]
     if not layers:
         reason = f"no layer was recorded: see attach({folder}=…)"
         yield ReportFigure(folder, folder.capitalize(), left_out_because=reason)

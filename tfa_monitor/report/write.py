@@ -81,10 +81,13 @@ def _best_returns(run: Run) -> summary.Facts:
             at = episodes["env_steps"][int(means.argmax()) + window - 1]
             text += f"; {summary.number(means.max())} as a mean of {window}, at env step {at:,}"
         facts.append(("Best return", text))
-    if cached.episodes(run.eval).height:
-        _, means = evaluations.means(cached.episodes(run.eval), "episode_return", "env_steps")
-        last, best = summary.number(means[-1]), summary.number(np.fmax.reduce(means))
-        facts.append(("Evaluation return", f"{last} in the last evaluation; {best} in the best"))
+    for name, evaluation in evaluations.of_run(run).items():
+        if (episodes := cached.episodes(evaluation)).height:
+            _, means = evaluations.means(episodes, "episode_return", "env_steps")
+            last, best = summary.number(means[-1]), summary.number(np.fmax.reduce(means))
+            text = f"{last} in the last evaluation; {best} in the best"
+            text += " (an uneven sample)" * bool(evaluations.uneven_shares(episodes))
+            facts.append(("Evaluation return" + f": {name}" * (name is not None), text))
     return facts
 
 

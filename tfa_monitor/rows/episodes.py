@@ -26,7 +26,8 @@ class EpisodeTracker:
     """The open episodes of one batch of envs, carried from one block of steps to the next."""
 
     def __init__(self, batch_size: int, amounts: int, pads: bool = False) -> None:
-        self._pads = np.full(batch_size, pads)
+        self._pads, self._is_known_to_pad = np.full(batch_size, pads), pads
+        self.went_past_end = False
         self._pulls = np.zeros(batch_size, bool)
         self._open = np.zeros(batch_size, bool)
         self._seen = np.zeros(batch_size, bool)
@@ -52,6 +53,8 @@ class EpisodeTracker:
         """
         has_middle = np.logical_or.accumulate((step_type == MID) | (next_step_type == MID))
         repeats, pads = (step_type == LAST) & (next_step_type == LAST), self._pads | has_middle
+        goes_on = (step_type == LAST) & (next_step_type != FIRST) & pads
+        self.went_past_end |= bool(goes_on.any()) and not self._is_known_to_pad
         self._pads, self._pulls = pads[-1], self._pulls | repeats.any(axis=0)
         return np.where(repeats & pads, FIRST, next_step_type)
 

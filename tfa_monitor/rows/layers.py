@@ -26,3 +26,22 @@ def layer_rows(
         fields = schema.embedding_fields(array.shape[-1], array.dtype.name)
     cells.update({key: values[step] for key, values in keys.items()})
     return Rows(table, phase, fields, cells)
+
+
+def edge_rows(
+    table: str,
+    phase: str,
+    keys: Mapping[str, Array],
+    weights: Array,
+    mask: Array | None,
+    nodes: Array,
+    neighbours: Array,
+) -> Rows:
+    """`weights` is [step, edge] or [step, head, edge], and the rest [step, edge]."""
+    weights = weights if weights.ndim == 3 else weights[:, None]
+    real = (nodes >= 0) & (neighbours >= 0) & (True if mask is None else mask)
+    step, head, edge = np.nonzero(np.broadcast_to(real[:, None], weights.shape))
+    cells = {"head": head, "node": nodes[step, edge], "neighbour": neighbours[step, edge]}
+    cells["weight"] = weights[step, head, edge]
+    cells.update({key: values[step] for key, values in keys.items()})
+    return Rows(table, phase, schema.attention_fields(weights.dtype.name), cells)

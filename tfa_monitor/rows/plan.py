@@ -1,8 +1,10 @@
 """What a block of steps holds, and what is to be kept of it."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 from tfa_monitor.options import Sampling
 from tfa_monitor.store.rows import Array
@@ -14,6 +16,7 @@ Block = dict[str, Array]
 TICK = "tick"  # orders the steps of all drivers
 KNOWN = "known"
 TIME_LIMIT = "time_limit"  # the env itself says that an ending was a cut
+CRITIC_SAW_ALL = "critic_saw_all"  # it has been run on each step of the episode so far
 INFO, ENV_STATE = "info", "env_state"
 
 
@@ -21,6 +24,7 @@ class Known:
     """The values of the cell KNOWN: how much of the policy's cells holds in a step."""
 
     NOTHING, NETWORK, ALL = range(3)  # NETWORK is all but probabilities and entropy
+    NOT_ASKED = -1  # something else chose the action, so the critic's value is left out too
 
 
 def logits_cell(table: str) -> str:
@@ -31,11 +35,17 @@ def mask_cell(table: str) -> str:
     return f"mask of {table}"
 
 
+def edge_cells(table: str) -> list[str]:
+    return [f"nodes of {table}", f"neighbours of {table}"]
+
+
 @dataclass(frozen=True)
 class RowPlan:
     """Fixed when a driver is attached.
 
     from_policy: the cells that the policy gives, each with the least KNOWN at which it holds.
+    from_recurrent_critic: the cells that hold only where CRITIC_SAW_ALL.
+    varying, unpack: the cells that are bytes, and how one step of them becomes arrays.
     discrete_parts: the cell of each table of probabilities, its action's, and its lowest action.
     layers: the tables of embeddings and attention, whose cells go by the same names.
     info_numbers, state_text: read one element of the cells INFO and ENV_STATE.
@@ -50,6 +60,9 @@ class RowPlan:
     tables: Mapping[str, Sequence[Field]]
     sampling: Sampling
     from_policy: Mapping[str, int]
+    from_recurrent_critic: Collection[str]
+    varying: Collection[str]
+    unpack: Callable[[Array], list[Array]]
     discrete_parts: Sequence[tuple[str, str, int]]
     entropy_is_estimate: bool
     clipped_at: Mapping[str, tuple[Array, Array]]
@@ -57,3 +70,13 @@ class RowPlan:
     layers: Sequence[str]
     info_numbers: Callable[[Any], Iterable[tuple[str, float]]]
     state_text: Callable[[Any], str | None]
+
+    def is_empty(self, name: str, block: Block) -> Array | None:
+        """Where a cell of the block means nothing, as [time, batch]; None if it always holds."""
+        if name not in self.from_policy and name not in self.from_recurrent_critic:
+            return None
+        shape = block["step_type"].shape
+        empty = block[KNOWN].reshape(shape[0], -1) < self.from_policy.get(name, Known.NOT_ASKED)
+        if name in self.from_recurrent_critic:
+            return np.asarray(empty | ~block[CRITIC_SAW_ALL])
+        return np.broadcast_to(empty, shape)

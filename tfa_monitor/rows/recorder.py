@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfa_monitor.rows.episodes import LAST, MID, EpisodeTracker
-from tfa_monitor.rows.plan import TICK, Block, RowPlan
+from tfa_monitor.rows.episodes import FIRST, LAST, MID, EpisodeTracker
+from tfa_monitor.rows.plan import CRITIC_SAW_ALL, KNOWN, TICK, Block, Known, RowPlan
 from tfa_monitor.rows.probabilities import add_probabilities
 from tfa_monitor.rows.steps import BlockRows, amounts_per_step
-from tfa_monitor.store.rows import Rows
+from tfa_monitor.store.rows import Array, Rows
 from tfa_monitor.store.schema import Counters
 from tfa_monitor.store.status import Progress
 
@@ -55,6 +55,7 @@ class _Feed:
     plan: RowPlan
     take: Callable[[], Block | None]
     pending: Block | None = None
+    saw_all: Array | bool = False  # for each env, whether it took all steps of the open episode
 
     def pull(self) -> None:
         if (block := self.take()) and (before := self.pending):
@@ -67,16 +68,24 @@ class _Feed:
     def take_until(self, tick: float) -> Block:
         pending = self.pending or {}
         count = max(1, int(np.searchsorted(pending[TICK], tick, side="right")))
+        asked = _was_asked(pending[KNOWN][:count])
+        count = int(np.argmax(asked != asked[0])) or count  # a block has one policy
         rest = {name: array[count:] for name, array in pending.items()}
         self.pending = rest if len(rest[TICK]) else None
         return {name: array[:count] for name, array in pending.items()}
 
 
+def _was_asked(known: Array) -> Array:
+    return np.asarray((known.reshape(len(known), -1) != Known.NOT_ASKED).any(axis=1))
+
+
 class Recorder:
     """Belongs to the writer thread, but for `recorded`. `progress` counts what it has written."""
 
-    def __init__(self, progress: Progress, write: Callable[[Rows], None]) -> None:
-        self.progress, self._write = progress, write
+    def __init__(
+        self, progress: Progress, write: Callable[[Rows], None], warn: Callable[[str], None]
+    ) -> None:
+        self.progress, self._write, self._warn = progress, write, warn
         self.recorded = Recorded(progress.episodes, progress.env_steps)
         self.unrecorded_episodes: Counter[str] = Counter()
         self._feeds: list[_Feed] = []
@@ -100,7 +109,16 @@ class Recorder:
                 break
             block = first.take_until(min([tick, *(feed.next_tick() - 1 for feed in others)]))
             block["seconds"] = np.round(block["wall_time"] - started, 6)
+            self._note_who_stepped(first, block)
             self._record(first.plan, block, outside)
+
+    def _note_who_stepped(self, feed: _Feed, block: Block) -> None:
+        for other in self._feeds:
+            if other is not feed and other.plan.env is feed.plan.env:
+                other.saw_all = False
+        if feed.plan.from_recurrent_critic:
+            saw_all = np.logical_or.accumulate(block["step_type"] == FIRST) | feed.saw_all
+            block[CRITIC_SAW_ALL], feed.saw_all = saw_all, saw_all[-1]
 
     def _record(self, plan: RowPlan, block: Block, outside: Counters) -> None:
         progress, phase, unrecorded = self.progress, plan.phase, self.unrecorded_episodes
@@ -108,15 +126,22 @@ class Recorder:
         for (env, other_phase), other in self._trackers.items():
             if env == id(plan.env) and other is not tracker:
                 unrecorded[f"{other_phase}, cut off by a reset"] += other.cut_open_episodes()
-        tracker.hand_over(plan.policy)
+        tracker.hand_over(plan.policy if _was_asked(block[KNOWN][:1])[0] else "unknown")
         add_probabilities(plan, block)
         workers = Counters() if phase == "train" else outside
         episodes, steps = progress.episodes + workers[0], progress.env_steps + workers[1]
         start = Counters(episodes, steps, outside.train_steps)
         by_types = np.bincount((3 * block["step_type"] + block["next_step_type"]).ravel(), None, 9)
-        made = BlockRows(plan, block, tracker, start, progress.next_episode_ids[phase])
+        first_id = progress.next_episode_ids.setdefault(phase, 0)
+        made = BlockRows(plan, block, tracker, start, first_id)
         for rows in made:
             self._write(rows)
+        if tracker.went_past_end:
+            self._warn(
+                f"The env of {plan.policy} did not restart after an episode's last step, so what "
+                "follows is no episode. Pass handle_auto_reset=True to PyEnvironment.__init__, or "
+                "have its _step reset it."
+            )
         finished = int(np.count_nonzero(made.episodes.finished))
         endings = int(np.count_nonzero(block["next_step_type"] == LAST))
         progress.next_episode_ids[phase] += made.episodes.started

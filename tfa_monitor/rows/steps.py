@@ -1,22 +1,23 @@
 """Turns one driver's block of steps into rows of the tables."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 from tfa_monitor.rows import sampling
 from tfa_monitor.rows.episodes import LAST, EpisodeTracker
-from tfa_monitor.rows.layers import layer_rows
+from tfa_monitor.rows.layers import edge_rows, layer_rows
 from tfa_monitor.rows.plan import (
     ENV_STATE,
     INFO,
-    KNOWN,
     TIME_LIMIT,
     Block,
-    Known,
     RowPlan,
+    edge_cells,
     mask_cell,
 )
+from tfa_monitor.rows.varying import entries
 from tfa_monitor.store import layout, schema
 from tfa_monitor.store.rows import Array, Rows, with_gaps
 from tfa_monitor.store.schema import Counters, Field, Shapes
@@ -43,8 +44,8 @@ def amounts(plan: RowPlan, block: Block) -> Array:
     for name in _MEANS:
         if name in block:
             found[:, index], found[:, index + 1] = block[name], 1
-            if name in plan.from_policy:
-                found[block[KNOWN] < plan.from_policy[name], index : index + 2] = 0
+            if (empty := plan.is_empty(name, block)) is not None:
+                found[:, index][empty] = found[:, index + 1][empty] = 0
         index += 2
     return found
 
@@ -73,6 +74,8 @@ class BlockRows:
                 yield from self._rows(table, fields, self._places(self.episodes.finished))
             elif table == layout.STEPS:
                 yield from self._rows(table, fields, self._sampled(options.steps_every_episodes))
+            elif fields[-1].key in plan.varying:
+                yield from self._varying(table, fields)
             elif fields[-1].name.startswith(("final_", "episode_return")):
                 wide = self._sampled(options.wide_every_episodes, sampling.WIDE, last_only=True)
                 yield from self._rows(table, fields, wide, needs=fields[-1])
@@ -160,9 +163,9 @@ class BlockRows:
                 index = 2 * _MEANS.index(name.removeprefix("mean_")) - 2 * len(_MEANS)
                 total, count = (episodes.sums[times, index + i, envs] for i in (0, 1))
                 return with_gaps(total / np.maximum(count, 1), count == 0)
-            case "entropy_is_estimate" if "entropy" in block:
+            case "entropy_is_estimate" | schema.ESTIMATED.name if "entropy" in block:
                 flags = np.full(len(times), self._plan.entropy_is_estimate)
-                return with_gaps(flags, block[KNOWN][times] < Known.ALL)
+                return with_gaps(flags, self._is_empty("entropy", at))
             case _ if name.startswith(("cumulative_reward", "episode_return")):
                 return with_gaps(
                     episodes.sums[times, self._sum_index(field), envs], episodes.joined[at]
@@ -179,27 +182,58 @@ class BlockRows:
             index += part.width
         return 0
 
+    def _is_empty(self, name: str, at: Places) -> Array:
+        empty = self._plan.is_empty(name, self._block)
+        return np.zeros(len(at[0]), bool) if empty is None else empty[at]
+
     def _captured(self, name: str, at: Places) -> Array:
         array = self._block[name]
         values = array[at[0]] if array.ndim == 1 else array[at]
-        if name not in self._plan.from_policy:
-            return values
-        empty = self._block[KNOWN][at[0]] < self._plan.from_policy[name]
+        empty = self._is_empty(name, at)
         if name in ("log_probability", "probability"):
             for action_name, (low, high) in self._plan.clipped_at.items():
                 action = self._block[action_name][at]
                 empty |= ((action <= low) | (action >= high)).reshape(len(action), -1).any(axis=1)
         return with_gaps(values, empty)
 
+    def _varying(self, table: str, fields: Sequence[Field]) -> Iterator[Rows]:
+        plan, field = self._plan, fields[-1]
+        is_final = field.name.startswith("final_")
+        name = field.name.removeprefix("final_")
+        varying = next(each for each in plan.shapes.varying if each.field.name == name)
+        wanted = self._chosen(plan.sampling.wide_every_episodes, sampling.WIDE, last_only=is_final)
+        for time in np.flatnonzero(wanted.any(axis=1)) if field.key in self._block else ():
+            components = plan.unpack(self._block[field.key][time])
+            for env in np.flatnonzero(wanted[time]):
+                found = entries(varying, components, int(env))
+                at = np.full(len(found[0]), time), np.full(len(found[0]), env)
+                cells = {f.key: array for f, array in zip(fields[-3:], found, strict=True)}
+                yield Rows(table, plan.phase, fields, self._cells(schema.STEP_KEYS, at) | cells)
+
     def _layer(self, table: str) -> Iterator[Rows]:
-        wanted = self._chosen(self._plan.sampling.layers_every_episodes, sampling.LAYERS)
-        if table in self._plan.from_policy:
-            wanted &= self._block[KNOWN][:, None] >= Known.NETWORK
-        if wanted.any():
-            at, block = self._places(wanted), self._block
-            mask = block[mask_cell(table)][at] if mask_cell(table) in block else None
+        plan = self._plan
+        wanted = self._chosen(plan.sampling.layers_every_episodes, sampling.LAYERS)
+        if (empty := plan.is_empty(table, self._block)) is not None:
+            wanted &= ~empty
+        if not wanted.any():
+            return
+        times, envs = self._places(wanted)
+        names = table, mask_cell(table), *edge_cells(table)
+        # Steps of different sizes make no one array.
+        varies = any(name in plan.varying for name in names)
+        for own in [times == t for t in np.unique(times)] if varies else [times >= 0]:
+            at = times[own], envs[own]
+            array, mask, nodes, neighbours = (self._layer_cell(name, at) for name in names)
             keys = self._cells(schema.STEP_KEYS, at)
-            yield layer_rows(table, self._plan.phase, keys, block[table][at], mask)
+            if nodes is None:
+                yield layer_rows(table, plan.phase, keys, array, mask)
+            else:
+                yield edge_rows(table, plan.phase, keys, array, mask, nodes, neighbours)
+
+    def _layer_cell(self, name: str, at: Places) -> Any:
+        if name in self._plan.varying:
+            return self._plan.unpack(self._block[name][at[0][0]])[0][at[1]]
+        return self._block[name][at] if name in self._block else None
 
     def _info(self) -> Iterator[Rows]:
         kept = self._chosen(self._plan.sampling.steps_every_episodes, sampling.LAYERS)

@@ -1,5 +1,6 @@
 """The drivers and policies that are being watched."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -9,9 +10,10 @@ from tfa_monitor.adapters import envs, graphs, metrics, specs
 from tfa_monitor.adapters.drivers import DriverSlot
 from tfa_monitor.capture.attachment import Attachment
 from tfa_monitor.capture.request import Request
+from tfa_monitor.capture.watch import EnvWatch
 from tfa_monitor.session.outputs import Outputs
 from tfa_monitor.session.settings import Settings
-from tfa_monitor.store import schema
+from tfa_monitor.store import layout, schema
 from tfa_monitor.store.log import Log
 
 
@@ -25,10 +27,11 @@ class Attachments:
         self._metrics = settings.objects.stock_metrics
         self._attachments: list[Attachment] = []
         self._slots: dict[DriverSlot, Attachment] = {}
+        self._watches: list[EnvWatch] = []
         self._shapes: schema.Shapes | None = None
         self._has_graph = False
         if settings.agent is not None:
-            self._shapes = specs.shapes(settings.agent, q_values=settings.adapter.has_q_values)
+            self._shapes = self._as_stored(settings.adapter.shapes())
             self._draw(settings.agent.collect_policy)
 
     def attach(self, driver: Any, *options: Any) -> None:
@@ -37,7 +40,7 @@ class Attachments:
             raise ValueError("this driver is attached already, and would be recorded twice")
         if any(known.observer in slot.driver.observers for known in self._attachments):
             raise ValueError("this driver has the monitor's observers already")
-        request = Request(True, slot.driver.env, slot.driver.policy, *options)
+        request = Request("attach", slot.driver.env, slot.driver.policy, *options)
         for other in list(self._all_open):
             other._hand_over(slot.driver, self._settings.folder)
         training = request.phase == "train"
@@ -45,7 +48,8 @@ class Attachments:
         if counts.train_step is None and isinstance(slot.train_step, tf.Variable):
             counts.count_train_steps_by(slot.train_step)
         self._all_open.add(self)
-        self._slots[slot] = attachment = self._new(request)
+        self._slots[slot] = attachment = self._new(request, is_compiled=slot.is_compiled)
+        attachment.observer.buffer.longest_call = slot.steps_per_run
         if slot.add(attachment.observer, lacking):
             self._log.info(
                 "driver.run had been traced, so it was wrapped anew. A reference to the old "
@@ -56,25 +60,86 @@ class Attachments:
         """A driver's steps belong to one run: the one that it was attached to last."""
         for slot in [slot for slot in self._slots if slot.driver is driver]:
             slot.remove()
-            self._outputs.writer.call(self._outputs.drain)
-            self._outputs.writer.call((attachment := self._slots.pop(slot)).observer.close)
-            self._log.announce(
-                f"{attachment} is now recorded in {folder}, not in {self._settings.folder}."
-            )
+            self._let_go(self._slots.pop(slot), folder)
+
+    def _let_go(self, attachment: Attachment, folder: Path) -> None:
+        self._outputs.writer.call(self._outputs.drain)
+        self._outputs.writer.call(attachment.observer.close)
+        self._log.announce(
+            f"{attachment} is now recorded in {folder}, not in {self._settings.folder}."
+        )
 
     def observers(self, *arguments: Any) -> list[Any]:
         """The same ones for the same request, since a loop may ask before each evaluation."""
-        request = Request(False, *arguments)
+        request = Request("observers", *arguments)
         known = (each for each in self._attachments if each.request == request)
         return [(next(known, None) or self._new(request)).observer]
 
-    def _new(self, request: Request) -> Attachment:
+    def watch(self, *arguments: Any) -> None:
+        request = Request("watch", *arguments)
+        watch = next((watch for watch in self._watches if watch.env is request.env), None)
+        for known in watch.attachments if watch else ():
+            if known.request == request:
+                return
+            if known.request.policy is request.policy:
+                raise ValueError(
+                    "this env is watched with this policy already, and their steps could not be "
+                    "told apart: evaluate on another env, or with another policy"
+                )
+        for other in list(self._all_open):
+            other._stop_watching(request, self._settings.folder)
+        stock = metrics.for_env(self._metrics, request.env) if request.phase == "train" else []
+        attachment = self._new(request)
+        attachment.stock_metrics = stock
+        self._all_open.add(self)
+        if watch is None:
+            self._watches.append(watch := EnvWatch(request.env, self._log))
+        watch.attachments.append(attachment)
+
+    def _stop_watching(self, request: Request, folder: Path) -> None:
+        """As with a driver, a policy's steps in an env belong to the run that watched it last."""
+        for watch in self._watches if folder != self._settings.folder else ():
+            for known in [
+                each for each in watch.attachments if each.request.policy is request.policy
+            ]:
+                if watch.env is request.env:
+                    watch.attachments.remove(known)
+                    self._let_go(known, folder)
+
+    def _check_against_others(self, request: Request) -> None:
+        for other in (known.request for known in self._attachments):
+            same_env = envs.identity(other.env) is envs.identity(request.env)
+            watches = [each.way == "watch" for each in (other, request)]
+            if same_env and any(watches) and not (all(watches) and other.env is request.env):
+                raise ValueError(
+                    "this env's steps would be recorded twice: watch records them all, a driver's "
+                    "too. Use only watch on it, once for each policy, and always on the same object"
+                )
+            if not same_env and other.phase == request.phase == "eval":
+                self._log.warn(
+                    "Two envs are evaluated with no name, so their episodes make one score. If "
+                    "they are different tasks, give each a name=."
+                )
+
+    def _as_stored(self, shapes: schema.Shapes) -> schema.Shapes:
+        """An older run's steps.csv cannot gain the column that marks an estimate."""
+        stored = self._outputs.tables.manifest.tables.get(layout.STEPS, ())
+        return replace(shapes, estimates=schema.ESTIMATED in stored)
+
+    def _new(self, request: Request, *, is_compiled: bool = False) -> Attachment:
         settings, outputs = self._settings, self._outputs
+        self._check_against_others(request)
         shapes = self._shapes or outputs.writer.call(lambda: self._prepare_tables(request))
         self._shapes = shapes
         new = Attachment(
             request, settings.adapter, shapes, settings.sampling, outputs.counts, self._log
         )
+        if is_compiled:
+            try:
+                new.observer.prepare_for_xla()
+            except ValueError:
+                new.observer.close()
+                raise
         self._attachments.append(new)
         outputs.buffers.append(new.observer.buffer)
         outputs.writer.call(lambda: outputs.recorder.add(new.plan, new.observer.take))
@@ -87,12 +152,13 @@ class Attachments:
         return new
 
     def _prepare_tables(self, request: Request) -> schema.Shapes:
-        tables, shapes = self._outputs.tables, specs.shapes(request, q_values=True)
+        tables = self._outputs.tables
+        shapes = specs.shapes(request, q_values=True, estimates=request.chain.is_thompson)
         for table, fields in schema.step_tables(shapes, self._settings.sampling.max_width).items():
             tables.prepare(table, fields)
         tables.manifest.specs = specs.describe(request)
         tables.manifest.write(tables.folder)
-        return shapes
+        return self._as_stored(shapes)
 
     def _draw(self, policy: Any) -> None:
         try:
@@ -126,10 +192,13 @@ class Attachments:
         self._all_open.discard(self)
         for slot in self._slots:
             slot.remove()
+        for watch in self._watches:
+            watch.close()
         for attachment in self._attachments:
             attachment.observer.close()
 
     def forget(self) -> None:
         """A closed Monitor that the user keeps must not keep drivers and traces alive."""
         self._slots.clear()
+        self._watches.clear()
         self._attachments.clear()

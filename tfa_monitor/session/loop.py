@@ -1,12 +1,14 @@
 """Iterations and the safe point between them."""
 
 import os
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from tfa_monitor.session import open_runs
 from tfa_monitor.session.progress_bar import ProgressBar, RecentReturns
-from tfa_monitor.session.signals import HeldSignals
+from tfa_monitor.session.signals import SIGNALS
 from tfa_monitor.store import layout
 from tfa_monitor.store.schema import Counters
 from tfa_monitor.store.shield import Shield
@@ -27,7 +29,7 @@ class Loop:
         self._request.unlink(missing_ok=True)  # meant for an earlier process
         self.shield = Shield(folder)
         self.shield.take_down()
-        self.signals = HeldSignals(self.shield.say_pausing)
+        self._has_waited = False
         self.limits: dict[str, float] = {}
         self.last_safe_point: Counters | None = None
         self._bar: ProgressBar | None = None
@@ -35,6 +37,12 @@ class Loop:
     @property
     def is_used(self) -> bool:
         return self._bar is not None or self.last_safe_point is not None
+
+    @property
+    def is_in_mid_pass(self) -> bool:
+        """Whether it has moved since a safe point, and so is likely to come to another."""
+        safe = self.last_safe_point or self._session.at_start
+        return self.is_used and safe[:3] != self._session.counters()[:3]
 
     def standing(self, counters: Counters) -> dict[str, float]:
         """Where the run stands in each unit that a limit can have."""
@@ -44,7 +52,7 @@ class Loop:
         self.limits = limits
         now = self.standing(self._session.counters())
         self._bar = bar = ProgressBar(limits, now, self.returns)
-        self.signals.hold()
+        SIGNALS.hold(self.shield.say_pausing)
         try:
             while not any(now[unit] >= limit for unit, limit in limits.items()):
                 yield self._progress.iterations
@@ -53,7 +61,7 @@ class Loop:
                 bar.show(now)
             self.close_bar()
             self._session.at_end_of_loop()
-            self._obey_signal()
+            open_runs.obey_signal(self._session)
         except GeneratorExit:  # a `break`, which cannot be told from an exception in the pass
             self._session.outputs.writer.ask(self._session.outputs.drain)
             raise
@@ -63,24 +71,28 @@ class Loop:
     def end_iteration(self) -> None:
         if self._bar is None:  # inside `iterations` it is one more safe point, not one more pass
             self._progress.iterations += 1
-            self.signals.hold()
+            SIGNALS.hold(self.shield.say_pausing)
         self._safe_point()
 
     def _safe_point(self) -> Counters:
-        now = self._session.counters()
-        self._session.at_safe_point(now)
+        session, now = self._session, self._session.counters()
+        session.thread = threading.current_thread()
+        session.at_safe_point(now)
         self.last_safe_point = now
-        self._obey_signal()
-        if os.access(self._request, os.F_OK):
-            self._request.unlink()
-            self._session.pause("pause")
-            raise SystemExit(PAUSED_STATUS)
+        if SIGNALS.pending or os.access(self._request, os.F_OK):
+            self._pause(SIGNALS.pending.name if SIGNALS.pending else "pause")
         return now
 
-    def _obey_signal(self) -> None:
-        if (number := self.signals.pending) is not None:
-            self._session.pause(number.name)
-            self.signals.deliver(number)
+    def _pause(self, reason: str) -> None:
+        """Another run of this thread gets one pass in which to come to its own safe point."""
+        if not self._has_waited and open_runs.another_is_in_mid_pass(self._session):
+            self._has_waited = True
+            self._session.save_if_news(reason)
+            return
+        open_runs.obey_signal(self._session)
+        self._request.unlink()
+        open_runs.pause_together(self._session, reason)
+        raise SystemExit(PAUSED_STATUS)
 
     def close_bar(self) -> None:
         if self._bar is not None:
@@ -89,4 +101,4 @@ class Loop:
 
     def stop(self) -> None:
         self.close_bar()
-        self.signals.release()
+        SIGNALS.release(self.shield.say_pausing)

@@ -40,7 +40,7 @@ class Outputs:
         self.writer = WriterThread(self._fail)
         self.counts = StepCounts(getattr(settings.agent, "train_step_counter", None))
         self.buffers: list[StepBuffer] = []
-        self.recorder = Recorder(state.progress, self._write)
+        self.recorder = Recorder(state.progress, self._write, log.warn)
         self.scalars = ScalarQueue(schema.loss_fields(settings.adapter.other_losses))
         self.workers = WorkerEpisodes(settings.folder, state.workers, log)
         self.tensorboard = TensorBoardMirror(

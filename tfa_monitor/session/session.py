@@ -1,13 +1,11 @@
 """One open run, from its lock to its last flush."""
 
-import atexit
-import os
 import sys
+import threading
 import time
 import traceback
 from collections.abc import Iterator
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
@@ -20,15 +18,16 @@ from tfa_monitor.errors import RunFolderError
 from tfa_monitor.report.summary import amounts
 from tfa_monitor.session.attachments import Attachments
 from tfa_monitor.session.loop import Loop
+from tfa_monitor.session.open_runs import OPEN, obey_signal
 from tfa_monitor.session.outputs import Outputs
 from tfa_monitor.session.settings import Settings
+from tfa_monitor.session.signals import SIGNALS
 from tfa_monitor.session.start import open_folder
 from tfa_monitor.store import lock
 from tfa_monitor.store.log import Log
 from tfa_monitor.store.schema import Counters
 
 _OVERDUE_SECONDS = 30.0
-_OPEN: dict[Path, "Session"] = {}
 
 
 class Session:
@@ -36,11 +35,12 @@ class Session:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+        self.thread = threading.current_thread()  # the one whose loop drives it
         self.final: Counters | None = None
         self.earlier_crash = getattr(sys, "last_value", None)
-        if settings.resume is not False and settings.folder in _OPEN:
-            _OPEN[settings.folder]._give_way()
-        for other in _OPEN.values():  # one that was left open may hold the same agent
+        if settings.resume is not False and settings.folder in OPEN:
+            OPEN[settings.folder]._give_way()
+        for other in OPEN.values():  # one that was left open may hold the same agent
             other.settings.objects.hyperparameters.remember()
         settings.objects.hyperparameters.read_given()
         settings.folder.mkdir(parents=True, exist_ok=True)
@@ -50,7 +50,7 @@ class Session:
         except BaseException:
             self._lock.release()
             raise
-        _OPEN[settings.folder] = self
+        OPEN[settings.folder] = self
 
     def _open(self, settings: Settings) -> None:
         self.log = log = Log(settings.folder)
@@ -69,13 +69,24 @@ class Session:
             self.saver = Saver(settings.objects, start, every, keep, outputs, log)
             outputs.followers.append(self.saver.score.write)
         self.attachments = Attachments(settings, outputs, log)
-        self._at_start = self.counters()
+        self.at_start = self.counters()
         metrics = settings.objects.stock_metrics
-        self._stock = StockMetrics(metrics, outputs.scalars, self._at_start, log)
+        self._stock = StockMetrics(metrics, outputs.scalars, self.at_start, log)
         self._due_since: float | None = None
         self._tried_last_checkpoint = False
+        self._warn_of_shared_counter()
         self._write_status("running")
         outputs.writer.start(outputs.drain_if_crowded, self._each_second)
+
+    def _warn_of_shared_counter(self) -> None:
+        agent = self.settings.agent
+        for other in OPEN.values() if agent is not None else ():
+            is_another = other.settings.agent is not agent
+            if is_another and other.outputs.counts.train_step is agent.train_step_counter:
+                self.log.warn(
+                    f"This agent shares its train_step_counter with that of {other.settings.folder}"
+                    ", so train_steps counts both. Give each agent a counter of its own."
+                )
 
     def counters(self) -> Counters:
         return self.final or self.outputs.counters()
@@ -136,7 +147,7 @@ class Session:
 
     def at_safe_point(self, now: Counters) -> None:
         self.require_open()
-        if now.env_steps == (self.loop.last_safe_point or self._at_start).env_steps:
+        if now.env_steps == (self.loop.last_safe_point or self.at_start).env_steps:
             self.attachments.warn_of_uncalled(at_end=False, resumed=bool(self.resumed_from))
         self._stock.log_if_due(now)
         if self.saver and (units := schedule.reached(self.saver.due, now)):
@@ -152,9 +163,9 @@ class Session:
 
     def at_end_of_loop(self) -> None:
         if self.final is None:
-            self._save_if_news("exit")
+            self.save_if_news("exit")
 
-    def _save_if_news(self, reason: str | None) -> None:
+    def save_if_news(self, reason: str | None) -> None:
         now, iterations = self.flush(), self.outputs.recorder.progress.iterations
         if reason and self.saver and not self.saver.is_current(now, iterations):
             self._save_unless_ruined(reason)
@@ -203,10 +214,11 @@ class Session:
     def end(self, error: BaseException | None) -> None:
         """Closes as the script's end calls for: failed, paused by a signal, or finished."""
         if error is not None and not (isinstance(error, SystemExit) and not error.code):
+            if list(OPEN.values()) == [self]:
+                SIGNALS.pending = None  # or it would pause the next run of this process
             self._close(None, "failed", error)
-        elif self.final is None and (held := self.loop.signals.pending) is not None:
-            self.pause(held.name)
-            self.loop.signals.deliver(held)
+        elif self.final is None and SIGNALS.pending is not None:
+            obey_signal(self)
         else:
             self._close("exit", "finished")
 
@@ -217,9 +229,9 @@ class Session:
 
     def _close(self, save_as: str | None, state: str, error: BaseException | None = None) -> None:
         """Saves only if `save_as` gives a reason. With an `error`, raises no second one."""
-        if _OPEN.get(self.settings.folder) is not self:
+        if OPEN.get(self.settings.folder) is not self:
             return
-        del _OPEN[self.settings.folder]
+        del OPEN[self.settings.folder]
         self.loop.close_bar()
         with ExitStack() as finally_:
             finally_.callback(self._lock.release)
@@ -245,12 +257,12 @@ class Session:
             finally_.callback(outputs.writer.call, outputs.close)
             finally_.callback(outputs.writer.call, self.attachments.close)
             overdue = self._lacks_safe_points()
-            self._save_if_news(save_as)
+            self.save_if_news(save_as)
         if save_as == "exit":
             if overdue:
                 self.log.warn(schedule.OVERDUE)
             self.attachments.warn_of_uncalled(at_end=True, resumed=bool(self.resumed_from))
-            if saver and self.counters()[:3] != self._at_start[:3]:
+            if saver and self.counters()[:3] != self.at_start[:3]:
                 saver.warn_of_what_never_came()
 
     def _report(self, state: str, error: BaseException | None) -> None:
@@ -260,20 +272,3 @@ class Session:
         self._write_status(state, None if error is None else f"{type(error).__name__}: {error}")
         say = self.log.announce if state == "paused" else self.log.info
         say(f"{state.capitalize()} at {now.episodes:,} episodes and {now.env_steps:,} env steps.")
-
-
-@atexit.register
-def _close_what_is_open() -> None:
-    crash = getattr(sys, "last_value", None)
-    for session in list(_OPEN.values()):
-        session.end(None if crash is session.earlier_crash else crash)
-
-
-def _let_go_in_child() -> None:
-    """A forked child must not hold its parent's signals back, or close its runs."""
-    for session in _OPEN.values():
-        session.loop.signals.release()
-    _OPEN.clear()
-
-
-os.register_at_fork(after_in_child=_let_go_in_child)

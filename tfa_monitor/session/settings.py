@@ -3,13 +3,10 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from tfa_monitor.adapters.agents import adapter_for
-from tfa_monitor.capture.layers import require_name
 from tfa_monitor.checkpoints.objects import CheckpointedObjects
-from tfa_monitor.checkpoints.restore import require_plain
 from tfa_monitor.options import Every, Keep, Labels, Sampling, require_type
 from tfa_monitor.sinks import Sink
 from tfa_monitor.store import layout
@@ -48,12 +45,13 @@ class Settings:
             raise TypeError(f"resume must be True, False or a checkpoint's path, got {resume!r}")
         if unfit := [sink for sink in self.sinks if not isinstance(sink, Sink)]:
             raise TypeError(f"a sink must have write, flush and close, got {unfit[0]!r}")
-        if "://" in os.fspath(self.run_dir):
-            raise ValueError(f"run_dir must be a local or mounted folder, got {self.run_dir!r}")
-        self.root = self.folder = Path(self.run_dir).expanduser().resolve()
-        require_plain(self.root)
+        self.root = self.folder = layout.local_path(self.run_dir).resolve()
+        if not isinstance(resume, bool):
+            layout.local_path(resume)
+        if self.keep is not None:
+            layout.phase_of(self.keep.phase, self.keep.name)
         if self.worker is not None:
-            require_name("worker", self.worker)
+            layout.require_name("worker", self.worker)
             if self.trackables or self.keep or not isinstance(resume, bool):
                 raise ValueError(
                     "a worker has no checkpoints, so it takes no trackables, keep or resume=PATH"

@@ -87,8 +87,7 @@ def _tables(settings: Settings) -> dict[str, list[schema.Field]]:
     if settings.worker is None:
         tables[layout.CHECKPOINTS] = schema.CHECKPOINT_FIELDS
     if adapter.agent is not None:
-        shapes = specs.shapes(adapter.agent, q_values=adapter.has_q_values)
-        tables.update(schema.step_tables(shapes, settings.sampling.max_width))
+        tables.update(schema.step_tables(adapter.shapes(), settings.sampling.max_width))
     return tables
 
 
@@ -119,6 +118,6 @@ def _manifest(settings: Settings, start: resuming.ResumePoint, earlier: Manifest
         tables={
             table: fields
             for table, fields in earlier.tables.items()
-            if written & {table, layout.in_phase(table, "eval")}
+            if written & {layout.in_phase(table, phase) for phase in layout.phases(folder)}
         },
     )

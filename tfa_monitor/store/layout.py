@@ -1,8 +1,11 @@
 """The names of the files in a run folder."""
 
+import os
 import re
 from pathlib import Path
 from urllib.parse import quote, unquote
+
+from tfa_monitor.options import PHASES, require_choice
 
 MANIFEST = "run.json"
 STATUS = "status.json"
@@ -20,6 +23,7 @@ CHECKPOINTS = "checkpoints.csv"
 EMBEDDINGS = "embeddings"
 ATTENTION = "attention"
 SAMPLES = "samples"
+_SUBFOLDERS = (EMBEDDINGS, ATTENTION, SAMPLES)
 
 EVAL = "eval"
 WORKERS = "workers"
@@ -28,6 +32,22 @@ REWOUND = "rewound"
 TENSORBOARD = "tensorboard"
 REPORT = "report"
 EVENTS_SUFFIX = ".tfa_monitor"
+
+
+def local_path(given: str | os.PathLike[str]) -> Path:
+    # One slash is enough, since a Path drops the second. One letter is a drive.
+    if re.match(r"[A-Za-z][\w+.-]+:[/\\]", text := os.fspath(given)):
+        raise ValueError(
+            f"the path must be a local or mounted folder, got {text!r}. A bucket cannot append "
+            "or lock: use a folder on a disk that outlives the job, and copy it to or from the "
+            "bucket (gcloud storage rsync, aws s3 sync)"
+        )
+    return Path(given).expanduser()
+
+
+def require_name(what: str, name: object) -> None:
+    if not isinstance(name, str) or not 0 < len(file_name(name)) <= 200:
+        raise ValueError(f"{what} must be a string of 1 to 200 plain characters, got {name!r}")
 
 
 def file_name(name: str) -> str:
@@ -44,8 +64,37 @@ def named_table(folder: str, name: str) -> str:
     return f"{folder}/{file_name(name)}.csv"
 
 
+def phase_of(phase: str, name: str | None) -> str:
+    """Within the package, a named evaluation is a phase of its own, called as its folder is."""
+    require_choice("phase", phase, PHASES)
+    if name is None:
+        return phase
+    require_name("name", name)
+    if phase != EVAL:
+        raise ValueError(f"name is for an evaluation, so phase must be 'eval', got {phase!r}")
+    if name.casefold() in _SUBFOLDERS:
+        raise ValueError(f"name must not be that of a folder in {EVAL}/, got {name!r}")
+    return f"{EVAL}/{file_name(name)}"
+
+
+def evaluation_name(phase: str) -> str | None:
+    return user_name(phase.partition("/")[2]) or None
+
+
+def phases(folder: Path) -> list[str]:
+    """Training, the unnamed evaluation, and the named ones that a writer's folder holds."""
+    inside = sorted(path.name for path in (folder / EVAL).glob("*") if path.is_dir())
+    named = (name for name in inside if name == file_name(user_name(name)))
+    return [*PHASES, *(f"{EVAL}/{name}" for name in named if name not in _SUBFOLDERS)]
+
+
+def flat_name(phase: str) -> str:
+    """For a folder or file of TensorBoard's."""
+    return phase.replace("/", "-")
+
+
 def in_phase(table: str, phase: str) -> str:
-    return table if phase == "train" else f"{EVAL}/{table}"
+    return table if phase == "train" else f"{phase}/{table}"
 
 
 def worker_folder(run_dir: Path, worker: str) -> Path:
@@ -64,8 +113,10 @@ def tensorboard_folder(run_dir: Path, worker: str | None) -> Path:
 def table_files(folder: Path) -> list[Path]:
     """The tables that one writer has in its folder, and no file of the user's."""
     patterns = [STEPS, EPISODES, LOSSES, METRICS, CHECKPOINTS]
-    patterns += [f"{kind}/*.csv" for kind in (EMBEDDINGS, ATTENTION, SAMPLES)]
-    return [path for root in (folder, folder / EVAL) for p in patterns for path in root.glob(p)]
+    patterns += [f"{kind}/*.csv" for kind in _SUBFOLDERS]
+    return [
+        path for at in phases(folder) for p in patterns for path in folder.glob(in_phase(p, at))
+    ]
 
 
 def event_files(folder: Path) -> list[Path]:

@@ -17,7 +17,7 @@ def recover_worker(source: Source) -> Progress:
     progress = Progress(**{name: getattr(source.status, name) for name in vars(Progress())})
     whole: dict[Path, int] = {}
     ids = progress.next_episode_ids
-    for phase in ids:
+    for phase in layout.phases(source.folder):
         for name in source.table_names(phase):
             table = source.table(name, phase)
             known = source.status.lengths.get(layout.in_phase(name, phase), 0)
@@ -29,7 +29,7 @@ def recover_worker(source: Source) -> Progress:
             rows = table.between(known, end, ("episodes", "env_steps", "seconds", "episode_id"))
             for column, highest in rows.max().row(0, named=True).items():
                 if highest is not None and column == "episode_id":
-                    ids[phase] = max(ids[phase], highest + 1)
+                    ids[phase] = max(ids.get(phase, 0), highest + 1)
                 elif highest is not None:
                     setattr(progress, column, max(getattr(progress, column), highest))
     rewind(source.folder, "whole-rows", whole)

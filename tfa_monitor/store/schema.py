@@ -86,6 +86,7 @@ CHECKPOINT_FIELDS = [
     Field("reason", "string"),
     Field("score", "float64"),
 ]
+ESTIMATED = Field("probabilities_estimated", "bool")
 ENV_STATE_FIELDS = [*STEP_KEYS, Field("env_state", "string")]
 
 
@@ -102,6 +103,22 @@ def embedding_fields(features: int, dtype: str) -> list[Field]:
 
 
 @dataclass(frozen=True)
+class Varying:
+    """An array whose size varies. It has a row for each index of its first `axes`.
+
+    `field` is what stands at one index. `kind` is "dense", "ragged" or "sparse".
+    """
+
+    field: Field
+    axes: int
+    kind: str
+
+    def fields(self, prefix: str) -> list[Field]:
+        place = (Field(name, "int64", (self.axes,)) for name in ("size", "index"))
+        return [*STEP_KEYS, *place, self.field.prefixed(prefix)]
+
+
+@dataclass(frozen=True)
 class Shapes:
     """The arrays of one step, as the specs give them."""
 
@@ -112,6 +129,8 @@ class Shapes:
     probabilities: Sequence[Field]
     q_values: Sequence[Field]
     discrete: bool
+    varying: Sequence[Varying] = ()
+    estimates: bool = False  # discrete probabilities may be estimates
 
     @property
     def reward_parts(self) -> Sequence[Field]:
@@ -128,7 +147,7 @@ def return_field(reward: Field, kind: str) -> Field:
 
 
 def step_tables(shapes: Shapes, max_width: int) -> dict[str, list[Field]]:
-    """steps.csv, episodes.csv, and a table in samples/ for each array too wide for them."""
+    """steps.csv, episodes.csv, and a table in samples/ for each array that does not fit them."""
     parts = shapes.reward_parts
     steps = [
         *STEP_KEYS,
@@ -143,6 +162,7 @@ def step_tables(shapes: Shapes, max_width: int) -> dict[str, list[Field]]:
         *shapes.probabilities,
         Field("entropy", "float32"),
         *([] if shapes.discrete else [Field("entropy_is_estimate", "bool")]),
+        *([ESTIMATED] if shapes.estimates else []),
         *_all("float32", "value", "value_scale"),
         *shapes.q_values,
         *shapes.observations,
@@ -165,6 +185,8 @@ def step_tables(shapes: Shapes, max_width: int) -> dict[str, list[Field]]:
     for field in (*steps, *episodes):
         if field.width > max_width:
             tables[layout.named_table(layout.SAMPLES, field.name)] = [*STEP_KEYS, field]
+    for fields in (each.fields(prefix) for each in shapes.varying for prefix in ("", "final_")):
+        tables[layout.named_table(layout.SAMPLES, fields[-1].name)] = fields
     return tables
 
 

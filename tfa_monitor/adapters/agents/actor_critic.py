@@ -8,7 +8,7 @@ from tf_agents.agents.ddpg.ddpg_agent import DdpgAgent
 from tf_agents.agents.sac.sac_agent import SacAgent
 from tf_agents.agents.td3.td3_agent import Td3Agent
 
-from tfa_monitor.adapters.agents.base import AgentAdapter, Critic, require_stateless
+from tfa_monitor.adapters.agents.base import AgentAdapter, Critic
 from tfa_monitor.adapters.policies import PolicyChain
 
 
@@ -23,15 +23,15 @@ class Ddpg(AgentAdapter):
         return [self.agent._critic_network]
 
     def _critic(self, chain: PolicyChain) -> Critic:
-        for network in self._critics():
-            require_stateless(network)
-
-        def smallest(time_step: Any, action: Any) -> Any:
+        def smallest(time_step: Any, action: Any, states: list[Any]) -> tuple[Any, list[Any]]:
             inputs = time_step.observation, action
-            values = [net(inputs, step_type=time_step.step_type)[0] for net in self._critics()]
-            return tf.reduce_min(values, axis=0)
+            outputs = [
+                network(inputs, step_type=time_step.step_type, network_state=state)
+                for network, state in zip(self._critics(), states, strict=True)
+            ]
+            return tf.reduce_min([q for q, _ in outputs], axis=0), [state for _, state in outputs]
 
-        return smallest
+        return Critic(smallest, self._critics())
 
     def trained_variables(self) -> dict[str, list[Any]]:
         return {

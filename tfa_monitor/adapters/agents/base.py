@@ -1,21 +1,30 @@
 """What holds for an unknown agent, or for none. Each family overrides what it knows better."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from numbers import Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import tensorflow as tf
 from tf_agents.agents.ppo.ppo_policy import PPOPolicy
 
+from tfa_monitor.adapters import specs
 from tfa_monitor.adapters.distributions import NotKnownError
 from tfa_monitor.adapters.env_queries import with_names
 from tfa_monitor.adapters.policies import PolicyChain
 from tfa_monitor.adapters.registry import registered
-
-# (time_step, action) to a value for each env.
-Critic = Callable[[Any, Any], Any]
+from tfa_monitor.store.schema import Shapes
 
 _USUAL_NAMES = {"policy_gradient_loss": "actor_loss", "value_estimation_loss": "critic_loss"}
+
+
+class Critic(NamedTuple):
+    """`compute(time_step, action, states)` gives a value for each env, and the next states.
+
+    There is one state for each of `networks`, which is empty unless that is recurrent.
+    """
+
+    compute: Callable[[Any, Any, list[Any]], tuple[Any, list[Any]]]
+    networks: Sequence[Any] = ()
 
 
 class AgentAdapter:
@@ -37,6 +46,10 @@ class AgentAdapter:
         gamma = getattr(self.agent, "_gamma", None) if has_value and not is_bandit else None
         return None if gamma is None or callable(gamma) else float(gamma)
 
+    def shapes(self) -> Shapes:
+        estimates = PolicyChain(self.agent.collect_policy).is_thompson
+        return specs.shapes(self.agent, q_values=self.has_q_values, estimates=estimates)
+
     def acts_with(self, chain: PolicyChain) -> bool:
         """Whether the policy runs on this agent's weights, as a random warm-up policy does not."""
         if self.agent is None or chain.tf_policy is None:
@@ -54,7 +67,7 @@ class AgentAdapter:
                 return ppo_critic(chain.core)
             raise NotKnownError("the policy does not act with the weights of the Monitor's agent")
         if function := registered(self.agent, "value"):
-            return lambda time_step, action: function(self.agent, time_step, action)
+            return Critic(lambda step, action, _: (function(self.agent, step, action), []))
         return self._critic(chain)
 
     def _critic(self, chain: PolicyChain) -> Critic:
@@ -102,14 +115,16 @@ def _numbers(prefix: str, nest: Any) -> Iterator[tuple[str, Any]]:
         yield prefix, nest
 
 
-def require_stateless(network: Any, remedy: str = "") -> None:
-    if tf.nest.flatten(network.state_spec):
-        raise NotKnownError(f"the critic is recurrent, and acting gives it no state{remedy}")
+def state_value(apply: Callable[..., Any], network: Any) -> Critic:
+    """`apply` takes an observation, a step type and a state, as a value network does."""
+
+    def compute(time_step: Any, _: Any, states: list[Any]) -> tuple[Any, list[Any]]:
+        value, state = apply(time_step.observation, time_step.step_type, states[0])
+        return value, [state]
+
+    return Critic(compute, [network])
 
 
 def ppo_critic(policy: Any) -> Critic:
     """A PPO policy holds its critic and the observations' normaliser, so it needs no agent."""
-    remedy = " (it would with compute_value_and_advantage_in_train=False)"
-    require_stateless(policy._value_network, remedy)
-    apply = policy.apply_value_network
-    return lambda time_step, _: apply(time_step.observation, time_step.step_type, ())[0]
+    return state_value(policy.apply_value_network, policy._value_network)

@@ -4,7 +4,7 @@ from typing import Any
 
 from tf_agents.agents.reinforce.reinforce_agent import ReinforceAgent
 
-from tfa_monitor.adapters.agents.base import AgentAdapter, Critic, require_stateless
+from tfa_monitor.adapters.agents.base import AgentAdapter, Critic, state_value
 from tfa_monitor.adapters.distributions import NotKnownError
 from tfa_monitor.adapters.policies import PolicyChain
 
@@ -25,8 +25,9 @@ class Reinforce(AgentAdapter):
         if not self.agent._baseline:
             raise NotKnownError("the agent has no value network")
         network = self.agent._value_network
-        require_stateless(network)
-        return lambda time_step, _: network(time_step.observation, time_step.step_type)[0]
+        return state_value(
+            lambda seen, kind, state: network(seen, kind, network_state=state), network
+        )
 
     def _losses(self, loss_info: Any) -> dict[str, Any]:
         found = super()._losses(loss_info)

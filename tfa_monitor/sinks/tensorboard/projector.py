@@ -11,7 +11,6 @@ import polars as pl
 from tensorboard.plugins.projector.projector_config_pb2 import ProjectorConfig
 
 from tfa_monitor.analysis.layer_tables import EMBEDDING_COLUMNS
-from tfa_monitor.options import PHASES
 from tfa_monitor.sinks.tensorboard.events import EventFile
 from tfa_monitor.store import layout
 from tfa_monitor.store.files import replace_file
@@ -48,14 +47,15 @@ def write_projector(folder: Path, tensorboard: Path, node_names: Sequence[str]) 
     """Exports the embedding tables of one writer's `folder`, thinned to what a browser can draw."""
     source, config = Source(folder), ProjectorConfig()
     out = tensorboard / "train"
-    for phase in PHASES:
+    for phase in layout.phases(folder):
         for table in map(PurePosixPath, source.table_names(phase)):
             if table.parent.name != layout.EMBEDDINGS:
                 continue
             points = _thinned(source.table(str(table), phase))
             if not points.height:
                 continue
-            vectors, labels = (f"{phase}.{table.stem}.{part}.tsv" for part in ("vectors", "labels"))
+            stem = f"{layout.flat_name(phase)}.{table.stem}"
+            vectors, labels = (f"{stem}.{part}.tsv" for part in ("vectors", "labels"))
             numbers = points.select(EMBEDDING_COLUMNS)
             text = numbers.write_csv(separator="\t", include_header=False)
             replace_file(out / vectors, text.encode(), durable=False)

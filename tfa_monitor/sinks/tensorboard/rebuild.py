@@ -3,7 +3,6 @@
 import itertools
 from pathlib import Path
 
-from tfa_monitor.options import PHASES
 from tfa_monitor.sinks.tensorboard.projector import write_projector
 from tfa_monitor.sinks.tensorboard.sink import TensorBoardSink
 from tfa_monitor.store import layout, lock
@@ -33,7 +32,7 @@ def rebuild_writer(run_dir: Path, worker: str | None) -> TensorBoardSink:
         path.unlink()
     try:
         sink.write_config(source.manifest.config)
-        for phase in PHASES:
+        for phase in layout.phases(source.folder):
             for table in (layout.STEPS, layout.EPISODES, layout.LOSSES, layout.METRICS):
                 if (table, phase) == (layout.EPISODES, "train"):  # a learner shows its workers'
                     shown = [c for c in run.tables.columns(table) if not c.startswith("final_")]

@@ -49,12 +49,12 @@ class TensorBoardSink:
             self._add("train", [config_text(self._env_steps, config)])
 
     def write(self, rows: Rows) -> None:
-        steps = rows.cells["env_steps"]
+        steps, run = rows.cells["env_steps"], layout.flat_name(rows.phase)
         if rows.table == layout.EPISODES:
             series = _series(rows, "episodes", _EPISODE_SERIES)
-            if rows.phase == "eval":
+            if rows.phase != "train":
                 for tag, values in series.items():
-                    self.evaluations.add(tag, steps, rows.cells["train_steps"], values)
+                    self.evaluations.add(run, tag, steps, rows.cells["train_steps"], values)
             else:
                 self._plot("train", steps, series)
                 series = _series(rows, "by_episodes", _EPISODE_SERIES[:2])
@@ -69,8 +69,10 @@ class TensorBoardSink:
             for name in dict.fromkeys(rows.cells["name"].tolist()):
                 own = rows.cells["name"] == name
                 tag, values = f"metrics/{name}", rows.cells["value"][own]
-                if rows.phase == "eval":
-                    self.evaluations.add(tag, steps[own], rows.cells["train_steps"][own], values)
+                if rows.phase != "train":
+                    self.evaluations.add(
+                        run, tag, steps[own], rows.cells["train_steps"][own], values
+                    )
                 else:
                     self._plot("train", steps[own], {tag: values})
         elif rows.table == layout.STEPS and rows.phase == "train":

@@ -37,7 +37,7 @@ class Run:
     """
 
     def __init__(self, run_dir: str | os.PathLike[str], *, worker: str | None = None) -> None:
-        self.path = Path(run_dir).expanduser()
+        self.path = layout.local_path(run_dir)
         self.worker = worker
         self.sources = sources = find_sources(self.path, worker)
         self.workers = [source.worker for source in sources if source.worker is not None]
@@ -49,16 +49,34 @@ class Run:
 
     def __repr__(self) -> str:
         worker = "" if self.worker is None else f", worker={self.worker!r}"
-        return f"Run({str(self.path)!r}{worker}){'.eval' if self.tables.phase == 'eval' else ''}"
+        name = layout.evaluation_name(self.tables.phase)
+        view = f".evals[{name!r}]" if name else ".eval" * (self.tables.phase != "train")
+        return f"Run({str(self.path)!r}{worker}){view}"
 
     @cached_property
     def eval(self) -> Run:
-        """The same frames for evaluation."""
+        """The same frames for the evaluation that has no name."""
+        return self._in_phase("eval")
+
+    @cached_property
+    def evals(self) -> Mapping[str, Run]:
+        """The same frames for each evaluation that has a `name`."""
+        phases = sorted(
+            {phase for source in self.sources for phase in layout.phases(source.folder)}
+        )
+        return {
+            name: self._in_phase(phase)
+            for phase in phases
+            if (name := layout.evaluation_name(phase))
+            and any(source.table_names(phase) for source in self.sources)
+        }
+
+    def _in_phase(self, phase: str) -> Run:
         view = copy.copy(self)
         for name, member in vars(Run).items():
             if isinstance(member, cached_property):
                 vars(view).pop(name, None)
-        view.tables = Tables(self.sources, "eval", self._timeline)
+        view.tables = Tables(self.sources, phase, self._timeline)
         return view
 
     @cached_property

@@ -1,0 +1,52 @@
+"""Wraps a method of one object for as long as it is watched."""
+
+from collections.abc import Callable
+from functools import partial
+from types import FunctionType
+from typing import Any
+
+
+class Hook:
+    """`wrap` takes the method and gives its stand-in. A copy or a pickle is made without it."""
+
+    def __init__(self, owner: Any, name: str, wrap: Callable[[Any], Any]) -> None:
+        self.is_active = True
+        self._name = name
+        self._attributes = vars(owner)  # not setattr, which a checkpoint would track
+        self.previous = self._attributes.get(name)
+        self.wrapper = wrap(original := getattr(owner, name))
+        self.wrapper.hook, self.wrapper.hooked = self, original
+        self._attributes.update({name: self.wrapper, "__getstate__": partial(_state, owner)})
+
+    def remove(self) -> None:
+        """One that another has wrapped since stays, idle, until that is removed too."""
+        self.is_active, attributes = False, self._attributes
+        while (top := hook_of(attributes.get(self._name))) and not top.is_active:
+            _take_off(attributes, self._name, top)
+        if not any(map(hook_of, list(attributes.values()))):
+            attributes.pop("__getstate__", None)
+
+
+def hook_of(value: Any) -> Hook | None:
+    hook = vars(value).get("hook") if isinstance(value, FunctionType) else None
+    return hook if isinstance(hook, Hook) and hook.wrapper is value else None
+
+
+def without_hooks(attributes: dict[str, Any]) -> dict[str, Any]:
+    plain = {name: value for name, value in attributes.items() if name != "__getstate__"}
+    for name in list(plain):
+        while hook := hook_of(plain.get(name)):
+            _take_off(plain, name, hook)
+    return plain
+
+
+def _take_off(attributes: dict[str, Any], name: str, hook: Hook) -> None:
+    del attributes[name]
+    if hook.previous is not None:
+        attributes[name] = hook.previous
+
+
+def _state(owner: Any) -> Any:
+    kind: Any = type(owner)
+    state = kind.__getstate__(owner)
+    return without_hooks(state) if isinstance(state, dict) else state

@@ -1,0 +1,33 @@
+"""Keeps a Python env's calls in order within one `tf.function`.
+
+TensorFlow orders Python calls among themselves, and ops that share a variable among themselves. A
+driver's loop holds both, counts as the second kind, and could be overtaken by the env's next call.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from tfa_monitor.adapters import envs
+from tfa_monitor.adapters.hooks import Hook
+from tfa_monitor.adapters.interception import unconverted
+
+
+def keep_in_order(env: Any, methods: list[str], after_last_step: Callable[[], Any]) -> list[Hook]:
+    """`after_last_step` reads a variable that each recorded step writes."""
+    if envs.python_env(env) in (None, env):
+        return []
+
+    @unconverted
+    def in_turn() -> Any:
+        return tf.control_dependencies([] if tf.executing_eagerly() else [after_last_step()])
+
+    def wrap(original: Any) -> Any:
+        def method(*args: Any, **kwargs: Any) -> Any:
+            with in_turn():
+                return original(*args, **kwargs)
+
+        return method
+
+    return [Hook(env, name, wrap) for name in methods]
