@@ -1,5 +1,6 @@
 import gc
 import os
+import sys
 
 import pytest
 
@@ -19,3 +20,11 @@ def pytest_collection_finish():
 @pytest.fixture
 def run_dir(tmp_path):
     return tmp_path / "run"
+
+
+@pytest.fixture(autouse=True)
+def unseeded():
+    """`seed_everything` lasts as long as its process."""
+    yield
+    if seeding := sys.modules.get("tfa_monitor.adapters.seeding"):
+        seeding.undo()

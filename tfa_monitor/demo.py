@@ -14,6 +14,7 @@ from tf_agents.networks.value_network import ValueNetwork
 from tf_agents.replay_buffers.tf_uniform_replay_buffer import TFUniformReplayBuffer
 from tf_agents.utils import common
 
+from tfa_monitor.adapters.seeding import seed_everything
 from tfa_monitor.monitor import Monitor
 from tfa_monitor.options import Every, Labels
 from tfa_monitor.report.write import write_report
@@ -39,10 +40,8 @@ _RECENT_EPISODES = 20
 
 
 def run_demo(run_dir: Path, episodes: int = 150, seed: int = 0) -> None:
-    tf.keras.utils.set_random_seed(seed)
-    game = suite_gym.load(_CONFIG["env"])
-    game.seed(seed)
-    env = TFPyEnvironment(game)
+    seed_everything(seed)
+    env = TFPyEnvironment(suite_gym.load(_CONFIG["env"]))
     agent = _agent(env)
     agent.initialize()
     room = _EPISODES_PER_ITERATION * (_LONGEST_EPISODE + 1)

@@ -24,7 +24,7 @@ class Monitor:
     run_dir: the run's folder.
     agent: what is checkpointed, and where values and loss names come from.
     metrics: stock `tf_metrics` or `py_metrics`, to log and checkpoint.
-    trackables: more to checkpoint, by name, such as a replay buffer.
+    trackables: more to checkpoint, by name: a replay buffer, or plain Python state like a dict.
     checkpoint_every: None saves only at a pause and at the end.
     keep: None means `Keep()`, and also each save that `checkpoint_every` makes by a count.
     resume: True for the latest checkpoint, a checkpoint's path, or False to refuse an old run.

@@ -16,8 +16,8 @@ from tests.support import agents, envs
 from tests.support.runs import ROOT, as_batch, log, record, step_driver, table
 from tfa_monitor import Monitor, adapters
 
-NO_VALUE = {"ppo_rnn", "sac_rnn", "reinforce", "cloning", "cloning_continuous"}
-NO_PROBABILITY = {"thompson", "cloning_continuous"}
+NO_VALUE = {"reinforce", "cloning", "cloning_continuous"}
+NO_PROBABILITY = {"cloning_continuous"}
 
 
 def _collect_and_train(name, run_dir=None):

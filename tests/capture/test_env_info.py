@@ -207,3 +207,5 @@ def test_parallel_envs_give_their_info_and_no_worker_dies(tmp_path):
     assert "info['unpicklable'] is left out" in (tmp_path / "gym/train.log").read_text()
     assert "needs an env that implements get_info()" in done.stdout
     assert len(Run(tmp_path / "mute").steps) == 4
+    assert Run(tmp_path / "gymnasium").episodes.end.tolist() == ["truncated"] * 2
+    assert len(Run(tmp_path / "gymnasium").metrics.prob) == 2

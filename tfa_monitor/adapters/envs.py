@@ -102,6 +102,24 @@ def _in_workers(batch: Any, method: str, *args: Any) -> list[Any]:
     return [promise() for promise in promises]
 
 
+def ask_workers(batch: Any, questions: list[Callable[[Any], Answer]]) -> list[Answer]:
+    """One question for each process."""
+    _in_workers(batch, "__setattr__", "_tfa_monitor_ask", env_queries.in_worker)
+    pairs = list(zip(batch._envs, questions, strict=True))
+    promises = [worker.call("_tfa_monitor_ask", question) for worker, question in pairs]
+    return [promise() for promise in promises]
+
+
+def wraps(outer: Any, inner: Any) -> bool:
+    held = [part for part in vars(outer).values() if isinstance(part, PyEnvironment)]
+    return any(part is inner or wraps(part, inner) for part in held)
+
+
+def last_time_step(python_env: Any) -> Any:
+    """Another object after each step or reset."""
+    return vars(python_env).get("_current_time_step")
+
+
 def shield_processes(env: Any, folder: Path) -> None:
     batch = _batch_behind(python_env(env), "wrapped_env")
     if isinstance(batch, ParallelPyEnvironment):

@@ -89,7 +89,12 @@ def tell_batch_size(metric: Any, size: int) -> None:
     for member in _members(metric):
         if isinstance(member, py_metrics.StreamingMetric) and not member._batch_size:
             member._batch_size = size
+            sums = getattr(member, "_np_state", None)
+            restored = {n: getattr(sums, n, None) for n in ("episode_return", "episode_steps")}
             member._reset(size)
+            for name, array in restored.items():
+                if getattr(array, "shape", ()) == (size,):  # of the episodes that are open
+                    setattr(sums, name, array)
 
 
 def _histories(metric: Any) -> list[Any]:

@@ -86,6 +86,7 @@ class PolicyChain:
         )
         self._outermost = self.chain[: len(passing) + 1]
         self.clips = any(getattr(link, "_clip", False) for link in self._outermost)
+        self.is_saved_and_random = bool(saved and saved.is_random)
         self.clips |= bool(saved and saved.clips)
         self.adds_noise = any(
             isinstance(link, GaussianPolicy | OUNoisePolicy) for link in self._explorers

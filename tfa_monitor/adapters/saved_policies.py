@@ -35,7 +35,9 @@ class SavedPolicy:
         clips = [op for op in own if _CLIPPING.fullmatch(op.name)]
         draws = [op for op in own if _SAMPLING.search(op.name)]
         self.clips = bool(clips)
-        self._is_random = any(re.search("Random|Multinomial", op.type) for op in draws)
+        self.is_random = any(
+            re.search("Random|Multinomial", op.type) for op in acting.graph.get_operations()
+        )
         self._is_plain = len(clips) + len(draws) == len(own) and _fit(clips, action_spec)
 
     @classmethod
@@ -46,7 +48,7 @@ class SavedPolicy:
     def distribution(self, _policy: Any, time_step: Any, state: Any) -> Any:
         if self._is_plain:
             found = self._loaded.distribution(time_step, state).action
-            if not (self._is_random and all(map(is_point, tf.nest.flatten(found)))):
+            if not (self.is_random and all(map(is_point, tf.nest.flatten(found)))):
                 return found
         raise NotKnownError("the saved policy offers no distribution that its action is drawn from")
 

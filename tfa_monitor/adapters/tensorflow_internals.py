@@ -1,20 +1,26 @@
 """Every use of TensorFlow's private names. Each has a test that fails if it goes away."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import tensorflow as tf
 from tensorflow.core.framework.tensor_pb2 import TensorProto
 from tensorflow.core.protobuf.trackable_object_graph_pb2 import TrackableObjectGraph
+from tensorflow.python.data.ops.iterator_ops import OwnedIterator
+from tensorflow.python.eager import context as eager_context
 from tensorflow.python.eager.context import context
 from tensorflow.python.eager.execute import execute
+from tensorflow.python.framework.config import disable_op_determinism
 from tensorflow.python.framework.config import is_op_determinism_enabled as is_deterministic
+from tensorflow.python.ops import gen_random_ops, stateful_random_ops
 from tensorflow.python.ops.control_flow_util import GraphOrParentsInXlaContext
 from tensorflow.python.ops.resource_variable_ops import ResourceVariable
+from tensorflow.python.saved_model.save_context import in_save_context
 from tensorflow.python.training.checkpoint_state_pb2 import CheckpointState
 
 __all__ = ["CheckpointState", "TensorProto", "Trackable", "TrackableObjectGraph"]
-__all__ += ["flat_paths", "flatten_up_to", "is_deterministic"]
+__all__ += ["disable_op_determinism", "flat_paths", "flatten_up_to", "is_deterministic"]
+__all__ += ["OwnedIterator", "eager_context", "gen_random_ops", "in_save_context"]
 
 Trackable = tf.__internal__.tracking.Trackable
 flat_paths = tf.__internal__.nest.yield_flat_paths
@@ -77,3 +83,19 @@ def at_each_call(give: Callable[[], Any], spec: Any) -> Any:
         graph = graph.outer_graph
     with graph.as_default():
         return graph.capture_call_time_value(give, spec, key=give)
+
+
+def global_generator() -> Any:
+    """None if nothing has used it: `get_global_generator` would create one."""
+    return stateful_random_ops.global_generator
+
+
+def stages(dataset: Any) -> Iterator[tuple[str, Any]]:
+    """Each dataset of a pipeline, with its kind: "Map", "Shuffle" and so on."""
+    yield type(dataset).__name__.strip("_").removesuffix("Dataset"), dataset
+    for source in dataset._inputs():
+        yield from stages(source)
+
+
+def ignores_its_input(mapped: Any) -> bool:
+    return not mapped._map_func.function.graph.inputs[0].consumers()

@@ -38,6 +38,7 @@ class Attachment:
         self.env_info = EnvInfoReader(request.env, keys, keep_state is not None, log)
         from_policy = PolicyCells(request, shapes, options, counts.seed, log)
         from_critic = CriticCells(request, adapter, from_policy.specs, log)
+        self.critic_state = from_critic.state
         self.observer = StepObserver(request, from_policy, from_critic, self.env_info, counts)
         actions = list(zip(shapes.actions, specs.action_leaves(request), strict=True))
         measured = from_policy.measured

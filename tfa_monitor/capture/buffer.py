@@ -58,6 +58,9 @@ class StepCounts:
         by_types = [sum(counts) for counts in zip(*drivers, strict=True)]
         return int(train_steps), tick, Seen.of(by_types) if drivers else Seen()
 
+    def go_on_from(self, tick: int) -> None:
+        self._tick.assign(tick)
+
     def tick(self) -> Any:
         return self._tick.read_value()
 

@@ -18,6 +18,7 @@ from tfa_monitor.capture.policy import Before, PolicyCells
 from tfa_monitor.capture.request import Request
 from tfa_monitor.capture.tensors import as_bytes, conform
 from tfa_monitor.capture.tracing import TracedFunction, only_after, put_after, specs_of
+from tfa_monitor.rows.episodes import LAST
 from tfa_monitor.rows.plan import KNOWN, TICK, TIME_LIMIT, Block, Known
 
 
@@ -212,6 +213,18 @@ class StepObserver:
             )
         self._repeat_and_record[kind](step, given)
 
+    def _clock(self, next_step_type: Any) -> Any:
+        """TensorFlow's own refuses op determinism. Python's is dear, and few rows show a time."""
+        if not is_deterministic():
+            return tf.ensure_shape(tf.timestamp(), [])
+        return tf.cond(
+            tf.reduce_max(next_step_type) == LAST
+            if not self._env_info.askers
+            else tf.constant(True),
+            lambda: tf.reshape(tf.numpy_function(time.time, [], tf.float64), []),
+            lambda: tf.zeros([], tf.float64),
+        )
+
     def _pack(self, step: dict[str, Any], from_policy: dict[str, Any], now: Any = None) -> None:
         """`now` is given under XLA alone."""
         time_step, following, shapes = step["time_step"], step["next"], self._shapes
@@ -238,7 +251,7 @@ class StepObserver:
         if self._counts.train_step is not None:
             cells["train_steps"] = tf.convert_to_tensor(self._counts.train_step)
         with tf.control_dependencies([following.step_type]):
-            cells["wall_time"] = _clock() if now is None else now
+            cells["wall_time"] = self._clock(following.step_type) if now is None else now
         if self._env_info.knows_time_limits:
             cells[TIME_LIMIT] = self._env_info.time_limits(following.step_type)
         for name, tensor in cells.items():
@@ -255,12 +268,6 @@ class StepObserver:
                 may_wait=now is None,
                 varies=bool(self.varying),
             )
-
-
-def _clock() -> Any:
-    """TensorFlow's own refuses to run under `enable_op_determinism`."""
-    now = tf.numpy_function(time.time, [], tf.float64) if is_deterministic() else tf.timestamp()
-    return tf.ensure_shape(now, [])
 
 
 def _equal_in_each_env(one: Any, other: Any, batch_size: int) -> Any:

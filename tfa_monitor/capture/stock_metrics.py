@@ -10,25 +10,38 @@ from tfa_monitor.store.log import Log
 from tfa_monitor.store.schema import Counters
 
 _LONGEST_GAP_SECONDS = 5.0
+_LONGEST_GAP_ENV_STEPS = 1000
 
 
 class StockMetrics:
-    """Reading a metric costs about as much as a DQN step, so not every iteration does."""
+    """Reading a metric costs about as much as a DQN step, so not every iteration does.
+
+    `by_counts` keeps the clock and the checkpoints from deciding which rows there are.
+    """
 
     def __init__(
-        self, given: Sequence[Any], scalars: ScalarQueue, start: Counters, log: Log
+        self,
+        given: Sequence[Any],
+        scalars: ScalarQueue,
+        start: Counters,
+        log: Log,
+        *,
+        by_counts: bool,
     ) -> None:
-        self._metrics, self._scalars, self._last, self._log = given, scalars, start, log
+        self._metrics, self._scalars, self.last, self._log = given, scalars, start, log
+        self.by_counts = by_counts
 
     def log_if_due(self, now: Counters) -> None:
-        stale = now.seconds - self._last.seconds >= _LONGEST_GAP_SECONDS
-        if now.episodes != self._last.episodes or stale:
+        stale = now.seconds - self.last.seconds >= _LONGEST_GAP_SECONDS
+        if self.by_counts:
+            stale = now.env_steps - self.last.env_steps >= _LONGEST_GAP_ENV_STEPS
+        if now.episodes != self.last.episodes or stale:
             self.log(now)
 
     def log(self, now: Counters) -> None:
-        if now.env_steps == self._last.env_steps:
+        if now.env_steps == self.last.env_steps:
             return
-        self._last = now
+        self.last = now
         for metric in self._metrics:
             try:
                 numbers = flat_numbers(metric.name, metrics.result(metric))

@@ -11,6 +11,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfa_monitor.adapters import random_ops
 from tfa_monitor.adapters.tensorflow_internals import is_stateful, run_after
 
 _SMALL_STEP_NUMBERS = 1000
@@ -57,6 +58,9 @@ class ForwardPass(TracedFunction):
         definition = graph.as_graph_def()
         nested = (node for inner in definition.library.function for node in inner.node_def)
         operations = {node.op for node in (*definition.node, *nested)}
+        stream = random_ops.position()
+        if stream is not None and any(outer is stream.handle for outer, _ in graph.captures):
+            operations.add("RandomUniform")  # under `seed_everything`, each stands for such an op
         self.may_be_random = any(_DRAWS.match(name) or "PyFunc" in name for name in operations)
         # A generator keeps its state in a variable, which can be put back; these cannot.
         self.is_repeatable = not any(
@@ -69,7 +73,8 @@ class ForwardPass(TracedFunction):
             if any(user.type not in _READS for user in inner.consumers())
         }
         writes = any(map(_WRITES.match, operations))
-        self.written = [v for v in graph.variables if writes and id(v.handle) in not_only_read]
+        own = [variable for variable in graph.variables if variable is not stream]
+        self.written = [v for v in own if writes and id(v.handle) in not_only_read]
 
     def __call__(self, *args: Any, starting_from: list[Any] | None = None) -> Any:
         current = [variable.read_value() for variable in self.written]

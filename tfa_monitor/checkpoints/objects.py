@@ -6,10 +6,11 @@ from typing import Any
 import tensorflow as tf
 
 from tfa_monitor.adapters import metrics as stock
-from tfa_monitor.adapters import optimizers, variables
+from tfa_monitor.adapters import optimizers, python_state, variables
 from tfa_monitor.adapters.agents.base import AgentAdapter
 from tfa_monitor.adapters.tensorflow_internals import local_variable
 from tfa_monitor.checkpoints.hyperparameters import Hyperparameters
+from tfa_monitor.checkpoints.pickles import PICKLES
 from tfa_monitor.checkpoints.slots import Optimizers
 from tfa_monitor.checkpoints.state import State
 from tfa_monitor.store import layout, schema
@@ -30,15 +31,19 @@ class CheckpointedObjects:
     def __init__(
         self, adapter: AgentAdapter, metrics: Sequence[Any], trackables: Mapping[str, Any]
     ) -> None:
-        for name, trackable in trackables.items():
+        for name in trackables:
             if not isinstance(name, str) or name in ("root", "save_counter"):
                 raise ValueError(f"a name in trackables must be a free string, got {name!r}")
+        self.plain = {name: x for name, x in trackables.items() if python_state.is_plain(x)}
+        trackables = {name: x for name, x in trackables.items() if name not in self.plain}
+        for name, trackable in trackables.items():
             try:
                 tf.train.Checkpoint(trackable=trackable)
             except ValueError:
                 raise TypeError(
                     f"trackables[{name!r}] must be something that tf.train.Checkpoint can hold, "
-                    f"got {trackable!r}"
+                    "a dict, list, deque, array or Generator, or an object with get_state and "
+                    f"set_state or with state_dict and load_state_dict, got {trackable!r}"
                 ) from None
         self.adapter, self.stock_metrics = adapter, stock.checked(metrics)
         self.metrics = {metric.name: stock.trackable(metric) for metric in self.stock_metrics}
@@ -64,17 +69,21 @@ class CheckpointedObjects:
         others = [("/".join(r), v) for r, v in found.variables.items() if id(v) in trained]
         return variables.first_ruined([*(() if agent is None else variables.walk(agent)), *others])
 
-    def ready_to_write(self, number: int, state: State) -> dict[str, Any]:
+    def ready_to_write(
+        self, number: int, state: State, pickles: Mapping[str, bytes]
+    ) -> dict[str, Any]:
         """The `tf.train.Checkpoint`s of one save, by file name."""
         for name, value in state.counters._asdict().items():
             getattr(self._own, name).assign(tf.constant(value, getattr(self._own, name).dtype))
         self._own.state.assign(state.to_json())
         self.checkpoint.save_counter.assign(number)  # a stock restore expects to find it
         files = {layout.checkpoint_name(number): self.checkpoint}
-        if self.trackables:
+        if self.trackables or pickles:
             # A slot that is saved by variable needs that variable in its optimizer's file.
             sides = ({r[0] for r in (s.route, *s.variables) if r} for s in state.slots or ())
             spans = any(len(side) > 1 for side in sides)
-            agent = {AGENT_AMONG_TRACKABLES: self.adapter.agent} if spans else {}
-            files[layout.trackables_name(number)] = tf.train.Checkpoint(**self.trackables, **agent)
+            more = {AGENT_AMONG_TRACKABLES: self.adapter.agent} if spans else {}
+            if pickles:
+                more[PICKLES] = {name: local_variable(p, tf.string) for name, p in pickles.items()}
+            files[layout.trackables_name(number)] = tf.train.Checkpoint(**self.trackables, **more)
         return files

@@ -5,11 +5,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tfa_monitor.adapters import metrics as stock_metrics
+from tfa_monitor.adapters import seeding
+from tfa_monitor.checkpoints import pickles, random_streams
 from tfa_monitor.checkpoints.directory import CheckpointDirectory
 from tfa_monitor.checkpoints.objects import CheckpointedObjects
 from tfa_monitor.checkpoints.restore import Restore, sound_prefix
 from tfa_monitor.checkpoints.state import State
-from tfa_monitor.checkpoints.verify import damage, exists
+from tfa_monitor.checkpoints.verify import SavedGraph, damage, exists
 from tfa_monitor.errors import RunFolderError
 from tfa_monitor.sinks.tensorboard.mirror import RESTART_TENSORBOARD
 from tfa_monitor.store import layout, offsets
@@ -17,6 +19,7 @@ from tfa_monitor.store.files import append
 from tfa_monitor.store.log import Log
 from tfa_monitor.store.manifest import Manifest
 from tfa_monitor.store.rewind import rewind
+from tfa_monitor.store.status import WriterStatus
 
 
 @dataclass
@@ -61,6 +64,11 @@ def _newest_sound(run_dir: Path, directory: CheckpointDirectory, log: Log) -> Re
         if cause := damage(prefix) or (exists(extra) and damage(extra)):
             faults.append(f"{prefix.name} is damaged ({cause})")
             continue
+        if number == numbers[-1] and (earlier := _before_mid_pass(run_dir, directory, numbers)):
+            log.announce(
+                f"{prefix.name} was saved in mid-pass, and a script can only begin a pass anew."
+            )
+            return ResumePoint(directory.prefix(earlier), earlier)
         if faults:
             log.warn(f"{'; '.join(faults)}. Falling back to {prefix.name}.")
         elif listed is None:
@@ -73,6 +81,25 @@ def _newest_sound(run_dir: Path, directory: CheckpointDirectory, log: Log) -> Re
             "Nothing was changed. Put one back, or choose a new folder"
         )
     return ResumePoint()
+
+
+def _before_mid_pass(
+    run_dir: Path, directory: CheckpointDirectory, numbers: list[int]
+) -> int | None:
+    """The last save at a safe point, if a kill came between the user's own save and the next."""
+    if not seeding.built():
+        return None
+    for number in reversed(numbers):
+        files = directory.prefix(number), layout.trackables_prefix(directory.prefix(number))
+        if number != numbers[-1] and any(map(damage, files)):
+            return None
+        if not (state := State.read(SavedGraph(files[0]))) or not state.exact:
+            return None
+        if state.exact.at_safe_point:
+            return None if number == numbers[-1] or WriterStatus.read(run_dir).closed else number
+        if ",manual," not in state.own_row:
+            return None
+    return None
 
 
 def restore(run_dir: Path, start: ResumePoint, saved: CheckpointedObjects, log: Log) -> None:
@@ -92,24 +119,36 @@ def restore(run_dir: Path, start: ResumePoint, saved: CheckpointedObjects, log: 
             )
         offsets.require_unchanged(run_dir, start.state.tables, start.prefix.name)
         back += ["the counters", *restoring.add_metrics(saved.metrics)]
-    back += restoring.trackables
+    plain = pickles.load_trackables(start.prefix, saved.plain, log)
+    back += [*restoring.trackables, *plain]
     restoring.apply()
+    for put_back in plain.values():
+        put_back()
     start.restores = [*restoring.earlier, restoring]
     given_then = restoring.state.hyperparameters if restoring.state else None
     saved.hyperparameters.reapply(given_then, log, own_run=own)
     saved.hyperparameters.remember()
-    for metric in saved.stock_metrics:
+    at, exact = start.state.counters, start.state.exact if seeding.built() else None
+    has_envs = exact and exact.has_training_envs and exists(layout.trackables_prefix(start.prefix))
+    for metric in () if has_envs else saved.stock_metrics:
         stock_metrics.forget_open_episodes(metric)
-    at = start.state.counters
+    if start.state.random_streams:
+        random_streams.restore(start.state.random_streams, at[:3])
+        back.append("the global random generators")
+    elif own:
+        random_streams.move_on(at[:3])
     where = (
         f"Resumed from {start.prefix.name} at {at.episodes:,} episodes, {at.env_steps:,} env "
         f"steps and {at.train_steps:,} train steps."
     )
     log.announce(where if own else f"Started from {start.prefix}.")
-    log.info(
-        f"Restored: {', '.join(back)}. Not restored: the envs, the episodes that were open in "
-        "them, random streams, and plain Python values."
+    rest = (
+        "TensorFlow's random ops go on where they were, and so does each env as it is attached."
+        if has_envs
+        else "Not restored: the envs, the episodes that were open in them, and the position of "
+        "TensorFlow's random ops (see seed_everything)."
     )
+    log.info(f"Restored: {', '.join(back)}. {rest}")
 
 
 def step_back(run_dir: Path, start: ResumePoint, log: Log) -> None:

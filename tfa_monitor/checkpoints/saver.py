@@ -1,12 +1,14 @@
 """Saves the agent together with the tables' lengths, and prunes what need not stay."""
 
 import threading
+import zlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Protocol
 
 from tfa_monitor.adapters import variables
 from tfa_monitor.analysis.findings.finding import some
-from tfa_monitor.checkpoints import schedule
+from tfa_monitor.checkpoints import pickles, random_streams, schedule
 from tfa_monitor.checkpoints.directory import CheckpointDirectory
 from tfa_monitor.checkpoints.objects import CheckpointedObjects
 from tfa_monitor.checkpoints.resume import ResumePoint, restore
@@ -45,7 +47,10 @@ class Saver:
         keep: Keep | None,
         outputs: Tables,
         log: Log,
+        add_exact: Callable[[State], dict[str, bytes]],
     ) -> None:
+        """`add_exact` completes a save's state, and gives the envs' pickles."""
+        self._add_exact = add_exact
         self.objects, self._outputs, self._tables, self._log = saved, outputs, outputs.tables, log
         self._agent, run_dir = saved.adapter.agent, outputs.tables.folder
         self._every, self._keep, self._keeps_counted = every, keep or Keep(), keep is None
@@ -62,6 +67,7 @@ class Saver:
         self._restores = start.restores
         self.restored_checksum = variables.checksum(self._agent) if start.prefix else None
         self._note_save(last, start.state.progress.iterations, self._tables.lengths)
+        self._saved_plain = _checksum(pickles.of_trackables(saved.plain)) if self._kept else 0
         log.announce(schedule.plan_in_words(every, self._keep, self._keeps_counted))
 
     def _inherited(self, state: State) -> list[Kept]:
@@ -85,7 +91,9 @@ class Saver:
     def is_current(self, counters: Counters, iterations: int) -> bool:
         """Whether the newest checkpoint already holds all that a save would."""
         now = counters[:3], iterations, variables.checksum(self.objects.root), self._tables.lengths
-        return bool(self._kept) and now == self._as_saved
+        if not self._kept or now != self._as_saved:
+            return False
+        return _checksum(pickles.of_trackables(self.objects.plain)) == self._saved_plain
 
     def save(self, reason: str, wanted_number: int = 0, options: Any = None) -> str:
         """Raises FloatingPointError rather than save ruined weights."""
@@ -93,10 +101,14 @@ class Saver:
             found = Optimizers(self.objects.root)
             if ruined := self.objects.first_ruined(found):
                 raise FloatingPointError(f"no checkpoint is saved while {ruined} is not finite")
+            plain = pickles.of_trackables(self.objects.plain)
             state, score = self._outputs.snapshot(self.score)
+            pickled = plain | self._add_exact(state)
+            state.random_streams = random_streams.read()
             state.slots, state.needs = found.describe(), self._needs()
             self._highest = max(self._highest + 1, wanted_number)
-            self._commit(reason, state, score, options)
+            self._commit(reason, state, score, pickled, options)
+            self._saved_plain = _checksum(plain)
             lengths = {name: offset.length for name, offset in state.tables.items()}
             lengths[layout.CHECKPOINTS] = self._tables.lengths[layout.CHECKPOINTS]
             self._note_save(state.counters, state.progress.iterations, lengths)
@@ -107,7 +119,14 @@ class Saver:
         prefixes = (restore.prefix for restore in self._restores)
         return [p.name if p.parent == self.directory.folder else str(p) for p in prefixes]
 
-    def _commit(self, reason: str, state: State, score: float | None, options: Any) -> None:
+    def _commit(
+        self,
+        reason: str,
+        state: State,
+        score: float | None,
+        pickled: dict[str, bytes],
+        options: Any,
+    ) -> None:
         counters, number = state.counters, self._highest
         counted = set(schedule.reached(self.due, counters)) - {"seconds"}
         milestone = schedule.reached(schedule.next_due(self._keep.every, self.last), counters)
@@ -120,7 +139,9 @@ class Saver:
         state.agent = None if self._agent is None else type(self._agent).__name__
         state.hyperparameters = self.objects.hyperparameters.given
         try:
-            self.directory.commit(number, self.objects.ready_to_write(number, state), options)
+            self.directory.commit(
+                number, self.objects.ready_to_write(number, state, pickled), options
+            )
         except Exception as error:  # a trackable's own code runs too
             cause = " ".join(str(error).split())
             raise RunFolderError(
@@ -158,6 +179,10 @@ class Saver:
                 f"No checkpoint is kept as the best: {self._keep.best!r} was never logged in "
                 f"the phase {self._phase!r}."
             )
+
+
+def _checksum(pickled: dict[str, bytes]) -> int:
+    return hash(tuple(map(zlib.crc32, pickled.values())))
 
 
 def _row(entry: Kept, counters: Counters, reason: str) -> Rows:

@@ -13,6 +13,18 @@ from tfa_monitor.store.status import Progress
 
 
 @dataclass
+class Exact:
+    """What else it takes to go on as if the run had never stopped."""
+
+    tick: int
+    metrics_logged_at: list[int]  # episodes and env steps
+    uses_iterations: bool
+    at_safe_point: bool
+    has_training_envs: bool
+    doubts: list[str]  # what will differ all the same
+
+
+@dataclass
 class State:
     """Its defaults are those of a run that has not begun."""
 
@@ -32,6 +44,8 @@ class State:
     # Earlier checkpoints, with state that its owner had still not created when this was saved.
     needs: list[str] = field(default_factory=list)
     first_non_finite: dict[str, Any] | None = None
+    random_streams: dict[str, Any] | None = None
+    exact: Exact | None = None  # None without `seed_everything`
 
     def to_json(self) -> str:
         return json.dumps(asdict(self))
@@ -50,4 +64,6 @@ class State:
         stored["kept"] = [Kept(*entry) for entry in stored["kept"]]
         if "slots" in stored:
             stored["slots"] = [SavedSlots(*entry) for entry in stored["slots"]]
+        if stored.get("exact"):
+            stored["exact"] = Exact(**stored["exact"])
         return cls(**stored)

@@ -1,12 +1,15 @@
 """Episode accounting: arrays in, arrays out."""
 
-from typing import NamedTuple
+import copy
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tfa_monitor.store.rows import Array
 
 FIRST, MID, LAST = 0, 1, 2
+# Checkpoints hold the attributes by these names.
+_CARRIED = ("pads", "pulls", "open", "seen", "tag", "length", "sums", "policy", "shared")
 
 
 class EpisodeSteps(NamedTuple):
@@ -57,6 +60,13 @@ class EpisodeTracker:
         self.went_past_end |= bool(goes_on.any()) and not self._is_known_to_pad
         self._pads, self._pulls = pads[-1], self._pulls | repeats.any(axis=0)
         return np.where(repeats & pads, FIRST, next_step_type)
+
+    def state(self) -> dict[str, Any]:
+        return {name: copy.copy(getattr(self, f"_{name}")) for name in _CARRIED}
+
+    def go_on_from(self, state: dict[str, Any]) -> None:
+        for name in _CARRIED:
+            setattr(self, f"_{name}", state[name])
 
     def cut_open_episodes(self) -> int:
         count = int(self._open.sum())

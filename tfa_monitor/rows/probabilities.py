@@ -25,7 +25,7 @@ def add_probabilities(plan: RowPlan, block: Block) -> None:
             for part in (
                 np.where(listed, np.take_along_axis(probabilities, index, 0), np.float32(0))[0],
                 np.where(listed, np.take_along_axis(logs, index, 0), np.float32(-np.inf))[0],
-                terms.sum(axis=0),
+                _sum_of_choices(terms),
             )
         )
         if plan.shapes.discrete:
@@ -42,5 +42,10 @@ def _probabilities_and_logs(block: Block, table: str) -> tuple[Array, Array]:
     logits = np.moveaxis(block.pop(logits_cell(table)), -1, 0).copy()
     logits -= logits.max(axis=0)
     weights = np.exp(logits)
-    total = weights.sum(axis=0)
+    total = _sum_of_choices(weights)
     return weights / total, logits - np.log(total)
+
+
+def _sum_of_choices(terms: Array) -> Array:
+    """In order: NumPy sums a lone step by pairs, and a cell must not depend on its block's size."""
+    return np.asarray(terms.cumsum(axis=0)[-1] if terms[0].size == 1 else terms.sum(axis=0))

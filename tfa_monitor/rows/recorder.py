@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -95,6 +95,18 @@ class Recorder:
         tracker = EpisodeTracker(plan.batch_size, amounts_per_step(plan.shapes), plan.pads_episodes)
         self._trackers.setdefault((id(plan.env), plan.phase), tracker)
         self._feeds.append(_Feed(plan, take))
+        self._publish(Seen())
+
+    def open_episodes(self, plan: RowPlan) -> dict[str, Any]:
+        feed = next(feed for feed in self._feeds if feed.plan is plan)
+        return {
+            "tracker": self._trackers[id(plan.env), plan.phase].state(),
+            "saw_all": feed.saw_all,
+        }
+
+    def go_on_with(self, plan: RowPlan, episodes: dict[str, Any]) -> None:
+        self._trackers[id(plan.env), plan.phase].go_on_from(episodes["tracker"])
+        next(feed for feed in self._feeds if feed.plan is plan).saw_all = episodes["saw_all"]
         self._publish(Seen())
 
     def drain(self, tick: int, outside: Counters) -> None:

@@ -1,8 +1,8 @@
 """Losses and metrics that the user's loop gives. They wait here to be written in blocks."""
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -15,44 +15,62 @@ from tfa_monitor.store.schema import Counters
 _OF_A_STEP = [field for field in schema.STEP_KEYS if field not in schema.COUNTERS]
 
 
+class _Entry(NamedTuple):
+    """One call's numbers. `phase` is None for losses."""
+
+    tick: int
+    counters: Counters
+    phase: str | None
+    numbers: Sequence[tuple[str, float]]
+
+
 class ScalarQueue:
     """Any thread may add; only the writer thread takes.
 
     A loss that is not among the agent's `usual` ones is a metric, whether or not it has a column.
+    `tick` says how many steps have been taken, where metrics must keep their place among them.
     """
 
     def __init__(self, usual: Sequence[schema.Field]) -> None:
         self.loss_names = [field.name for field in usual if field not in schema.COUNTERS]
         self.is_open = True
-        self._losses: deque[tuple[Counters, dict[str, float]]] = deque()
-        self._metrics: deque[tuple[Counters, str, str, float]] = deque()
+        self.tick: Callable[[], int] = int
+        self._entries: deque[_Entry] = deque()
 
     def add_losses(self, counters: Counters, losses: Mapping[str, Any]) -> None:
-        means = {name: _mean(name, value) for name, value in losses.items() if value is not None}
-        self._losses.append((counters, means))
+        means = [(name, _mean(name, value)) for name, value in losses.items() if value is not None]
+        self._entries.append(_Entry(self.tick(), counters, None, means))
 
     def add_metrics(
         self, counters: Counters, phase: str, numbers: Sequence[tuple[str, float]]
     ) -> None:
-        self._metrics.extend((counters, phase, name, number) for name, number in numbers)
+        self._entries.append(_Entry(self.tick(), counters, phase, numbers))
 
-    def take(self, loss_fields: Callable[[Iterable[str]], list[schema.Field]]) -> Iterator[Rows]:
-        """`loss_fields` gives the table's columns, given the names that ask for one."""
-        if losses := [self._losses.popleft() for _ in range(len(self._losses))]:
-            fields = loss_fields(name for _, means in losses for name in means)
+    def take(
+        self, tick: int, loss_fields: Callable[[Iterable[str]], list[schema.Field]]
+    ) -> Iterator[tuple[int, Rows]]:
+        """Rows up to `tick`, each with the tick of the steps that come before them.
+
+        `loss_fields` gives the table's columns, given the names that ask for one.
+        """
+        entries = []
+        while self._entries and self._entries[0].tick <= tick:
+            entries.append(self._entries.popleft())
+        usual: set[str] = set()
+        if losses := [entry for entry in entries if entry.phase is None]:
+            fields = loss_fields(name for name, _ in losses[0].numbers)
             names = [field.name for field in fields if field not in schema.COUNTERS]
-            rows = [(*counters, *map(means.get, names)) for counters, means in losses]
-            yield rows_of(layout.LOSSES, "train", fields, rows)
+            rows = [(*entry.counters, *map(dict(entry.numbers).get, names)) for entry in losses]
+            yield 0, rows_of(layout.LOSSES, "train", fields, rows)
             usual = set(names) & set(self.loss_names)
-            for counters, means in losses:
-                others = [
-                    (f"loss/{name}", mean) for name, mean in means.items() if name not in usual
-                ]
-                self.add_metrics(counters, "train", others)
-        metrics = [self._metrics.popleft() for _ in range(len(self._metrics))]
-        for phase in dict.fromkeys(entry[1] for entry in metrics):
-            named = [(*at, name, number) for at, of, name, number in metrics if of == phase]
-            yield rows_of(layout.METRICS, phase, schema.METRIC_FIELDS, named)
+        metrics: dict[tuple[int, str], list[Any]] = defaultdict(list)
+        for at, counters, phase, numbers in entries:
+            for name, number in numbers:
+                if phase or name not in usual:
+                    row = *counters, name if phase else f"loss/{name}", number
+                    metrics[at, phase or "train"].append(row)
+        for (at, phase), rows in metrics.items():
+            yield at, rows_of(layout.METRICS, phase, schema.METRIC_FIELDS, rows)
 
 
 def rows_of(table: str, phase: str, fields: Sequence[schema.Field], rows: list[Any]) -> Rows:

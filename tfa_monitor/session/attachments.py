@@ -11,6 +11,7 @@ from tfa_monitor.adapters.drivers import DriverSlot
 from tfa_monitor.capture.attachment import Attachment
 from tfa_monitor.capture.request import Request
 from tfa_monitor.capture.watch import EnvWatch
+from tfa_monitor.session.exact import ExactResume
 from tfa_monitor.session.outputs import Outputs
 from tfa_monitor.session.settings import Settings
 from tfa_monitor.store import layout, schema
@@ -22,7 +23,10 @@ class Attachments:
 
     _all_open: ClassVar[set["Attachments"]] = set()
 
-    def __init__(self, settings: Settings, outputs: Outputs, log: Log) -> None:
+    def __init__(
+        self, settings: Settings, outputs: Outputs, log: Log, exact: ExactResume | None
+    ) -> None:
+        self._exact = exact
         self._settings, self._outputs, self._log = settings, outputs, log
         self._metrics = settings.objects.stock_metrics
         self._attachments: list[Attachment] = []
@@ -55,10 +59,14 @@ class Attachments:
                 "driver.run had been traced, so it was wrapped anew. A reference to the old "
                 "function would run without the monitor."
             )
+        if self._exact:
+            self._exact.add(attachment, slot.driver)
 
     def _hand_over(self, driver: Any, folder: Path) -> None:
         """A driver's steps belong to one run: the one that it was attached to last."""
         for slot in [slot for slot in self._slots if slot.driver is driver]:
+            if self._exact:
+                self._exact.let_go(self._slots[slot])
             slot.remove()
             self._let_go(self._slots.pop(slot), folder)
 
@@ -148,6 +156,8 @@ class Attachments:
         envs.shield_processes(request.env, settings.folder)
         if not self._has_graph:
             self._draw(request.policy)
+        if self._exact and request.way != "attach":
+            self._exact.add(new, None)
         self._log.info(f"Watching {new}.")
         return new
 
@@ -190,6 +200,8 @@ class Attachments:
 
     def close(self) -> None:
         self._all_open.discard(self)
+        if self._exact:
+            self._exact.close()
         for slot in self._slots:
             slot.remove()
         for watch in self._watches:

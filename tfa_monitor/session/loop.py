@@ -29,7 +29,7 @@ class Loop:
         self._request.unlink(missing_ok=True)  # meant for an earlier process
         self.shield = Shield(folder)
         self.shield.take_down()
-        self._has_waited = False
+        self._has_waited = self.is_in_a_pass = False
         self.limits: dict[str, float] = {}
         self.last_safe_point: Counters | None = None
         self._bar: ProgressBar | None = None
@@ -50,12 +50,16 @@ class Loop:
 
     def iterations(self, limits: dict[str, float]) -> Iterator[int]:
         self.limits = limits
+        if self._session.exact:
+            self._session.exact.begin_iterations()
         now = self.standing(self._session.counters())
         self._bar = bar = ProgressBar(limits, now, self.returns)
         SIGNALS.hold(self.shield.say_pausing)
         try:
             while not any(now[unit] >= limit for unit, limit in limits.items()):
+                self.is_in_a_pass = True
                 yield self._progress.iterations
+                self.is_in_a_pass = False
                 self._progress.iterations += 1
                 now = self.standing(self._safe_point())
                 bar.show(now)
@@ -78,7 +82,6 @@ class Loop:
         session, now = self._session, self._session.counters()
         session.thread = threading.current_thread()
         session.at_safe_point(now)
-        self.last_safe_point = now
         if SIGNALS.pending or os.access(self._request, os.F_OK):
             self._pause(SIGNALS.pending.name if SIGNALS.pending else "pause")
         return now
@@ -100,5 +103,6 @@ class Loop:
             self._bar = None
 
     def stop(self) -> None:
+        self.is_in_a_pass = False
         self.close_bar()
         SIGNALS.release(self.shield.say_pausing)

@@ -53,7 +53,7 @@ class Outputs:
             f"sinks[{index}] ({type(sink).__name__})": UserSink(sink)
             for index, sink in enumerate(settings.sinks)
         }
-        self._drained_tick = 0
+        self._drained_tick, self._keeps_order = 0, False
         self._note_whole()
 
     def _note_whole(self) -> None:
@@ -99,14 +99,22 @@ class Outputs:
         outside = Counters(*self.workers.totals(), train_steps, self._seconds())
         try:
             if self.failure is None:
+                queued = list(self.scalars.take(self._drained_tick, self.tables.loss_fields))
+                for tick, rows in queued:
+                    self.recorder.drain(tick if self._keeps_order else self._drained_tick, outside)
+                    self._write(rows)
                 self.recorder.drain(self._drained_tick, outside)
-                for rows in (*self.scalars.take(self.tables.loss_fields), *last):
+                for rows in last:
                     self._write(rows)
                 self._note_whole()
         except BaseException as error:
             self._fail(error)
         done = self._whole_progress
         return Counters(done.episodes + outside[0], done.env_steps + outside[1], *outside[2:])
+
+    def keep_metrics_in_order(self) -> None:
+        """Otherwise the clock decides how an env's info and other metrics take turns in a table."""
+        self.scalars.tick, self._keeps_order = lambda: self.counts.read()[1], True
 
     def drain_if_crowded(self) -> bool:
         moved = self.counts.read()[1] != self._drained_tick

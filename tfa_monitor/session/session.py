@@ -10,13 +10,14 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfa_monitor.adapters import variables
+from tfa_monitor.adapters import seeding, variables
 from tfa_monitor.capture.stock_metrics import StockMetrics
 from tfa_monitor.checkpoints import schedule
 from tfa_monitor.checkpoints.saver import Saver
 from tfa_monitor.errors import RunFolderError
 from tfa_monitor.report.summary import amounts
 from tfa_monitor.session.attachments import Attachments
+from tfa_monitor.session.exact import ExactResume
 from tfa_monitor.session.loop import Loop
 from tfa_monitor.session.open_runs import OPEN, obey_signal
 from tfa_monitor.session.outputs import Outputs
@@ -64,14 +65,25 @@ class Session:
         outputs.followers.append(self.loop.returns.write)
         outputs.catch_up()  # before the score follows: other weights played these episodes
         self.saver: Saver | None = None
+        self.exact: ExactResume | None = None
         if settings.worker is None:
+            if built := seeding.built():
+                self.exact = ExactResume(self, start, built)
+            add_exact = self.exact.add_to if self.exact else lambda _: {}
             every, keep = settings.checkpoint_every, settings.keep
-            self.saver = Saver(settings.objects, start, every, keep, outputs, log)
+            self.saver = Saver(settings.objects, start, every, keep, outputs, log, add_exact)
             outputs.followers.append(self.saver.score.write)
-        self.attachments = Attachments(settings, outputs, log)
+        self.attachments = Attachments(settings, outputs, log, self.exact)
         self.at_start = self.counters()
-        metrics = settings.objects.stock_metrics
-        self._stock = StockMetrics(metrics, outputs.scalars, self.at_start, log)
+        saved = start.state.exact if self.exact else None
+        logged_at = Counters(*saved.metrics_logged_at) if saved else self.at_start
+        self.stock_metrics = StockMetrics(
+            settings.objects.stock_metrics,
+            outputs.scalars,
+            logged_at,
+            log,
+            by_counts=bool(self.exact),
+        )
         self._due_since: float | None = None
         self._tried_last_checkpoint = False
         self._warn_of_shared_counter()
@@ -147,15 +159,25 @@ class Session:
 
     def at_safe_point(self, now: Counters) -> None:
         self.require_open()
-        if now.env_steps == (self.loop.last_safe_point or self.at_start).env_steps:
+        before, self.loop.last_safe_point = self.loop.last_safe_point or self.at_start, now
+        if now.env_steps == before.env_steps:
             self.attachments.warn_of_uncalled(at_end=False, resumed=bool(self.resumed_from))
-        self._stock.log_if_due(now)
+        self.stock_metrics.log_if_due(now)
+        if self.exact:
+            self.exact.begin()
+            self.exact.check()
         if self.saver and (units := schedule.reached(self.saver.due, now)):
             self._save_unless_ruined(units[0])
+        elif self.exact and self.exact.owes_a_save and not self.loop.is_in_a_pass:
+            self._save_unless_ruined("safe point")
+
+    def _log_stock_metrics(self) -> None:
+        if not (self.stock_metrics.by_counts and self.loop.is_used):
+            self.stock_metrics.log(self.counters())
 
     def flush(self) -> Counters:
         self.require_open()
-        self._stock.log(self.counters())
+        self._log_stock_metrics()
         now = self.outputs.writer.call(self.outputs.flush)
         self._write_status("running")
         self._require_sound()
@@ -176,7 +198,7 @@ class Session:
         return self.saver
 
     def save(self, reason: str, number: int = 0, options: Any = None) -> str:
-        self._stock.log(self.counters())
+        self._log_stock_metrics()
         path = self.require_saver().save(reason, number, options)
         self._write_status("running")
         self._tried_last_checkpoint = self.outputs.failure is not None  # this was it

@@ -1,0 +1,221 @@
+"""An env's state, with that of every wrapper, saved as one pickle and restored in place."""
+
+import threading
+from collections import deque
+from collections.abc import Mapping
+from functools import partial
+from multiprocessing.pool import ThreadPool
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tf_agents.environments.parallel_py_environment import ParallelPyEnvironment
+from tf_agents.environments.tf_environment import TFEnvironment
+from tf_agents.specs import ArraySpec
+
+from tfa_monitor.adapters import envs, generators, pickling, python_state, variables
+from tfa_monitor.adapters.env_queries import Answer
+from tfa_monitor.adapters.hooks import without_hooks
+from tfa_monitor.adapters.tensorflow_internals import Trackable
+
+_CONTAINERS = dict, list, deque, set
+_STATELESS = (
+    type(threading.Lock()),
+    type(threading.RLock()),
+    ThreadPool,
+    ModuleType,
+    tf.TypeSpec,
+    ArraySpec,
+)
+_TIME_STEP = "_current_time_step"
+
+
+class EnvStateError(Exception):
+    """The message names the part of the env that cannot be saved or restored."""
+
+
+class EnvState:
+    """Lists the env's parts as they are now, by their paths, which a later process has too.
+
+    Those parts stay the objects that they are, since the script may hold them. `shared` are objects
+    that something else restores.
+    """
+
+    def __init__(self, env: Any, shared: Mapping[str, Any]) -> None:
+        self._parts: dict[str, Any] = {}
+        self._kept = {f"shared {name}": part for name, part in shared.items()}
+        self._names = {id(part): name for name, part in self._kept.items()}
+        self._add("env", env)
+        for batch in self._batches().values():
+            _in_workers(batch, _list_parts)
+
+    def holds(self, part: Any) -> bool:
+        """Also where it lies within a part that has its own `get_state`."""
+        return id(part) in self._names or any(
+            envs.wraps(own, part)
+            for own in self._parts.values()
+            if pickling.is_env(own) and _has_own_state(own)
+        )
+
+    def _add(self, path: str, part: Any) -> None:
+        is_env = pickling.is_env(part) or isinstance(part, TFEnvironment)
+        is_kept = not is_env and _is_kept_as_it_is(part)
+        if id(part) in self._names or not (is_env or is_kept or _is_restored_in_place(part)):
+            return
+        self._names[id(part)] = path
+        (self._kept if is_kept else self._parts)[path] = part
+        if not is_env or _has_own_state(part) or isinstance(part, ParallelPyEnvironment):
+            return
+        for name, held in _attributes(part).items():
+            self._add(f"{path}.{name}", held)
+            members = (
+                held.items()
+                if isinstance(held, dict)
+                else enumerate(held)
+                if isinstance(held, list | tuple)
+                else ()
+            )
+            for key, member in members:
+                if pickling.is_env(member) or isinstance(member, Trackable):
+                    self._add(f"{path}.{name}[{key!r}]", member)
+
+    def _batches(self) -> dict[str, Any]:
+        return {path: p for path, p in self._parts.items() if isinstance(p, ParallelPyEnvironment)}
+
+    def save(self) -> bytes:
+        contents = {}
+        for path, part in self._parts.items():
+            try:
+                contents[path] = _content(part)
+            except Exception as error:  # the user's get_state
+                raise EnvStateError(f"the state of {path} cannot be read: {error!r}") from error
+        try:
+            return pickling.dumps(contents, self._names)
+        except Exception as error:  # any object's own way of being pickled
+            raise EnvStateError(f"{self._culprit(contents)} cannot be pickled: {error}") from error
+
+    def _culprit(self, contents: dict[str, Any]) -> str:
+        for path, (how, content) in contents.items():
+            parts = (
+                {f"{path}.{k}": v for k, v in content.items()}
+                if how == "attributes"
+                else {path: content}
+            )
+            for name, part in parts.items():
+                try:
+                    pickling.dumps(part, self._names)
+                except Exception:
+                    return name
+        return "env"
+
+    def restore(self, saved: bytes) -> None:
+        """Changes nothing if the pickle cannot be loaded, or is of an env with other parts."""
+        live = self._parts | self._kept
+        try:
+            contents = pickling.loads(saved, live.__getitem__)
+            for part, (how, content) in [(live[path], each) for path, each in contents.items()]:
+                _put_back(part, how, content)
+        except KeyError as error:
+            raise EnvStateError(
+                f"the saved env had {error.args[0]}, which this one lacks"
+            ) from error
+        except Exception as error:  # the user's set_state, or a class that is gone
+            raise EnvStateError(f"its saved state cannot be loaded: {error!r}") from error
+
+
+def _attributes(part: Any) -> dict[str, Any]:
+    found = without_hooks(vars(part))
+    return {name: held for name, held in found.items() if not name.startswith("_tfa_monitor")}
+
+
+def _is_kept_as_it_is(part: Any) -> bool:
+    is_ours = type(part).__module__.startswith("tfa_monitor.")
+    is_function = (
+        hasattr(type(part), "__get__")
+        or isinstance(part, type | partial)
+        or hasattr(type(part), "__self__")
+    )
+    return is_ours or is_function or isinstance(part, _STATELESS)
+
+
+def _is_restored_in_place(part: Any) -> bool:
+    """Anything else is replaced by its copy: an array, say, or an object with a C part."""
+    if type(part) in _CONTAINERS or isinstance(part, Trackable | np.random.Generator):
+        return True
+    kind: Any = type(part)
+    is_simple = kind.__reduce_ex__ is object.__reduce_ex__ and kind.__reduce__ is object.__reduce__
+    is_simple &= kind.__new__ is object.__new__ and kind.__getstate__ is object.__getstate__
+    return bool(is_simple and hasattr(part, "__dict__"))
+
+
+def _has_own_state(env: Any) -> bool:
+    """TF-Agents' own `get_state` only passes the question on, and forgets the wrapper's state."""
+    methods = [getattr(type(env), name, None) for name in ("get_state", "set_state")]
+    return all(method and not method.__module__.startswith("tf_agents.") for method in methods)
+
+
+def _content(part: Any) -> tuple[str, Any]:
+    if isinstance(part, ParallelPyEnvironment):
+        return "workers", (vars(part).get(_TIME_STEP), _in_workers(part, _save))
+    if pickling.is_env(part) and _has_own_state(part):
+        return "own", (vars(part).get(_TIME_STEP), part.get_state())
+    if isinstance(part, Trackable) and not (
+        pickling.is_env(part) or isinstance(part, TFEnvironment)
+    ):
+        return "variables", {path: variable.numpy() for path, variable in variables.walk(part)}
+    if isinstance(part, np.random.Generator):
+        return "plain", type(part)(part.bit_generator)
+    return (
+        ("plain", part.copy()) if type(part) in _CONTAINERS else ("attributes", _attributes(part))
+    )
+
+
+def _put_back(part: Any, how: str, content: Any) -> None:
+    if how == "attributes":
+        vars(part).update(content)
+    elif how == "plain":
+        python_state.put_back(part, content)
+    elif how == "variables":
+        for path, variable in variables.walk(part):
+            variable.assign(content.get(path, variable))
+    else:
+        time_step, state = content
+        if how == "own":
+            part.set_state(state)
+        else:
+            _in_workers(part, _restore, state)
+        if time_step is not None:
+            vars(part)[_TIME_STEP] = time_step
+
+
+# The rest runs in the processes of a ParallelPyEnvironment, where an exception would end them.
+_OF_THIS_WORKER: list[EnvState] = []
+
+
+def _in_workers(batch: Any, job: Any, arguments: list[Any] | None = None) -> list[Any]:
+    each = [()] * batch.batch_size if arguments is None else [(one,) for one in arguments]
+    answers = envs.ask_workers(batch, [partial(_answer, job, *one) for one in each])
+    if failure := next((answer.error for answer in answers if answer.error), None):
+        raise EnvStateError(failure)
+    return [answer.value for answer in answers]
+
+
+def _answer(job: Any, *arguments: Any) -> Answer:
+    try:
+        return Answer(job(*arguments))
+    except Exception as error:
+        return Answer(error=str(error))
+
+
+def _list_parts(env: Any) -> None:
+    _OF_THIS_WORKER[:] = [EnvState(env, {})]
+
+
+def _save(_env: Any) -> tuple[Any, bytes]:
+    return generators.states(), _OF_THIS_WORKER[0].save()
+
+
+def _restore(saved: tuple[Any, bytes], _env: Any) -> None:
+    _OF_THIS_WORKER[0].restore(saved[1])
+    generators.set_states(saved[0])
