@@ -32,11 +32,13 @@ bench crash-test: export TF_CPP_MIN_LOG_LEVEL ?= 2
 
 bench: $(VENV)/.installed
 	$(BIN)/python -m benchmarks.overhead
+	$(BIN)/python -m benchmarks.exact_cost
 	$(BIN)/python -m benchmarks.long_run
 	$(BIN)/python -m benchmarks.reading
 
 crash-test: $(VENV)/.installed
 	$(BIN)/python -m benchmarks.crashes
+	$(BIN)/python -m benchmarks.exact_kills
 
 # The lock is complete, and --no-deps passes over tf-agents' pins, which Python 3.12 cannot meet.
 $(VENV)/.installed: $(LOCK) pyproject.toml

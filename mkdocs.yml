@@ -15,11 +15,13 @@ nav:
       - recording.md
       - agents.md
       - checkpoints.md
+      - exact-resume.md
       - design-metrics.md
       - networks.md
       - distributed.md
   - Results:
       - report.md
+      - using-checkpoints.md
       - findings.md
       - reading.md
   - Examples:

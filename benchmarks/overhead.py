@@ -43,19 +43,19 @@ class Race:
     def __init__(self, work, folder):
         self._work, self._folder = work, folder
         self._env = env = work.make_env()
-        self._agent = agent = work.make_agent(env)
-        self._own_observers, self._learn = [], None
+        self.agent = agent = work.make_agent(env)
+        self._own_observers, self.learn = [], None
         if work.make_agent is workloads.dqn:
             buffer = TFUniformReplayBuffer(agent.collect_data_spec, 1, max_length=10_000)
             self._own_observers = [buffer.add_batch]
             DynamicStepDriver(env, agent.collect_policy, [buffer.add_batch], num_steps=50).run()
             batches = iter(buffer.as_dataset(sample_batch_size=64, num_steps=2).prefetch(3))
-            self._learn = common.function(lambda: agent.train(next(batches)[0]))
-            self._learn()
+            self.learn = common.function(lambda: agent.train(next(batches)[0]))
+            self.learn()
         self._by_hand = (folder / "by-hand.csv").open("w", newline="")
 
-    def _driver(self, observers=()):
-        policy, steps = self._agent.collect_policy, self._work.steps_per_run
+    def driver(self, observers=()):
+        policy, steps = self.agent.collect_policy, self._work.steps_per_run
         driver = DynamicStepDriver(
             self._env, policy, [*self._own_observers, *observers], None, steps
         )
@@ -66,9 +66,9 @@ class Race:
         observers = {
             "bare": [],
             "stock metrics": workloads.stock_metrics(self._env.batch_size),
-            "by hand": [workloads.observer_by_hand(self._agent, self._by_hand)],
+            "by hand": [workloads.observer_by_hand(self.agent, self._by_hand)],
         }
-        driver = self._driver(observers[name])
+        driver = self.driver(observers[name])
         driver.run()
         return driver
 
@@ -79,8 +79,8 @@ class Race:
         driver, began = self._rival(name), time.perf_counter()
         for _ in range(self._work.iterations):
             driver.run()
-            if self._learn:
-                self._learn()
+            if self.learn:
+                self.learn()
         self._by_hand.flush()
         return time.perf_counter() - began
 
@@ -90,15 +90,15 @@ class Race:
             (self._folder / "console").open("w") as console,
             redirect_stderr(console),
         ):
-            monitor, driver = Monitor(run_dir, self._agent, sampling=sampling), self._driver()
+            monitor, driver = Monitor(run_dir, self.agent, sampling=sampling), self.driver()
             monitor.attach(driver)
             driver.run()
             monitor.save()  # so that the warm-up's rows are not written in the timed part
             began = time.perf_counter()
             for _ in monitor.iterations(count=self._work.iterations):
                 driver.run()
-                if self._learn:
-                    monitor.record_losses(self._learn())
+                if self.learn:
+                    monitor.record_losses(self.learn())
             monitor.close()
             return time.perf_counter() - began
 

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from tfa_monitor.adapters.seeding import seed_everything
     from tfa_monitor.checkpoints.restore import load_checkpoint
     from tfa_monitor.errors import LayerError, RunFolderError
+    from tfa_monitor.evaluation.checkpoints import evaluate
     from tfa_monitor.monitor import Monitor
     from tfa_monitor.options import Every, Keep, Labels, Sampling
     from tfa_monitor.report.compare import compare
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Every", "Keep", "Labels", "Monitor", "Run", "Sampling"]
 __all__ += ["LayerError", "RunFolderError", "compare", "load_checkpoint", "write_report"]
-__all__ += ["seed_everything"]
+__all__ += ["evaluate", "seed_everything"]
 
 # TF-Agents needs Keras 2, and TensorFlow reads this variable only while it is being imported.
 # TensorFlow 2.15 is Keras 2 already, and there the variable demands a package that may be absent.
@@ -31,6 +32,7 @@ _HOMES = {
     **dict.fromkeys(("Every", "Keep", "Labels", "Sampling"), "options"),
     **dict.fromkeys(("LayerError", "RunFolderError"), "errors"),
     "Monitor": "monitor",
+    "evaluate": "evaluation.checkpoints",
     "seed_everything": "adapters.seeding",
     "load_checkpoint": "checkpoints.restore",
     "Run": "store.read.run",

@@ -1,11 +1,13 @@
 """The `tfa-monitor` command. Each subcommand imports only what it needs."""
 
 import argparse
+import importlib
 import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 from tfa_monitor.errors import RunFolderError
 from tfa_monitor.options import UNITS, require_seconds
@@ -45,6 +47,18 @@ def _parser() -> argparse.ArgumentParser:
 
     command(_demo, "?").set_defaults(run_dir=Path("runs/demo"))
     report, status, compare = command(_report), command(_status), command(_compare, "+")
+    evaluate = command(_evaluate)
+    evaluate.add_argument("build", metavar="MODULE:FUNCTION", help="it returns (agent, env)")
+    evaluate.add_argument(
+        "--checkpoints",
+        nargs="+",
+        default=["all"],
+        metavar="WHICH",
+        help="all (default), best, last, or names or numbers",
+    )
+    evaluate.add_argument("--episodes", type=int, default=10, metavar="N", help="default: 10")
+    evaluate.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
+    evaluate.add_argument("--video", action="store_true", help="film one episode of each")
     command(_pause)
     command(_tensorboard).add_argument("--port", type=int, help="default: the first free from 6006")
 
@@ -141,6 +155,39 @@ def _compare(arguments: argparse.Namespace) -> None:
         runs = [run.eval for run in runs]
     comparison = compare(runs, by=arguments.by, x=arguments.x, window=arguments.window)
     print(comparison, comparison.write(arguments.out), sep="\n\n")
+
+
+def _evaluate(arguments: argparse.Namespace) -> None:
+    """Score the kept checkpoints on the same episodes."""
+    from tfa_monitor.store.read.run import Run
+
+    run, (module, _, function) = Run(arguments.run_dir), arguments.build.rpartition(":")
+    if not module:
+        raise ValueError(f"MODULE:FUNCTION must have a colon, got {arguments.build!r}")
+    sys.path.insert(0, "")  # as `python -m` does
+    with loading_quietly():
+        import polars as pl
+
+        from tfa_monitor.analysis.checkpoint_scores import scores
+        from tfa_monitor.evaluation.checkpoints import evaluate
+        from tfa_monitor.report.evolution import score_table
+    try:
+        build = getattr(importlib.import_module(module), function)
+    except (ImportError, AttributeError) as error:
+        raise ValueError(f"{arguments.build} cannot be imported: {error}") from None
+    if (
+        not isinstance(built := build(), tuple | list)
+        or len(built) != 2
+        or not hasattr(built[0], "collect_policy")
+    ):
+        raise ValueError(f"{arguments.build} must return (agent, env), got {built!r}")
+    chosen: list[Any] = [int(name) if name.isdecimal() else name for name in arguments.checkpoints]
+    options = {name: getattr(arguments, name) for name in ("episodes", "seed", "video")}
+    is_word = chosen in (["all"], ["best"], ["last"])
+    frame = evaluate(run, *built, checkpoints=chosen[0] if is_word else chosen, **options)
+    columns = {name: frame[name].tolist() for name in ("checkpoint", *UNITS)}
+    print(score_table(scores(pl.DataFrame(columns | {"value": frame["episode_return"].tolist()}))))
+    print(f"\nDraw it with: tfa-monitor report {arguments.run_dir}")
 
 
 def _pause(arguments: argparse.Namespace) -> None:

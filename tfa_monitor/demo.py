@@ -15,6 +15,7 @@ from tf_agents.replay_buffers.tf_uniform_replay_buffer import TFUniformReplayBuf
 from tf_agents.utils import common
 
 from tfa_monitor.adapters.seeding import seed_everything
+from tfa_monitor.evaluation.checkpoints import evaluate
 from tfa_monitor.monitor import Monitor
 from tfa_monitor.options import Every, Labels
 from tfa_monitor.report.write import write_report
@@ -50,7 +51,7 @@ def run_demo(run_dir: Path, episodes: int = 150, seed: int = 0) -> None:
         env, agent.collect_policy, [buffer.add_batch], num_episodes=_EPISODES_PER_ITERATION
     )
     labels = Labels(actions=["push left", "push right"])
-    every = Every(episodes=50)
+    every = Every(episodes=30)
     with Monitor(run_dir, agent, checkpoint_every=every, labels=labels, config=_CONFIG) as monitor:
         monitor.attach(driver)
         collect = common.function(driver.run)
@@ -58,6 +59,8 @@ def run_demo(run_dir: Path, episodes: int = 150, seed: int = 0) -> None:
         for _ in monitor.iterations(episodes=episodes):
             collect()
             monitor.record_losses(learn())
+    print("Scoring and filming each checkpoint.", flush=True)
+    evaluate(run_dir, agent, suite_gym.load(_CONFIG["env"]), episodes=5, video=True)
     _summarise(run_dir)
 
 
@@ -93,6 +96,7 @@ def _learn(agent: Any, buffer: Any) -> Any:
 def _summarise(run_dir: Path) -> None:
     recent = Run(run_dir).episodes["episode_return"].tail(_RECENT_EPISODES)
     print(f"Mean return over the last {len(recent)} episodes: {recent.mean():.1f} of 200")
+    print(f"Best:         {Run(run_dir).best_checkpoint}")
     print(f"Report:       {write_report(run_dir)}")
     print(f"Tables:       {run_dir}/*.csv")
     print(f"Log:          {run_dir / layout.LOG}")

@@ -10,7 +10,8 @@ import tfa_monitor.adapters  # noqa: F401 (first, to refuse Keras 3 before TF-Ag
 from tfa_monitor.adapters import graphs
 from tfa_monitor.capture import user_values
 from tfa_monitor.checkpoints.manager import Manager
-from tfa_monitor.options import Every, Keep, Labels, Sampling
+from tfa_monitor.evaluation.player import MAX_EPISODE_STEPS
+from tfa_monitor.options import Every, Keep, Labels, Sampling, require_count
 from tfa_monitor.session.progress_bar import checked_limits
 from tfa_monitor.session.session import Session
 from tfa_monitor.session.settings import Settings
@@ -158,6 +159,36 @@ class Monitor:
     def end_iteration(self) -> None:
         """The safe point of your own loop: saves if due, and obeys a pause or a signal."""
         self._session.ready().loop.end_iteration()
+
+    def evaluate(
+        self,
+        env: Any,
+        policy: Any = None,
+        *,
+        episodes: int = 10,
+        name: str | None = None,
+        info: Sequence[str] = (),
+        max_episode_steps: int = MAX_EPISODE_STEPS,
+    ) -> float:
+        """Plays exactly `episodes` now, records them as an evaluation, and returns their mean return.
+
+        Each env of a batch plays an equal share. Training's random streams, normalisers and
+        counters stay as they were.
+
+        policy: by default, `agent.policy`.
+        name, info: as for `attach`.
+        max_episode_steps: where an episode that has not ended is cut off, with a warning.
+        """
+        user_values.require_eager("evaluate")
+        require_count("episodes", episodes)
+        require_count("max_episode_steps", max_episode_steps)
+        session = self._session.ready(training=False)
+        if policy is None and session.settings.agent is None:
+            raise TypeError("evaluate needs a policy, since the Monitor has no agent, got None")
+        policy = session.settings.agent.policy if policy is None else policy
+        return session.evaluator.evaluate(
+            env, policy, int(episodes), name, info, int(max_episode_steps)
+        )
 
     def record_losses(
         self, loss_info: Any = None, *, actor: Any = None, critic: Any = None

@@ -15,7 +15,7 @@ from tf_agents.utils import common
 from examples.opamp import circuit, closed_form, ngspice
 from examples.opamp.env import MORE_IS_BETTER, OpAmpEnv
 from examples.opamp.networks import Actor, Critic
-from tfa_monitor import Every, Labels, Monitor, Sampling
+from tfa_monitor import Every, Labels, Monitor, Sampling, evaluate
 
 SIMULATORS = {"ngspice": ngspice.simulate, "closed-form": closed_form.simulate}
 ENVS = 16
@@ -120,6 +120,8 @@ def train(run_dir, *, seed, simulator, iterations, targets):
             "solved_at_random": solved_share(random, targets),
         }
         monitor.record_metrics(shares, phase="eval")
+    fresh = make_env(simulate, range(ENVS))  # evaluate seeds them, alike for each checkpoint
+    evaluate(run_dir, agent, fresh, episodes=targets, seed=seed)
     return shares
 
 

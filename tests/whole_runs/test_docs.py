@@ -91,7 +91,9 @@ def test_a_page_about_one_process(page, folder, episodes):
     agent = agents.ppo(env)
     buffer = TFUniformReplayBuffer(agent.collect_data_spec, 1, max_length=10)
     driver = DynamicEpisodeDriver(env, agent.collect_policy, [buffer.add_batch])
-    names = run_snippets(page, agent=agent, driver=driver, buffer=buffer, eval_env=envs.tf_env(2))
+    names = run_snippets(
+        page, agent=agent, driver=driver, buffer=buffer, env=env, eval_env=envs.tf_env(2)
+    )
     if page == "docs/recording.md":
         assert names["returns"].seen == [3]
     assert table(folder, "episodes").episode_return.tolist() == [3] * episodes

@@ -11,6 +11,7 @@ from tf_agents.environments.parallel_py_environment import ParallelPyEnvironment
 from tf_agents.environments.py_environment import PyEnvironment
 from tf_agents.environments.tf_py_environment import TFPyEnvironment
 from tf_agents.environments.wrappers import PyEnvironmentBaseWrapper
+from tf_agents.policies.py_policy import PyPolicy
 
 from tfa_monitor.adapters import env_processes, env_queries
 from tfa_monitor.adapters.env_queries import Answer
@@ -29,7 +30,7 @@ def identity(env: Any) -> Any:
     return inner.envs[0] if alone else inner
 
 
-def _batch_behind(env: Any, method: str) -> Any:
+def batch_behind(env: Any, method: str) -> Any:
     """Steps through those wrappers of a batch that would only pass `method` on."""
     while (
         isinstance(env, PyEnvironmentBaseWrapper)
@@ -46,7 +47,7 @@ def asker(env: Any, method: str, keys: env_queries.Keys) -> Callable[[], list[An
     The batch's own `get_info` is no use: it raises as soon as one env has reset and another has
     not, and in a worker process any exception ends the worker.
     """
-    batch = _batch_behind(python_env(env), method)
+    batch = batch_behind(python_env(env), method)
     if batch.batched and not isinstance(batch, ParallelPyEnvironment | BatchedPyEnvironment):
         return partial(env_queries.ask_batch, batch, method=method, keys=keys)
     return _for_each(batch, partial(env_queries.ask, method=method, keys=keys), f"{method}_{keys}")
@@ -68,13 +69,13 @@ def has_attribute(env: Any, name: str) -> bool:
     if (inner := python_env(env)) is None:
         return False
     question = partial(env_queries.has_attribute, name=name)
-    answers = _for_each(_batch_behind(inner, "wrapped_env"), question, "has_attribute")()
+    answers = _for_each(batch_behind(inner, "wrapped_env"), question, "has_attribute")()
     return any(answer.value for answer in answers)
 
 
 def follow_gymnasium(env: Any, users: int) -> bool:
     """Whether a gymnasium env is behind `env`. One in another process is followed for good."""
-    batch = _batch_behind(python_env(env), "wrapped_env")
+    batch = batch_behind(python_env(env), "wrapped_env")
     if batch is None or (users < 0 and isinstance(batch, ParallelPyEnvironment)):
         return False
     question = partial(env_queries.follow_gymnasium, users=users)
@@ -86,6 +87,17 @@ def current_time_step(env: Any) -> Any:
     if isinstance(env, TFPyEnvironment) and tf.executing_eagerly():
         return env._time_step
     return env.current_time_step()
+
+
+def for_policy(env: Any, policy: Any) -> Any:
+    """`env` as `policy` can play it: a TF policy needs a TF env, and a Python one a Python env."""
+    if not isinstance(policy, PyPolicy):
+        if isinstance(env, PyEnvironment):
+            return TFPyEnvironment(env if env.batched else BatchedPyEnvironment([env], False))
+        return env
+    if python_env(env) is None:
+        raise TypeError(f"a Python policy needs a Python env, got {type(env).__name__}")
+    return env if isinstance(env, PyEnvironment) else identity(env)
 
 
 def may_share_arrays(env: Any) -> bool:
@@ -121,7 +133,7 @@ def last_time_step(python_env: Any) -> Any:
 
 
 def shield_processes(env: Any, folder: Path) -> None:
-    batch = _batch_behind(python_env(env), "wrapped_env")
+    batch = batch_behind(python_env(env), "wrapped_env")
     if isinstance(batch, ParallelPyEnvironment):
         Shield(folder).put_up()
         _in_workers(batch, "__setattr__", "_tfa_monitor_shield", env_processes.shield)

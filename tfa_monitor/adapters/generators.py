@@ -11,11 +11,14 @@ import numpy as np
 _ENTROPY = random.Random()
 
 
-def seed(number: int, undo: ExitStack) -> None:
-    """`default_rng()` with no seed, and so an unseeded gym or gymnasium env, follows it too."""
+def seed(number: int) -> None:
     random.seed(number)
     np.random.seed(number)
     _ENTROPY.seed(f"entropy {number}")
+
+
+def replace_entropy(undo: ExitStack) -> None:
+    """So that `default_rng()` with no seed, and an unseeded gym or gymnasium env, follow `seed`."""
     undo.enter_context(patch.object(np.random.bit_generator, "randbits", _ENTROPY.getrandbits))
 
 

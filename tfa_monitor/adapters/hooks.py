@@ -32,6 +32,12 @@ def hook_of(value: Any) -> Hook | None:
     return hook if isinstance(hook, Hook) and hook.wrapper is value else None
 
 
+def unhooked(method: Any) -> Any:
+    while hook_of(method):
+        method = method.hooked
+    return method
+
+
 def without_hooks(attributes: dict[str, Any]) -> dict[str, Any]:
     plain = {name: value for name, value in attributes.items() if name != "__getstate__"}
     for name in list(plain):

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
+from tf_agents.policies.py_tf_eager_policy import PyTFEagerPolicy
 from tf_agents.policies.tf_policy import TFPolicy
 
 from tfa_monitor.adapters.registry import registered, registered_class
@@ -24,6 +25,11 @@ def restored_action(policy: Any) -> Any:
     if hasattr(type(policy), "action") or "action" not in getattr(policy, "__dict__", ()):
         return None
     return next((f for f in layers_of_action(policy) if hasattr(f, "concrete_functions")), None)
+
+
+def in_graph(policy: Any) -> Any:
+    """The TF policy that a stock `PyTFEagerPolicy` acts with; any other policy as it is."""
+    return policy._policy if is_stock(policy, (PyTFEagerPolicy,)) else policy
 
 
 def is_from_tf_agents(function: Any) -> bool:

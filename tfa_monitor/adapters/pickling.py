@@ -13,11 +13,13 @@ from tf_agents.environments.py_environment import PyEnvironment
 from tfa_monitor.adapters.hooks import without_hooks
 
 
+def is_gymnasium_env(value: Any) -> bool:
+    of_gymnasium = any(kind.__module__.startswith("gymnasium.") for kind in type(value).__mro__)
+    return of_gymnasium and hasattr(type(value), "step")
+
+
 def is_env(value: Any) -> bool:
-    is_gymnasium = any(kind.__module__.startswith("gymnasium.") for kind in type(value).__mro__)
-    return isinstance(value, PyEnvironment | gym.Env) or (
-        is_gymnasium and hasattr(type(value), "step")
-    )
+    return isinstance(value, PyEnvironment | gym.Env) or is_gymnasium_env(value)
 
 
 class _Pickler(cloudpickle.Pickler):

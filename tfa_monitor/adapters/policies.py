@@ -202,6 +202,11 @@ class PolicyChain:
         allowed = exploration.action_mask(self.core, time_step.observation, mean.shape[-1])
         return Table(thompson.probabilities(mean, self.core._alpha * tf.sqrt(variance), allowed))
 
+    def next_state(self, results: Results, state: Any) -> Any:
+        """After `distributions`, whose calls were intercepted into `results`."""
+        call = results.get(Method(self._source, "_distribution"))
+        return call.result.state if call else state
+
     def run_networks(self, time_step: Any, state: Any) -> None:
         """For their layers, where `distributions` would not run them."""
         if not self._is_known and isinstance(source := self._source, TFPolicy):

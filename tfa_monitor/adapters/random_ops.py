@@ -7,6 +7,7 @@ here takes its seed from a variable instead, so a draw depends only on how many 
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import cache
 from typing import Any
 from unittest.mock import patch
 
@@ -76,8 +77,14 @@ def position() -> Any:
     return next(iter(_POSITION), None)
 
 
+@cache
+def _stream() -> Any:
+    """One for good, since a function that was traced with it may outlive `undo`."""
+    return local_variable([0, 0], tf.int64)
+
+
 def replace_ops(undo: ExitStack) -> None:
-    _POSITION.append(stream := local_variable([0, 0], tf.int64))
+    _POSITION.append(stream := _stream())
     undo.callback(_POSITION.clear)
     for name, twin in _TWINS.items():
         undo.enter_context(patch.object(gen_random_ops, name, _drawing(name, twin, stream)))

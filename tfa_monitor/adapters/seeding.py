@@ -88,6 +88,7 @@ def seed_everything(seed: int) -> None:
     if not _BUILT:
         _UNDO.callback(_BUILT.clear)
         random_ops.replace_ops(_UNDO)
+        generators.replace_entropy(_UNDO)
         _patch_constructors()
         if not is_deterministic():
             tf.config.experimental.enable_op_determinism()
@@ -95,7 +96,7 @@ def seed_everything(seed: int) -> None:
     _BUILT[:] = [Built()]
     tf.keras.utils.set_random_seed(int(seed))
     tf.random.set_global_generator(tf.random.Generator.from_seed(int(seed)))
-    generators.seed(int(seed), _UNDO)
+    generators.seed(int(seed))
 
 
 def undo() -> None:
@@ -125,14 +126,17 @@ def _patch_constructors() -> None:
         )
 
     _UNDO.enter_context(patch.object(ProcessPyEnvironment, "__init__", start_seeded))
-    # In threads, envs would take their turns at a global generator in any order.
-    in_turn = patch.object(
-        BatchedPyEnvironment, "_execute", lambda _, step, envs: [*map(step, envs)]
-    )
-    _UNDO.enter_context(in_turn)
+    batch = BatchedPyEnvironment.__init__
+
+    def batch_in_turn(batched: Any, envs: Any, multithreading: bool = False) -> None:
+        """In threads, envs would take their turns at a global generator in any order."""
+        batch(batched, envs, multithreading=False)
+
+    _UNDO.enter_context(patch.object(BatchedPyEnvironment, "__init__", batch_in_turn))
 
 
 def _seeded(make_env: Callable[[], Any], seed: int) -> Any:
     """Runs in the env's own process."""
-    generators.seed(seed, _UNDO)
+    generators.replace_entropy(_UNDO)
+    generators.seed(seed)
     return make_env()

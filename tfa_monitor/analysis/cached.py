@@ -10,6 +10,7 @@ import polars as pl
 from tfa_monitor.errors import NoData
 from tfa_monitor.options import UNITS
 from tfa_monitor.store import layout
+from tfa_monitor.store.read.checkpoints import with_files
 from tfa_monitor.store.read.run import Run
 
 T = TypeVar("T")
@@ -67,13 +68,7 @@ def loss_names(run: Run) -> list[str]:
 @once_per_run
 def checkpoints(run: Run) -> pl.DataFrame:
     """With `kept`, which says whether its files are still there."""
-    table = run.tables.read(layout.CHECKPOINTS)
-    if not table.height:
-        return table
-    kept = [path.stem for path in (run.path / layout.CHECKPOINT_FOLDER).glob("*.index")]
-    return table.with_columns(
-        kept=pl.col("checkpoint").is_in(pl.Series(kept, dtype=pl.String).implode())
-    )
+    return with_files(run.tables.read(layout.CHECKPOINTS), run.path)
 
 
 @once_per_run

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from tfa_monitor.analysis import cached, config, curves, evaluations, intervals
+from tfa_monitor.analysis import cached, config, curves, evaluations, intervals, progress
 from tfa_monitor.analysis.curves import Floats
 from tfa_monitor.store.read.run import Run
 
@@ -41,7 +41,21 @@ def differences(runs: dict[str, Run]) -> dict[str, dict[str, str]]:
     return {key: values for key, values in table.items() if len(set(values.values())) > 1}
 
 
+def parents(runs: dict[str, Run]) -> dict[str, dict[str, str]]:
+    """As `differences`, if any run is a branch."""
+    found = {name: run.info.parent.name if run.info.parent else "" for name, run in runs.items()}
+    return {"branched from": found} if any(found.values()) else {}
+
+
 def group_labels(runs: dict[str, Run], by: str | None) -> dict[str, str]:
+    """A branch is no further seed of a run that began at 0."""
+    labels = _by_config(runs, by)
+    return {
+        name: label + ", branched" * bool(runs[name].info.parent) for name, label in labels.items()
+    }
+
+
+def _by_config(runs: dict[str, Run], by: str | None) -> dict[str, str]:
     """Without `by`, runs that differ only in their seed belong together."""
     if by is not None:
         known = {name: settings(run) for name, run in runs.items()}
@@ -67,9 +81,10 @@ def returns(run: Run, x: str) -> Curve:
         episodes = episodes.filter(pl.col("episode_return").is_finite()).drop_nulls(x)
     if not episodes.height:
         raise ValueError(f"{run!r} has no finished episode with a finite return to compare")
+    at, values = episodes[x].to_numpy(), episodes["episode_return"].to_numpy()
     if run.tables.phase != "train":
-        return evaluations.means(episodes, "episode_return", x)
-    return episodes[x].cast(pl.Float64).to_numpy(), episodes["episode_return"].to_numpy()
+        at, values = evaluations.means(episodes, "episode_return", x)
+    return progress.on_axis(run, at, x), values
 
 
 def smoothed(curve: Curve, window: int) -> Curve:

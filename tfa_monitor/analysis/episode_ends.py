@@ -86,7 +86,7 @@ def episode_ends(run: Run, name: str | None, x: str) -> EpisodeEnds:
     targets = np.column_stack([episode_targets(run, goal, episodes) for goal in goals])
     return EpisodeEnds(
         metrics[name],
-        finite(episodes[x]),
+        progress.on_axis(run, finite(episodes[x]), x),
         last_values(run, name, episodes),
         last_values(run, name, episodes, "mean"),
         episode_targets(run, metrics[name], episodes),
@@ -111,7 +111,9 @@ def targets_reached(run: Run, x: str) -> tuple[Floats, dict[str, NDArray[np.bool
         * (last_values(run, goal.name, episodes) - episode_targets(run, goal, episodes))
         for goal in goals
     }
-    return finite(episodes[x]), {name: each >= 0 for name, each in excess.items()}
+    return progress.on_axis(run, finite(episodes[x]), x), {
+        name: each >= 0 for name, each in excess.items()
+    }
 
 
 def binned(at: Floats, values: ArrayLike) -> tuple[Floats, Floats]:

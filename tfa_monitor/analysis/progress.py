@@ -22,11 +22,17 @@ def require_axis(x: str, window: int | None = None) -> None:
     require_count("window", 1 if window is None else window)
 
 
+def on_axis(run: Run, counts: ArrayLike, x: str) -> Floats:
+    """A branch counts from 0, and is drawn from where it left its parent."""
+    offset = run.info.parent.offsets.get(x, 0) if run.info.parent else 0
+    return np.asarray(counts, np.float64) + offset
+
+
 def from_env_steps(run: Run, env_steps: ArrayLike, x: str) -> Floats:
     """Interpolates between rows that have both counters, since steps.csv has no clock."""
     steps = np.asarray(env_steps, np.float64)
     if x == "env_steps":
-        return steps
+        return on_axis(run, steps, x)
     moments = [*map(vars, run.info.starts), counters(run)]
     known = [pl.DataFrame([{unit: float(at[unit]) for unit in UNITS} for at in moments])]
     known += [
@@ -35,7 +41,7 @@ def from_env_steps(run: Run, env_steps: ArrayLike, x: str) -> Floats:
         if table.height
     ]
     knots = pl.concat(known).select("env_steps", x).drop_nulls().sort("env_steps", x)
-    return np.asarray(np.interp(steps, knots["env_steps"], knots[x].cum_max()), np.float64)
+    return on_axis(run, np.interp(steps, knots["env_steps"], knots[x].cum_max()), x)
 
 
 def counters(run: Run) -> dict[str, float]:
@@ -58,4 +64,4 @@ def counters(run: Run) -> dict[str, float]:
 
 
 def resumes(run: Run, x: str) -> list[float]:
-    return [getattr(start, x) for start in run.info.starts[1:]]
+    return list(on_axis(run, [getattr(start, x) for start in run.info.starts[1:]], x))

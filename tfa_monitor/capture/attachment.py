@@ -108,7 +108,7 @@ class Attachment:
             )
         if plan.from_recurrent_critic:
             log.once(
-                f"{plan.policy}: the recurrent critic's value is empty for the rest of an episode "
+                f"{plan.policy}: the recurrent critic gives no value for the rest of an episode "
                 "that another driver or policy had a part in."
             )
         if self.request.chain.adds_noise:

@@ -71,7 +71,7 @@ class CriticCells:
         inputs = specs.batched((request.time_step_spec, request.action_spec), self._batch_size)
         try:
             with tf.init_scope():
-                self._initial = [_initial_state(net, self._batch_size) for net in critic.networks]
+                self._initial = [initial_state(net, self._batch_size) for net in critic.networks]
             traced = ForwardPass(cells, *inputs, specs_of(self._initial))
         except LayerError:
             raise
@@ -100,5 +100,5 @@ class CriticCells:
         return cells
 
 
-def _initial_state(network: Any, batch_size: int) -> Any:
+def initial_state(network: Any, batch_size: int) -> Any:
     return network.get_initial_state(batch_size) if tf.nest.flatten(network.state_spec) else ()

@@ -15,9 +15,9 @@ from tfa_monitor.store import layout
 
 @dataclass
 class Request:
-    """The arguments of `attach`, `observers` or `watch`, checked. Equal ones mean the same observer."""
+    """The arguments of `attach`, `observers`, `watch` or `evaluate`, checked. Equal ones mean the same observer."""
 
-    way: Literal["attach", "observers", "watch"]
+    way: Literal["attach", "observers", "watch", "evaluate"]
     env: Any
     policy: Any
     phase: str

@@ -1,6 +1,8 @@
 """The global random streams, which every checkpoint holds as JSON."""
 
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import tensorflow as tf
@@ -20,6 +22,12 @@ def read() -> dict[str, Any]:
 
 def restore(saved: dict[str, Any], place: Any) -> None:
     """TensorFlow's own ops cannot be put back. They get a seed made of theirs and of `place`."""
+    _put_back(saved)
+    if "ops" not in saved or random_ops.position() is None:
+        move_on(place)
+
+
+def _put_back(saved: dict[str, Any]) -> None:
     generators.set_states(saved)
     if "generator" in saved:
         state, algorithm = saved["generator"]
@@ -29,11 +37,29 @@ def restore(saved: dict[str, Any], place: Any) -> None:
             tf.random.set_global_generator(tf.random.Generator.from_state(state, algorithm))
     if "ops" in saved and (position := random_ops.position()) is not None:
         position.assign(saved["ops"])
-    else:
-        move_on(place)
+
+
+def seed(number: int) -> None:
+    """Not TensorFlow's own ops, whose seed would restart every function's stream."""
+    generators.seed(number)
+    if (generator := global_generator()) is not None:
+        generator.reset_from_seed(number)
+    if (position := random_ops.position()) is not None:
+        position.assign([number, 0])
+
+
+@contextmanager
+def set_aside() -> Iterator[None]:
+    """What is drawn inside comes from other streams, and leaves these where they were."""
+    saved = read()
+    seed(zlib.crc32(repr(saved).encode()))
+    try:
+        yield
+    finally:
+        _put_back(saved)
 
 
 def move_on(place: Any) -> None:
     """So that a seeded script does not draw again the noise that it began with."""
-    if (seed := eager_context.global_seed()) is not None:
-        tf.random.set_seed(zlib.crc32(repr((seed, place)).encode()) >> 1)
+    if (own := eager_context.global_seed()) is not None:
+        tf.random.set_seed(zlib.crc32(repr((own, place)).encode()) >> 1)

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -20,16 +20,21 @@ from tfa_monitor.checkpoints.state import State
 from tfa_monitor.checkpoints.verify import Fit, SavedGraph, damage, exists
 from tfa_monitor.errors import RunFolderError
 from tfa_monitor.store import layout
+from tfa_monitor.store.schema import Counters
 
 Warn = Callable[[str], None]
 
 
-def load_checkpoint(path: str | os.PathLike[str], agent: Any) -> None:
+def load_checkpoint(path: str | os.PathLike[str], agent: Any) -> Counters | None:
     """Loads a checkpoint into `agent`, and touches no run.
 
     `path` names a checkpoint ("runs/a/checkpoints/ckpt-3"), or a folder, for its latest one.
+    Returns its `episodes`, `env_steps`, `train_steps` and `seconds`, or None if something other than
+    the monitor wrote it.
     """
-    Restore(sound_prefix(path), adapter_for(agent), {}, warnings.warn, exact=False).apply()
+    restore = Restore(sound_prefix(path), adapter_for(agent), {}, warnings.warn, exact=False)
+    restore.apply()
+    return restore.state.counters if restore.state else None
 
 
 def sound_prefix(path: str | os.PathLike[str]) -> Path:
@@ -44,6 +49,24 @@ def sound_prefix(path: str | os.PathLike[str]) -> Path:
     if cause := damage(prefix):
         raise RunFolderError(f"{prefix} is damaged: {cause}")
     return prefix
+
+
+def first_unsaved(live: Any, saved: Collection[int]) -> str | None:
+    """Optimizers and noise aside, which a checkpoint may well lack."""
+    found = variables.walk(live, lambda p: optimizers.is_optimizer(p) or exploration.is_noise(p))
+    return next(
+        (f"{path} is not in the checkpoint" for path, v in found if id(v) not in saved), None
+    )
+
+
+def read_weights(prefix: Path, agent: Any) -> list[tuple[Any, Any]]:
+    """Each variable of the agent's but its optimizers', with its saved value. It changes nothing."""
+    contents = SavedGraph(prefix)
+    node = contents.find("agent")
+    fit = Fit("it holds no agent") if node is None else contents.fit(agent, node)
+    if fault := fit.fault or first_unsaved(agent, fit.matched):
+        raise RunFolderError(f"{prefix} does not fit: {fault}. Nothing was changed")
+    return [(variable, contents.tensor(key)) for variable, key in fit.matched.values()]
 
 
 class Restore:
@@ -100,18 +123,13 @@ class Restore:
         if optimizers.is_optimizer(live):
             return Fit()
         fit = contents.fit(live, node)
-        saved, optional = (
-            fit.matched | self.matched,
-            (optimizers.is_optimizer, exploration.is_noise),
-        )
-        found = variables.walk(live, lambda part: any(test(part) for test in optional))
-        lacking = (f"{path} is not in the checkpoint" for path, v in found if id(v) not in saved)
-        fit.fault = fit.fault or (None if self._is_earlier else next(lacking, None))
+        if not self._is_earlier:
+            fit.fault = fit.fault or first_unsaved(live, set(fit.matched) | self.matched)
         return fit
 
     def _take(self, route: Route, contents: SavedGraph, node: int, fit: Fit) -> None:
         self._nodes[route] = contents, node
-        self.matched |= fit.matched
+        self.matched |= set(fit.matched)
         self._late += [(*route, *rest) for rest in fit.late]
 
     def _add_agent(self) -> None:

@@ -30,6 +30,11 @@ def best_of(kept: Sequence[Kept], mode: str) -> Kept | None:
     return min(scored, key=lambda entry: sign * (entry.score or 0), default=None)
 
 
+def scored_by(keep: Keep) -> str:
+    """As a checkpoint's state records it."""
+    return f"{keep.mode} {layout.phase_of(keep.phase, keep.name)} {keep.best}"
+
+
 def survivors(kept: Sequence[Kept], keep: Keep) -> list[Kept]:
     best, newest = best_of(kept, keep.mode), kept[-int(keep.last) :]
     return [entry for entry in kept if entry.for_good or entry is best or entry in newest]

@@ -12,7 +12,7 @@ from tfa_monitor.checkpoints import pickles, random_streams, schedule
 from tfa_monitor.checkpoints.directory import CheckpointDirectory
 from tfa_monitor.checkpoints.objects import CheckpointedObjects
 from tfa_monitor.checkpoints.resume import ResumePoint, restore
-from tfa_monitor.checkpoints.retention import Kept, Score, best_of, survivors
+from tfa_monitor.checkpoints.retention import Kept, Score, best_of, scored_by, survivors
 from tfa_monitor.checkpoints.slots import Optimizers
 from tfa_monitor.checkpoints.state import State
 from tfa_monitor.errors import RunFolderError
@@ -57,8 +57,7 @@ class Saver:
         self.directory = CheckpointDirectory(run_dir)
         self._one_at_a_time = threading.RLock()
         self.score = Score(self._keep)
-        self._phase = layout.phase_of(self._keep.phase, self._keep.name)
-        self._scored_by = f"{self._keep.mode} {self._phase} {self._keep.best}"
+        self._phase, self._scored_by = schedule.best_by(self._keep).phase, scored_by(self._keep)
         self._kept = self._inherited(start.state)
         self._highest = highest_checkpoint_number(run_dir)
         last = start.state.counters

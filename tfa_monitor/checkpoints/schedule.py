@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from tfa_monitor.options import Every, Keep, intervals
+from tfa_monitor.store import layout
+from tfa_monitor.store.manifest import BestBy
 from tfa_monitor.store.schema import Counters
 
 _WORDS = {
@@ -11,8 +13,6 @@ _WORDS = {
     "env_steps": "env steps",
     "train_steps": "train steps",
     "seconds": "seconds of running time",
-    "train": "training",
-    "eval": "evaluation",
 }
 OVERDUE = (
     "A save is overdue, and none can be made: loop over monitor.iterations(...), or call "
@@ -33,14 +33,16 @@ def _in_words(every: Every) -> str:
     return " or ".join(f"{step:,.10g} {_WORDS[unit]}" for unit, step in intervals(every).items())
 
 
+def best_by(keep: Keep) -> BestBy:
+    return BestBy(keep.best, keep.mode, layout.phase_of(keep.phase, keep.name))
+
+
 def plan_in_words(every: Every | None, keep: Keep, keeps_counted: bool) -> str:
     overall = " (over all envs)" * bool(every and (every.episodes or every.env_steps))
     when = f"every {_in_words(every)}{overall}, " if every else "only "
     kept = [f"the last {keep.last}"]
     if keep.best:
-        extreme = "highest" if keep.mode == "max" else "lowest"
-        where = _WORDS[keep.phase] + f" {keep.name!r}" * (keep.name is not None)
-        kept.append(f"the one with the {extreme} {keep.best} in {where}")
+        kept.append(f"the one with {best_by(keep)}")
     if keep.every:
         kept.append(f"one for each {_in_words(keep.every)}")
     if keeps_counted and every and set(intervals(every)) != {"seconds"}:

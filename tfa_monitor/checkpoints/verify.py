@@ -40,12 +40,12 @@ class Fit:
     """How live objects stand to saved ones, optimizers aside.
 
     fault: the first difference that no restore can get over.
-    matched: the ids of the live variables that were saved.
+    matched: by id, each live variable that was saved, with its key.
     late: the routes to saved state whose owner has not created it yet.
     """
 
     fault: str | None = None
-    matched: set[int] = field(default_factory=set)
+    matched: dict[int, tuple[Any, str]] = field(default_factory=dict)
     late: list[Route] = field(default_factory=list)
 
 
@@ -69,7 +69,10 @@ class SavedGraph:
 
     def value(self, *route: str) -> Any:
         node = self.find(*route)
-        return None if node is None else self._reader.get_tensor(self._key(node))
+        return None if node is None else self.tensor(self._key(node))
+
+    def tensor(self, key: str | None) -> Any:
+        return self._reader.get_tensor(key)
 
     def has_slots(self, optimizer: int) -> bool:
         by_position = self.find("_variables", "1", start=optimizer) is not None
@@ -86,7 +89,7 @@ class SavedGraph:
         for route, part, node, may_grow in pairs:
             if isinstance(part, tf.Variable):
                 if key := self._key(node):
-                    fit.matched.add(id(part))
+                    fit.matched[id(part)] = part, key
                     fit.fault = fit.fault or self._difference(route, part, key)
                 continue
             may_grow, live = _may_grow(part, may_grow), children(part)

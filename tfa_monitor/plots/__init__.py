@@ -9,6 +9,10 @@ from tfa_monitor.plots.action_trend import action_trend as action_trend
 from tfa_monitor.plots.attention_focus import attention_focus as attention_focus
 from tfa_monitor.plots.attention_graph import attention_graph as attention_graph
 from tfa_monitor.plots.attention_heatmap import attention_heatmap as attention_heatmap
+from tfa_monitor.plots.checkpoint_actions import checkpoint_actions as checkpoint_actions
+from tfa_monitor.plots.checkpoint_change import checkpoint_change as checkpoint_change
+from tfa_monitor.plots.checkpoint_scores import checkpoint_scores as checkpoint_scores
+from tfa_monitor.plots.checkpoint_values import checkpoint_values as checkpoint_values
 from tfa_monitor.plots.cumulative_reward import cumulative_reward as cumulative_reward
 from tfa_monitor.plots.design_metric import design_metric as design_metric
 from tfa_monitor.plots.embeddings import embeddings as embeddings

@@ -32,7 +32,7 @@ def loss(
             raise NoData(f"the agent reported no {name}")
         rows = cached.losses(run).select(x, name).drop_nulls()
         values = rows[name].to_numpy()
-        series.draw_smoothed(ax, rows[x].to_numpy(), values, window, "record")
+        series.draw_smoothed(ax, progress.on_axis(run, rows[x], x), values, window, "record")
         series.fit_scale(ax, values)
         unit = "Share of samples" if name == "clip_fraction" else "Loss (the agent's units)"
         series.finish(ax, run, x, _TITLES.get(name, style.plain(name)), unit)

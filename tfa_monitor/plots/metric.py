@@ -26,7 +26,9 @@ def metric(
         name = names[0] if name is None else name
         require_choice("name", name, names)
         rows = cached.logged_metrics(run).filter(name=name).drop_nulls([x, "value"])
-        series.draw_smoothed(ax, rows[x].to_numpy(), rows["value"].to_numpy(), window, "record")
+        series.draw_smoothed(
+            ax, progress.on_axis(run, rows[x], x), rows["value"].to_numpy(), window, "record"
+        )
         unit = run.info.labels.metrics.get(name, {}).get("unit")
         ylabel = style.plain(name, 30) + (f" ({style.plain(unit, 12)})" if unit else "")
         series.finish(ax, run, x, style.plain(name, 48), ylabel)

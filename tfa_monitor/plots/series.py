@@ -56,10 +56,11 @@ def draw_episodes(ax: Axes, run: Run, column: str, x: str, window: int | None) -
     rows = cached.finished_episodes(run).drop_nulls([x, column])
     if not rows.height:
         raise NoData(f"no episode has a {column}")
+    rows = rows.with_columns(pl.Series(x, progress.on_axis(run, rows[x], x)))
     at, values = rows[x].to_numpy(), rows[column].cast(pl.Float64).to_numpy()
     if run.tables.phase == "train":
         draw_smoothed(ax, at, values, window, "episode")
-        _shade_warm_up(ax, rows, x)
+        _shade_warm_up(ax, rows, x, float(progress.on_axis(run, 0, x)))
         return
     shown = curves.thinned(values)
     dots = drawable(values[shown])
@@ -71,12 +72,12 @@ def draw_episodes(ax: Axes, run: Run, column: str, x: str, window: int | None) -
     mark_non_finite(ax, at[~np.isfinite(values)])
 
 
-def _shade_warm_up(ax: Axes, rows: pl.DataFrame, x: str) -> None:
+def _shade_warm_up(ax: Axes, rows: pl.DataFrame, x: str, start: float) -> None:
     first, last = rows["policy"][0], rows["policy"][-1]
     if first != last:
         end = rows[x][rows["policy"].ne_missing(first).arg_true()[0] - 1]
         label = f"by {style.plain(first, 24)}"
-        ax.axvspan(0, end, color=style.GREY, alpha=0.15, lw=0, label=label)
+        ax.axvspan(start, end, color=style.GREY, alpha=0.15, lw=0, label=label)
 
 
 def mark_non_finite(ax: Axes, at: Floats) -> None:
@@ -108,6 +109,11 @@ def label_progress(ax: Axes, x: str) -> None:
 def finish(ax: Axes, run: Run, x: str, title: str, ylabel: str) -> None:
     for index, at in enumerate(progress.resumes(run, x)):
         ax.axvline(at, color=style.INK, ls=":", lw=0.9, label=None if index else "resume")
+    if (parent := run.info.parent) and run.info.starts:
+        left = float(progress.on_axis(run, getattr(run.info.starts[0], x), x))
+        ax.axvline(
+            left, color=style.GREEN, ls="--", lw=0.9, label=f"branched at {parent.checkpoint}"
+        )
     ax.set(title=style.titled(run, title), ylabel=ylabel)
     label_progress(ax, x)
     style.legend(ax)

@@ -67,7 +67,9 @@ class Comparison:
             orient="row",
         ).fill_nan(None)
         self.scores: pd.DataFrame = to_pandas(self._scores)
-        self.config = pd.DataFrame(comparison.differences(runs), index=list(runs))
+        self.config = pd.DataFrame(
+            comparison.differences(runs) | comparison.parents(runs), index=list(runs)
+        )
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draws each group's curve on `ax`, or on a new figure, and returns the axes."""
@@ -98,13 +100,7 @@ class Comparison:
         return write_page(out_dir, "Comparison", facts, None, [figure], [scores, differing])
 
     def __repr__(self) -> str:
-        blocks = []
-        for table in (table for table in self._tables() if table.rows):
-            rows = [list(map(summary.printable, row)) for row in (table.header, *table.rows)]
-            widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-            lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
-            blocks.append("\n".join([table.title, *lines, table.caption]).rstrip())
-        return "\n\n".join(blocks)
+        return "\n\n".join(str(table) for table in self._tables() if table.rows)
 
     def _tables(self) -> list[Table]:
         rows = [

@@ -7,7 +7,7 @@ from tfa_monitor import plots
 from tfa_monitor.analysis import actions, cached, evaluations
 from tfa_monitor.analysis.episode import Choice
 from tfa_monitor.plots.episode_steps import QUANTITIES
-from tfa_monitor.report import network_figures
+from tfa_monitor.report import evolution, network_figures
 from tfa_monitor.report.figures import Panel, ReportFigure
 from tfa_monitor.store.read.run import Run
 
@@ -80,6 +80,7 @@ def figures(run: Run, x: str, window: int | None, episode: Choice) -> Iterator[R
         panels = [curve(plots.metric, of, name=metric) for metric in cached.metric_names(of)]
         yield from _pages(*names, "", panels)
     yield from network_figures.figures(run, x)
+    yield from evolution.figures(run, x)
 
 
 def _named(figure: str, title: str, evaluation: str | None) -> tuple[str, str]:

@@ -29,6 +29,7 @@ class ReportFigure:
     columns: int = 1
     panel_inches: tuple[float, float] = style.PANEL_INCHES
     left_out_because: str = ""
+    film: bytes | None = None  # an animated WebP, which stands in place of panels
 
 
 def draw(figure: ReportFigure) -> tuple[Figure | None, list[str]]:

@@ -12,13 +12,14 @@ import jinja2
 import matplotlib as mpl
 from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.figure import Figure
+from PIL import Image
 
 from tfa_monitor.analysis.findings import Finding
 from tfa_monitor.plots import style
 from tfa_monitor.report import figures as report_figures
 from tfa_monitor.report.cover import cover
 from tfa_monitor.report.figures import ReportFigure
-from tfa_monitor.report.summary import NO_FINDINGS, Facts
+from tfa_monitor.report.summary import NO_FINDINGS, Facts, printable
 from tfa_monitor.store import layout
 from tfa_monitor.store.files import replace_file
 
@@ -36,6 +37,12 @@ class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     caption: str = ""
+
+    def __str__(self) -> str:
+        rows = [list(map(printable, row)) for row in (self.header, *self.rows)]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+        return "\n".join([self.title, *lines, self.caption]).rstrip()
 
 
 def write_page(
@@ -85,9 +92,24 @@ def _save(
     figure: ReportFigure, stem: str, out_dir: Path, pdf: PdfPages
 ) -> tuple[dict[str, Any], list[str]]:
     png, svg = out_dir / f"{stem}.png", out_dir / f"{stem}.svg"
+    if figure.film:
+        replace_file(out_dir / f"{stem}.webp", figure.film, durable=False)
+        width, height = Image.open(io.BytesIO(figure.film)).size
+        content = base64.b64encode(figure.film).decode()
+        return {
+            "stem": stem,
+            "kinds": ["webp"],
+            "image": content,
+            "width": width,
+            "height": height,
+        }, []
     drawing, reasons = report_figures.draw(figure)
     if drawing is None:
-        for stale in (png, svg):  # an earlier report's would pass for this one's
+        for stale in (
+            png,
+            svg,
+            out_dir / f"{stem}.webp",
+        ):  # an earlier report's would pass for this one's
             stale.unlink(missing_ok=True)
         return {}, reasons
     out_dir.mkdir(parents=True, exist_ok=True)
@@ -97,7 +119,8 @@ def _save(
     _add_page(pdf, drawing)
     return {
         "stem": stem,
-        "png": base64.b64encode(png.read_bytes()).decode(),
+        "kinds": ["png", "svg"],
+        "image": base64.b64encode(png.read_bytes()).decode(),
         "width": round(drawing.get_figwidth() * _CSS_PIXELS_PER_INCH),
         "height": round(drawing.get_figheight() * _CSS_PIXELS_PER_INCH),
     }, reasons

@@ -9,7 +9,8 @@ import polars as pl
 
 from tfa_monitor.analysis import cached, findings, progress, steps
 from tfa_monitor.store import layout, lock
-from tfa_monitor.store.read.run import Run, skim
+from tfa_monitor.store.read import checkpoints
+from tfa_monitor.store.read.run import Run, best_by, skim
 from tfa_monitor.store.read.source import Source
 from tfa_monitor.store.status import WriterStatus
 
@@ -33,7 +34,9 @@ class Status:
     recent_return: float | None
     recent_episodes: int
     last_checkpoint: dict[str, Any] | None
+    best_checkpoint: dict[str, Any] | None
     next_checkpoint: dict[str, float]
+    parent: dict[str, Any] | None
     workers: dict[str, dict[str, Any]]
     findings: list[findings.Finding]
     missing_rows: dict[str, int]
@@ -53,6 +56,7 @@ def status_of(run: Run) -> Status:
     episodes, saves = cached.episodes(run), cached.checkpoints(run)
     recent = episodes.tail(RECENT_EPISODES)
     last_save = saves.drop("worker", strict=False).tail(1).rows(named=True)
+    best = checkpoints.best(saves.drop("worker", strict=False), measure := best_by(run))
     sampled = any(source.skimmed for source in run.sources)
     return Status(
         state=states[lead.worker],
@@ -66,6 +70,8 @@ def status_of(run: Run) -> Status:
         recent_return=recent.select(pl.mean("episode_return")).item() if recent.height else None,
         recent_episodes=len(recent),
         last_checkpoint=last_save[0] if last_save else None,
+        best_checkpoint=best and best | {"by": str(measure)},
+        parent={"name": parent.name, **parent.offsets} if (parent := run.info.parent) else None,
         next_checkpoint=written.next_checkpoint,
         workers={
             source.worker: {"state": states[source.worker]}

@@ -32,6 +32,13 @@ def facts(status: Status) -> Facts:
     saved = status.last_checkpoint
     where = saved and amounts({unit: saved[unit] for unit in ("episodes", "env_steps")}, ", ")
     rows.append(("Last checkpoint", f"{saved['checkpoint']}, at {where}" if saved else "none"))
+    if best := status.best_checkpoint:
+        rows.append(
+            ("Best checkpoint", f"{best['checkpoint']}, with {number(best['score'])}: {best['by']}")
+        )
+    if parent := status.parent:
+        left = amounts({unit: parent[unit] for unit in ("episodes", "env_steps")}, ", ")
+        rows.append(("Branched from", f"{parent['name']}, at {left}, which the figures' axes add"))
     if status.next_checkpoint and status.state != "finished":
         rows.append(("Next checkpoint", f"at {amounts(status.next_checkpoint, ' or ')}"))
     if status.workers:

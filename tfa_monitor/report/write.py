@@ -10,7 +10,7 @@ import polars as pl
 from tfa_monitor.analysis import cached, config, curves, evaluations, progress
 from tfa_monitor.analysis.episode import Choice, require_episode
 from tfa_monitor.errors import NoData
-from tfa_monitor.report import contents, network_figures, summary
+from tfa_monitor.report import contents, evolution, network_figures, summary
 from tfa_monitor.report.page import Table, write_page
 from tfa_monitor.report.status import RECENT_EPISODES, Status, status_of
 from tfa_monitor.store import layout
@@ -55,6 +55,7 @@ def write_report(
             _checkpoints(run),
             *_settings(run),
             _config_changes(run),
+            _against_parent(run),
         ],
     )
 
@@ -63,6 +64,7 @@ def _facts(run: Run, status: Status) -> summary.Facts:
     facts = summary.facts(status)
     after_recent = [label for label, _ in facts].index("Recent return") + 1
     facts[after_recent:after_recent] = _best_returns(run)
+    facts += evolution.facts(run)
     if resumes := len(progress.resumes(run, "env_steps")):
         facts.append(("Resumes", f"{resumes:,}"))
     agent = run.info.agent
@@ -140,3 +142,9 @@ def _config_changes(run: Run) -> Table:
         for change in config.changes(earlier.config or {}, later.config or {})
     ]
     return Table("Config changes", ("At env step", "Key", "From", "To"), rows)
+
+
+def _against_parent(run: Run) -> Table:
+    parent = run.info.parent
+    rows = config.changes(parent.config, run.info.config) if parent and run.info.config else []
+    return Table("Config that differs from the parent's", ("Key", "Parent", "This run"), rows)

@@ -83,6 +83,17 @@ class Attachments:
         known = (each for each in self._attachments if each.request == request)
         return [(next(known, None) or self._new(request)).observer]
 
+    def for_evaluation(self, *arguments: Any) -> Any:
+        """An observer of transitions."""
+        request = Request("evaluate", *arguments)
+        for other in self._attachments:
+            if other.plan.phase == "train" and other.plan.env is envs.identity(request.env):
+                raise ValueError(
+                    "env is being trained on, and evaluating would cut its episodes short: "
+                    "evaluate on a second one"
+                )
+        return self._new(request).observer
+
     def watch(self, *arguments: Any) -> None:
         request = Request("watch", *arguments)
         watch = next((watch for watch in self._watches if watch.env is request.env), None)

@@ -17,6 +17,7 @@ from tfa_monitor.checkpoints.saver import Saver
 from tfa_monitor.errors import RunFolderError
 from tfa_monitor.report.summary import amounts
 from tfa_monitor.session.attachments import Attachments
+from tfa_monitor.session.evaluator import Evaluator
 from tfa_monitor.session.exact import ExactResume
 from tfa_monitor.session.loop import Loop
 from tfa_monitor.session.open_runs import OPEN, obey_signal
@@ -74,6 +75,7 @@ class Session:
             self.saver = Saver(settings.objects, start, every, keep, outputs, log, add_exact)
             outputs.followers.append(self.saver.score.write)
         self.attachments = Attachments(settings, outputs, log, self.exact)
+        self.evaluator = Evaluator(self.attachments, log)
         self.at_start = self.counters()
         saved = start.state.exact if self.exact else None
         logged_at = Counters(*saved.metrics_logged_at) if saved else self.at_start
@@ -260,6 +262,7 @@ class Session:
             finally_.callback(self.loop.stop)
             finally_.callback(self.loop.shield.take_down)
             finally_.callback(self.attachments.forget)
+            finally_.callback(self.evaluator.forget)
             finally_.callback(self.settings.objects.hyperparameters.remember)
             try:
                 self._wind_down(save_as)

@@ -1,6 +1,7 @@
 """Brings a run folder, and the agent, to the point that training goes on from."""
 
 import time
+from contextlib import suppress
 from dataclasses import replace
 from importlib import metadata
 from platform import python_version
@@ -8,16 +9,19 @@ from platform import python_version
 from tfa_monitor.adapters import specs
 from tfa_monitor.analysis import config
 from tfa_monitor.checkpoints import resume as resuming
+from tfa_monitor.checkpoints import schedule
 from tfa_monitor.checkpoints.directory import CheckpointDirectory
+from tfa_monitor.checkpoints.retention import scored_by
 from tfa_monitor.checkpoints.state import State
 from tfa_monitor.errors import RunFolderError
+from tfa_monitor.options import Keep
 from tfa_monitor.report.summary import printable
 from tfa_monitor.session.settings import Settings
 from tfa_monitor.sinks.csv import CsvSink, require_same_specs
 from tfa_monitor.store import layout, schema
 from tfa_monitor.store.files import as_json
 from tfa_monitor.store.log import Log
-from tfa_monitor.store.manifest import Manifest, Start
+from tfa_monitor.store.manifest import BestBy, Manifest, Parent, Start
 from tfa_monitor.store.read.source import Source
 from tfa_monitor.store.recovery import recover_worker
 
@@ -114,10 +118,39 @@ def _manifest(settings: Settings, start: resuming.ResumePoint, earlier: Manifest
             Start(time.time(), resumed_from, *at, given),
         ],
         started_from=str(settings.resume) if from_outside else earlier.started_from,
+        parent=_parent(start) if from_outside else earlier.parent,
+        best_by=None if settings.worker else _best_by(settings, start, earlier),
         versions={"python": python_version(), **installed},
         tables={
             table: fields
             for table, fields in earlier.tables.items()
             if written & {layout.in_phase(table, phase) for phase in layout.phases(folder)}
         },
+    )
+
+
+def _best_by(settings: Settings, start: resuming.ResumePoint, earlier: Manifest) -> BestBy:
+    """Scores by another measure cannot compete."""
+    keep, after = settings.keep or Keep(), start.number or 0
+    if start.state.scored_by == scored_by(keep):
+        after = min(after, earlier.best_by.after if earlier.best_by else 0)
+    return replace(schedule.best_by(keep), after=after)
+
+
+def _parent(start: resuming.ResumePoint) -> Parent | None:
+    """None for a checkpoint that the monitor did not write, which has no counters."""
+    if start.prefix is None or (state := start.restores[-1].state) is None:
+        return None
+    run_dir, of_parent = start.prefix.parent.parent, Manifest()
+    with suppress(RunFolderError):  # the checkpoint alone may have been copied
+        of_parent = Manifest.read(run_dir)
+    at, before = state.counters, of_parent.parent.offsets if of_parent.parent else {}
+    # The branch's train_steps go on from the parent's by themselves.
+    offsets = {u: getattr(at, u) + before.get(u, 0) for u in ("episodes", "env_steps", "seconds")}
+    then = [each.config for each in of_parent.starts if each.seconds < at.seconds]
+    return Parent(
+        str(run_dir),
+        start.prefix.name,
+        offsets,
+        next(filter(None, reversed(then)), of_parent.config),
     )

@@ -31,6 +31,10 @@ CHECKPOINT_FOLDER = "checkpoints"
 REWOUND = "rewound"
 TENSORBOARD = "tensorboard"
 REPORT = "report"
+EVALUATIONS = "evaluations"
+EVALUATION = "evaluation.json"
+PROBES = "probes.csv"
+VIDEO = "episodes.webp"
 EVENTS_SUFFIX = ".tfa_monitor"
 
 

@@ -1,7 +1,8 @@
 """run.json: what a run is."""
 
+import re
 from dataclasses import asdict, dataclass, field
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from tfa_monitor.errors import RunFolderError
@@ -27,6 +28,51 @@ class Start:
 
 
 @dataclass
+class Parent:
+    """The checkpoint that a run branched off from, copied so that the parent may be deleted.
+
+    `offsets` added to the branch's counters give those of the whole lineage.
+    """
+
+    run: str
+    checkpoint: str
+    offsets: dict[str, float]
+    config: dict[str, Any]
+
+    @property
+    def name(self) -> str:
+        return f"{self.checkpoint} of {PureWindowsPath(self.run).name}"  # which splits at / too
+
+
+@dataclass(frozen=True)
+class BestBy:
+    """What the scores of the checkpoints numbered above `after` measure."""
+
+    quantity: str | None
+    mode: str
+    phase: str
+    after: int = 0
+
+    def __str__(self) -> str:
+        name = layout.evaluation_name(self.phase)
+        where = "training" if self.phase == "train" else "evaluation" + f" {name!r}" * bool(name)
+        return f"the {'highest' if self.mode == 'max' else 'lowest'} {self.quantity} in {where}"
+
+    @classmethod
+    def from_log(cls, folder: Path) -> "BestBy | None":
+        """Format 1's run.json does not say, but its log states the plan at each start."""
+        path = folder / layout.LOG
+        text = path.read_text("utf-8", "replace") if path.is_file() else ""
+        plans = set(
+            re.findall(r"with the (highest|lowest) (train|eval) (.*?)(?:;|\.$)", text, re.M)
+        )
+        if len(plans) != 1:
+            return None
+        extreme, phase, quantity = plans.pop()
+        return cls(quantity, "max" if extreme == "highest" else "min", phase)
+
+
+@dataclass
 class Manifest:
     """The keys of run.json. One that an older run lacks has its default."""
 
@@ -40,6 +86,8 @@ class Manifest:
     sampling: Sampling = field(default_factory=Sampling)
     starts: list[Start] = field(default_factory=list)
     started_from: str | None = None
+    parent: Parent | None = None
+    best_by: BestBy | None = None
     versions: dict[str, str] = field(default_factory=dict)
     tables: dict[str, list[Field]] = field(default_factory=dict)
 
@@ -81,6 +129,8 @@ def _fields(stored: dict[str, list[dict[str, Any]]]) -> dict[str, list[Field]]:
 _PARSERS: dict[str, Any] = {
     "specs": _fields,
     "tables": _fields,
+    "parent": lambda stored: Parent(**stored),
+    "best_by": lambda stored: BestBy(**stored),
     "labels": lambda stored: Labels(**stored),
     "sampling": lambda stored: Sampling(**stored),
     "starts": lambda stored: [Start(**start) for start in stored],

@@ -18,7 +18,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tfa_monitor.store import layout
-from tfa_monitor.store.manifest import Manifest
+from tfa_monitor.store.manifest import BestBy, Manifest
+from tfa_monitor.store.read import checkpoints
 from tfa_monitor.store.read.frames import to_pandas, widen_metrics
 from tfa_monitor.store.read.source import Source, find_sources
 from tfa_monitor.store.read.tables import Tables
@@ -26,6 +27,7 @@ from tfa_monitor.store.read.timeline import Timeline
 
 if TYPE_CHECKING:
     import pandas as pd
+    import polars as pl
 
 
 class Run:
@@ -101,8 +103,26 @@ class Run:
 
     @cached_property
     def checkpoints(self) -> pd.DataFrame:
-        """checkpoints.csv: one row for each save, pruned or not."""
-        return to_pandas(self.tables.read_as_written(layout.CHECKPOINTS))
+        """checkpoints.csv: one row for each save, with its `path`, and whether it is `kept`."""
+        return to_pandas(self._saves())
+
+    @property
+    def best_checkpoint(self) -> str | None:
+        """The path of the kept checkpoint whose `score` is best by `Keep`; None if none has one."""
+        row = checkpoints.best(self._saves(), best_by(self))
+        return row["path"] if row else None
+
+    @property
+    def latest_checkpoint(self) -> str | None:
+        """The path of the newest checkpoint, or None."""
+        saves = self._saves()
+        return (
+            next(reversed(saves.filter("kept")["path"].to_list()), None) if saves.height else None
+        )
+
+    def _saves(self) -> pl.DataFrame:
+        table = Tables(self.sources, "train", self._timeline).read_as_written(layout.CHECKPOINTS)
+        return checkpoints.with_files(table, self.path)
 
     @cached_property
     def embeddings(self) -> Mapping[str, pd.DataFrame]:
@@ -125,6 +145,10 @@ RunLike = Run | str | os.PathLike[str]
 
 def as_run(run: RunLike) -> Run:
     return run if isinstance(run, Run) else Run(run)
+
+
+def best_by(run: Run) -> BestBy | None:
+    return run.info.best_by or BestBy.from_log(run.path)
 
 
 def skim(run_dir: Path, worker: str | None, bytes_per_table: int) -> Run:

@@ -1,0 +1,89 @@
+"""Kills seeded scripts at random moments, against unbroken runs: python -m benchmarks.exact_kills
+
+Checkpoints are timed, so they fall anywhere. At the end, weights and tables must be equal.
+"""
+
+import argparse
+import multiprocessing
+import os
+import random
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+
+from tests.support import scripts
+from tests.support.runs import log, table
+from tfa_monitor import Every
+
+CONTEXT = multiprocessing.get_context("forkserver")
+CONTEXT.set_forkserver_preload(["benchmarks", "tests.support.scripts"])  # imports TensorFlow once
+
+
+def train(name, run_dir, passes, every, parent):
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
+    said = []
+
+    def say_once(_):
+        if not said and passes is None:
+            said.append(parent.send("training"))
+
+    try:
+        parent.send(
+            scripts.train(scripts.ALL[name], run_dir, passes, say_once, checkpoint_every=every)
+        )
+    except Exception as error:
+        parent.send(error)
+
+
+def start(*arguments):
+    messages, sender = CONTEXT.Pipe(duplex=False)
+    (process := CONTEXT.Process(target=train, args=(*arguments, sender))).start()
+    sender.close()
+    return process, messages
+
+
+def receive(messages):
+    if isinstance(message := messages.recv(), Exception):
+        raise message
+    return message
+
+
+def kill_often(name, folder, kills, chance):
+    killed, unbroken, moments = folder / "killed", folder / "unbroken", Counter()
+    for _ in range(kills):
+        process, messages = start(name, killed, None, Every(seconds=chance.uniform(0.1, 0.6)))
+        if not (early := chance.random() < 0.2):
+            receive(messages)
+        time.sleep(chance.uniform(0, 1.5))
+        process.kill()
+        process.join()
+        saving = not early and (killed / "checkpoints/.staging").exists()
+        moments["starting" if early else "writing a checkpoint" if saving else "training"] += 1
+    passes = len(table(killed, "losses")) + 5
+    both = [start(name, run_dir, passes, None) for run_dir in (killed, unbroken)]
+    np.testing.assert_equal(*(receive(messages) for _, messages in both))
+    assert scripts.tables(killed) == scripts.tables(unbroken)
+    assert "exact" not in log(killed)
+    resumes = log(killed).count("Resumed from")
+    print(f"{name}: {kills} kills, {resumes} resumes, {passes} passes: identical.", flush=True)
+    return moments
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--kills", type=int, default=102, help="shared among the scripts")
+    parser.add_argument("--seed", type=int, default=0)
+    options, moments = parser.parse_args(), Counter()
+    chance = random.Random(options.seed)
+    for name in scripts.ALL:
+        with tempfile.TemporaryDirectory() as folder:
+            moments += kill_often(name, Path(folder), options.kills // len(scripts.ALL), chance)
+    print(f"Killed while: {dict(moments)}")
+
+
+if __name__ == "__main__":
+    main()

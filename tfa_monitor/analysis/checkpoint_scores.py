@@ -1,0 +1,105 @@
+"""What `evaluate` found: a score for each checkpoint, with its interval."""
+
+import numpy as np
+import polars as pl
+
+from tfa_monitor.analysis import cached, objectives
+from tfa_monitor.errors import NoData
+from tfa_monitor.options import UNITS, require_choice
+from tfa_monitor.store import evaluations
+from tfa_monitor.store.evaluations import Evaluation
+from tfa_monitor.store.read.run import Run
+
+CONFIDENCE = 0.95
+OF_EPISODES = ("episode_return", "episode_length")
+TARGETS_MET = "targets_met"
+
+
+@cached.once_per_run
+def shown(run: Run) -> Evaluation:
+    """The latest that compares several checkpoints, or else the latest."""
+    folders = evaluations.folders(run.path)
+    if not folders:
+        raise NoData("no checkpoint has been scored: see tfa_monitor.evaluate")
+    each = map(Evaluation, reversed(folders))
+    several = (found for found in each if len(found.description.checkpoints) > 1)
+    return next(several, None) or Evaluation(folders[-1])
+
+
+def quantities(run: Run) -> list[str]:
+    """The labelled metrics come before the others, and a metric that is a target is left out."""
+    names, goals = shown(run).metrics["name"].unique(maintain_order=True).to_list(), _goals(run)
+    targets = [goal.target for goal in goals]
+    own = sorted(
+        (n for n in names if n not in targets), key=lambda n: n not in run.info.labels.metrics
+    )
+    has_targets = any(target is not None for target in targets)
+    return list(dict.fromkeys([OF_EPISODES[0], *[TARGETS_MET] * has_targets, *own, OF_EPISODES[1]]))
+
+
+def _goals(run: Run) -> list[objectives.Objective]:
+    names = set(shown(run).metrics["name"])
+    return [goal for goal in objectives.labelled(run).values() if goal.name in names]
+
+
+def _metric(evaluation: Evaluation, name: str) -> pl.Series:
+    keys = ["checkpoint", "episode"]
+    rows = evaluation.metrics.filter(name=name).unique(keys)
+    return evaluation.episodes.join(rows, keys, "left", maintain_order="left")["value"]
+
+
+def values(run: Run, quantity: str) -> pl.DataFrame:
+    """A `value` for each episode, beside its checkpoint and that one's counters."""
+    evaluation = shown(run)
+    names = evaluation.metrics["name"].unique(maintain_order=True).to_list()
+    require_choice("quantity", quantity, list(dict.fromkeys([*quantities(run), *names])))
+    if quantity in OF_EPISODES:
+        found = evaluation.episodes[quantity]
+    elif quantity in names:
+        found = _metric(evaluation, quantity)
+    else:
+        goals, count = [g for g in _goals(run) if g.target is not None], evaluation.episodes.height
+        reached = [_metric(evaluation, goal.name).to_numpy() for goal in goals]
+        targets = [
+            _metric(evaluation, g.target).to_numpy()
+            if isinstance(g.target, str)
+            else np.full(count, g.target)
+            for g in goals
+        ]
+        found = pl.Series(
+            objectives.worst_margin(goals, np.column_stack(reached), np.column_stack(targets)) >= 0
+        )
+    return evaluation.episodes.select("checkpoint", *UNITS, value=found.cast(pl.Float64))
+
+
+def scores(rows: pl.DataFrame, *, is_share: bool = False) -> pl.DataFrame:
+    """Each checkpoint's `mean`, `low` and `high`: Student's interval, or Wilson's for a share."""
+    from scipy import stats  # slow to import, and `status` needs none
+
+    table = (
+        rows.drop_nulls("value")
+        .group_by("checkpoint", *UNITS, maintain_order=True)
+        .agg(mean=pl.mean("value"), spread=pl.std("value"), count=pl.len())
+        .sort("seconds", "env_steps", maintain_order=True)
+    )
+    mean, spread, count = (
+        table[name].cast(pl.Float64).to_numpy() for name in ("mean", "spread", "count")
+    )
+    if is_share:
+        pairs = zip((mean * count).round().astype(int), count.astype(int), strict=True)
+        low, high = np.array(
+            [stats.binomtest(*pair).proportion_ci(CONFIDENCE, "wilson") for pair in pairs]
+        ).T
+    else:
+        half = stats.t.ppf((1 + CONFIDENCE) / 2, count - 1) * spread / np.sqrt(count)
+        low, high = mean - half, mean + half
+    return table.drop("spread").with_columns(low=pl.Series(low), high=pl.Series(high))
+
+
+def probes(run: Run) -> pl.DataFrame:
+    """With each checkpoint's counters, in the order of training."""
+    evaluation = shown(run)
+    saves = evaluation.episodes.select("checkpoint", *UNITS).unique("checkpoint")
+    if not (rows := evaluation.probes.join(saves, "checkpoint")).height:
+        raise NoData("the checkpoints were pruned before they had met the fixed observations")
+    return rows.sort("seconds", "env_steps", "observation")

@@ -1,0 +1,1 @@
+"""Episodes played to score a policy or a checkpoint, and their video."""

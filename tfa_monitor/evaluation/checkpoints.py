@@ -1,0 +1,166 @@
+"""`evaluate`: a run's checkpoints, scored on the same episodes."""
+
+import os
+import time
+import warnings
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import tensorflow as tf
+from tqdm.auto import tqdm
+
+from tfa_monitor.adapters import generators, random_ops
+from tfa_monitor.adapters.agents import adapter_for
+from tfa_monitor.analysis import cached
+from tfa_monitor.checkpoints import random_streams
+from tfa_monitor.checkpoints.restore import read_weights
+from tfa_monitor.checkpoints.verify import damage, exists
+from tfa_monitor.errors import RunFolderError
+from tfa_monitor.evaluation import video as videos
+from tfa_monitor.evaluation.player import MAX_EPISODE_STEPS, keeping, never_ended
+from tfa_monitor.evaluation.trial import Trial
+from tfa_monitor.options import require_choice, require_count
+from tfa_monitor.store import evaluations, layout
+from tfa_monitor.store.read.frames import to_pandas
+from tfa_monitor.store.read.run import Run, RunLike, as_run
+
+Chosen = str | os.PathLike[str] | int
+
+
+def evaluate(
+    run: RunLike,
+    agent: Any,
+    env: Any,
+    *,
+    checkpoints: str | Sequence[Chosen] = "all",
+    episodes: int = 10,
+    seed: int = 0,
+    video: bool = False,
+    max_episode_steps: int = MAX_EPISODE_STEPS,
+) -> pd.DataFrame:
+    """Plays `agent.policy` with each checkpoint's weights, on the same seeded episodes.
+
+    Returns one row for each episode, with the numbers in the env's info at its end. The result is
+    stored in the run's evaluations/, where the report finds it. `agent` is left as it was found.
+
+    checkpoints: "all" that are kept, "best", "last", or a list of names, numbers or paths.
+    video: also films each one's first episode, with the env's own `render`.
+    max_episode_steps: where an episode that has not ended is cut off, with a warning.
+    """
+    require_count("episodes", episodes)
+    require_count("seed", seed, minimum=0)
+    require_count("max_episode_steps", max_episode_steps)
+    if not hasattr(agent, "collect_policy"):
+        raise TypeError(f"agent must be a TF-Agents agent, got {agent!r}")
+    run = Run(as_run(run).path)  # as it is now, for it may still be training
+    saves = _chosen(run, checkpoints)
+    filmed = (
+        set(np.linspace(0, len(saves) - 1, videos.MOST_CLIPS).round().tolist()) if video else ()
+    )
+    with ExitStack() as undo:
+        undo.enter_context(random_streams.set_aside())
+        if random_ops.position() is None:
+            random_ops.replace_ops(undo)
+            generators.replace_entropy(undo)
+        _weights(saves[-1], agent)  # a wrong agent is refused before anything is traced
+        trial = Trial(adapter_for(agent), env, int(episodes), int(seed), int(max_episode_steps))
+        undo.enter_context(keeping(agent, weights_too=True))
+        bar = undo.enter_context(tqdm(total=len(saves) * int(episodes), unit=" episodes"))
+        for index, save in enumerate(saves):
+            bar.set_description(save["checkpoint"])
+            if _load(save, agent):
+                trial.play(save, bar.update, films=index in filmed)
+        for save in saves:
+            if save["checkpoint"] in trial.played and _load(save, agent):
+                trial.probe(save)
+    if not trial.played:
+        raise RunFolderError(f"none of the chosen checkpoints of {run.path} could be read")
+    return _store(run, trial, int(seed), int(max_episode_steps))
+
+
+def _chosen(run: Run, wanted: str | Sequence[Chosen]) -> list[dict[str, Any]]:
+    table = cached.checkpoints(run)
+    kept = table.filter("kept").rows(named=True) if table.height else []
+    if not kept:
+        raise RunFolderError(f"{run.path} has no checkpoint to evaluate")
+    if isinstance(wanted, str):
+        require_choice("checkpoints", wanted, ("all", "best", "last"))
+        if wanted != "best":
+            return kept if wanted == "all" else kept[-1:]
+        if (best := run.best_checkpoint) is None:
+            raise RunFolderError(f"{run.path} has no best checkpoint, since none has a score")
+        wanted = [best]
+    names = {_name(run, each) for each in wanted}
+    if not names or names - {save["checkpoint"] for save in kept}:
+        listed = ", ".join(save["checkpoint"] for save in kept)
+        raise ValueError(f"checkpoints must be among those kept ({listed}), got {list(wanted)}")
+    return [save for save in kept if save["checkpoint"] in names]
+
+
+def _name(run: Run, given: Chosen) -> str:
+    if isinstance(given, int | np.integer):
+        return layout.checkpoint_name(int(given))
+    path, own = Path(given), run.path.resolve() / layout.CHECKPOINT_FOLDER
+    return path.name if path.resolve().parent == own else str(path)
+
+
+def _weights(save: dict[str, Any], agent: Any) -> list[tuple[Any, Any]] | None:
+    """None, with a warning, if training has pruned it meanwhile or it is damaged."""
+    prefix = Path(save["path"])
+    try:
+        return read_weights(prefix, agent)
+    except RunFolderError:
+        raise
+    except (tf.errors.OpError, IndexError, ValueError, RuntimeError):
+        cause = f"is damaged ({damage(prefix)})" if exists(prefix) else "has just been pruned"
+        warnings.warn(f"tfa_monitor: {prefix.name} {cause}, and is left out.", stacklevel=4)
+        return None
+
+
+def _load(save: dict[str, Any], agent: Any) -> bool:
+    for variable, value in (weights := _weights(save, agent)) or ():
+        variable.assign(value)
+    return weights is not None
+
+
+def _store(run: Run, trial: Trial, seed: int, max_steps: int) -> pd.DataFrame:
+    notes = [never_ended(max_steps)] * trial.player.was_cut
+    if not trial.same_starts:
+        notes.append(
+            "The checkpoints' episodes did not begin alike: the env has state that a seed does not "
+            "reach. Give it a seed method that resets that."
+        )
+    if trial.no_video:
+        notes.append(f"There is no video, because {trial.no_video}.")
+    tables = trial.tables()
+    film = videos.encode(trial.clips, trial.bars(run.info.labels.actions)) if trial.clips else None
+    description = evaluations.Description(
+        wall_time=time.time(),
+        seed=seed,
+        episodes=trial.episodes,
+        checkpoints=trial.played,
+        output=trial.prober.output,
+        width=trial.width,
+        same_starts=trial.same_starts,
+        no_video=trial.no_video,
+    )
+    evaluations.write(run.path, description, tables, film)
+    for note in notes:
+        warnings.warn(f"tfa_monitor: {note}", stacklevel=3)
+    return to_pandas(_with_metrics(tables[layout.EPISODES], tables[layout.METRICS]))
+
+
+def _with_metrics(episodes: pl.DataFrame, metrics: pl.DataFrame) -> pl.DataFrame:
+    """A name that a column has already gets `metric_` in front."""
+    keys = ["checkpoint", "episode"]
+    for (name,), rows in metrics.group_by("name", maintain_order=True):
+        while name in episodes.columns:
+            name = f"metric_{name}"
+        column = rows.unique(keys).select(*keys, pl.col("value").alias(name))
+        episodes = episodes.join(column, keys, "left", maintain_order="left")
+    return episodes

@@ -1,0 +1,53 @@
+"""Each checkpoint's score, from `evaluate`."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import PercentFormatter
+
+from tfa_monitor.analysis import checkpoint_scores as scored
+from tfa_monitor.analysis import objectives, progress
+from tfa_monitor.plots import series, style
+from tfa_monitor.store.read.run import RunLike, as_run
+
+_WORDS = {
+    "episode_return": ("Return", "Return (reward)"),
+    "episode_length": ("Episode length", "Length (steps)"),
+    scored.TARGETS_MET: ("Every target met", "Share of episodes"),
+}
+
+
+def checkpoint_scores(
+    run: RunLike, ax: Axes | None = None, *, quantity: str = "episode_return", x: str = "env_steps"
+) -> Axes:
+    """Each checkpoint's mean over the same episodes, with its 95% interval.
+
+    `quantity` may also be "episode_length", "targets_met", or a number in the env's info.
+    """
+    run = as_run(run)
+    progress.require_axis(x)
+    with style.panel(ax) as ax:
+        rows, is_share = scored.values(run, quantity), quantity == scored.TARGETS_MET
+        table = scored.scores(rows, is_share=is_share)
+        at, mean = progress.on_axis(run, table[x], x), series.drawable(table["mean"])
+        if is_share:
+            ax.set_ylim(-0.03, 1.03)
+            ax.yaxis.set_major_formatter(PercentFormatter(1))
+        else:
+            each = progress.on_axis(run, rows[x], x), series.drawable(rows["value"])
+            ax.plot(*each, "o", color=style.SKY, ms=3, mew=0, alpha=0.5, label="each episode")
+        low, high = (series.drawable(table[end]) for end in ("low", "high"))
+        ax.vlines(
+            at, low, high, color=style.BLUE, lw=1.2, label=f"{scored.CONFIDENCE:.0%} interval"
+        )
+        ax.plot(at, mean, "o-", color=style.BLUE, ms=4, label="mean")
+        if quantity == "episode_return" and not np.isnan(mean).all():
+            top = int(np.nanargmax(mean))
+            label = f"highest: {table['checkpoint'][top]}"
+            ax.plot(at[top], mean[top], "*", color=style.VERMILION, ms=12, label=label)
+        goal = objectives.labelled(run).get(quantity, objectives.Objective(quantity))
+        title, ylabel = _WORDS.get(quantity) or (
+            style.plain(goal.name, 30),
+            style.plain(goal.title, 36),
+        )
+        series.finish(ax, run, x, f"{title}, by checkpoint", ylabel)
+    return ax
