@@ -1,15 +1,20 @@
 PYTHON ?= python3
 VENV ?= .venv
 LOCK ?= requirements/newest.txt
+MARKS ?= not slow
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint docs test-official bench crash-test
+.PHONY: demo test test-slow lint docs test-official bench crash-test
 
 demo: $(VENV)/.installed
 	@$(BIN)/tfa-monitor demo
 
 test: $(VENV)/.installed
-	$(BIN)/pytest -n 2 --dist worksteal $(TESTS)
+	$(BIN)/pytest -n 2 --dist worksteal -m "$(MARKS)" $(TESTS)
+
+# The demo, the examples, and other tests that take ten seconds or more each.
+test-slow:
+	$(MAKE) test MARKS=slow
 
 lint: $(VENV)/.installed
 	$(BIN)/ruff check .
@@ -25,8 +30,8 @@ docs: $(VENV)/.installed
 
 # TensorFlow 2.15.1, the only stack with Reverb. It needs Python 3.11.
 test-official:
-	$(MAKE) test VENV=.venv-official LOCK=requirements/official.txt \
-		TESTS="tests/adapters tests/capture tests/checkpoints tests/sinks tests/whole_runs/test_reverb.py tests/whole_runs/test_workers.py"
+	$(MAKE) test VENV=.venv-official LOCK=requirements/official.txt MARKS= \
+		TESTS="tests/adapters tests/capture tests/checkpoints tests/evaluation tests/sinks tests/whole_runs/test_reverb.py tests/whole_runs/test_workers.py"
 
 bench crash-test: export TF_CPP_MIN_LOG_LEVEL ?= 2
 

@@ -22,10 +22,11 @@ from tf_agents.policies.py_tf_eager_policy import PyTFEagerPolicy, SavedModelPyT
 from tf_agents.policies.q_policy import QPolicy
 from tf_agents.specs import BoundedArraySpec
 from tf_agents.trajectories import PolicyStep
+from tf_agents.trajectories import time_step as ts
 
 from tests.adapters.test_policies import Drawing, Q, q_policy, tfd
 from tests.support import agents, envs
-from tests.support.runs import log, record, step_driver, table
+from tests.support.runs import as_batch, log, record, step_driver, table
 from tfa_monitor import Monitor, Run, adapters
 from tfa_monitor.analysis.findings import find
 
@@ -86,7 +87,9 @@ def test_a_clipped_discrete_action_has_the_probability_that_the_env_sees(
     np.testing.assert_allclose(drawn, expected, atol=0.05)
 
 
-def test_a_saved_policy_may_clip_unseen_so_it_has_no_probability(run_dir, tmp_path):
+def test_a_saved_policy_that_clips_has_the_probabilities_of_what_the_env_receives(
+    run_dir, tmp_path
+):
     env = envs.Env(3, action_spec=BoundedArraySpec((), np.int32, -1, 1))
     specs = TFPyEnvironment(env).time_step_spec(), TFPyEnvironment(env).action_spec()
     policy = ActorPolicy(*specs, agents._actor(TFPyEnvironment(env)))
@@ -95,8 +98,11 @@ def test_a_saved_policy_may_clip_unseen_so_it_has_no_probability(run_dir, tmp_pa
     with Monitor(run_dir) as monitor:
         monitor.attach(driver := PyDriver(env, saved, [], max_steps=3))
         driver.run(env.reset())
-    assert table(run_dir, "steps").filter(regex=DRAWN).isna().all(axis=None)
-    assert table(run_dir, "steps").action.tolist() == env.actions
+    steps = table(run_dir, "steps")
+    drawn = policy.distribution(ts.restart(as_batch(steps), 3)).action.probs_parameter().numpy()
+    received = np.c_[np.zeros(3), drawn[:, 0], drawn[:, 1:].sum(axis=1)]  # it draws 0, 1 or 2
+    np.testing.assert_allclose(steps.filter(like="probability_"), received, 1e-5)
+    assert steps.action.tolist() == env.actions
 
 
 def test_a_gumbel_softmax_policy_draws_one_of_its_classes(tmp_path):

@@ -155,9 +155,14 @@ def test_a_neural_bandits_random_filler_is_never_a_value(run_dir):
     np.testing.assert_allclose(steps.probability_1, 0.5 + 0.5 / 3, rtol=1e-6)
 
 
-def test_thompson_sampling_has_no_probability_and_says_why(run_dir):
-    env, agent = agents.build("thompson")
-    steps = record(run_dir, env, agent.collect_policy, agent=agent)
+def test_a_policy_that_draws_inside_has_no_probability_and_says_why(run_dir):
+    class Noisy(tf.keras.layers.Layer):
+        def call(self, q_values):
+            return q_values + tf.random.normal(tf.shape(q_values))
+
+    network = agents.networks.Sequential([tf.keras.layers.Dense(3), Noisy()])
+    agent = agents.dqn(env := envs.tf_env(3), q_network=network)
+    steps = record(run_dir, env, agent.policy, agent=agent)
     assert steps.probability.isna().all()
     assert "draws at random inside" in log(run_dir)
 

@@ -49,3 +49,60 @@ def test_operations_say_whether_they_are_stateful_and_take_a_control_input():
 def test_a_function_says_whether_it_uses_autograph():
     found = [internals.uses_autograph(tf.function(abs, autograph=on)) for on in (True, False)]
     assert found == [True, False]
+
+
+def test_a_function_says_whether_it_is_compiled_and_so_does_its_trace():
+    seen = []
+    for compiled in (True, False):
+        function = tf.function(lambda: seen.append(internals.is_compiling()), jit_compile=compiled)
+        function.get_concrete_function()
+        assert internals.jit_compile(function) is compiled
+    assert seen == [True, False]
+
+
+def test_a_call_time_value_is_given_anew_at_each_outermost_call():
+    count = iter(range(9))
+    inner = tf.function(
+        lambda: internals.at_each_call(
+            lambda: tf.constant(next(count)), tf.TensorSpec([], tf.int32)
+        )
+    )
+    outer = tf.function(lambda: inner() + 0)
+    first = int(outer())
+    assert int(outer()) == first + 1
+
+
+def test_tensor_proto_and_flatten_up_to():
+    proto = internals.TensorProto.FromString(tf.io.serialize_tensor([1, 2]).numpy())
+    assert tf.make_ndarray(proto).tolist() == [1, 2]
+    assert internals.flatten_up_to({"a": 0}, {"a": [1, 2]}) == [[1, 2]]
+
+
+def test_determinism_is_told_and_undone():
+    tf.config.experimental.enable_op_determinism()
+    was_on = internals.is_deterministic()
+    internals.disable_op_determinism()
+    assert (was_on, internals.is_deterministic()) == (True, False)
+
+
+def test_seeds_draws_and_the_global_generator_go_through_these_names(monkeypatch):
+    tf.random.set_seed(5)
+    monkeypatch.setattr(
+        internals.gen_random_ops, "random_uniform", lambda *_, **__: tf.constant(7.0)
+    )
+    assert (internals.eager_context.global_seed(), tf.random.uniform([])) == (5, 7)
+    assert tf.random.get_global_generator() is internals.global_generator()
+
+
+def test_a_save_context_holds_while_a_saved_model_is_traced(tmp_path):
+    seen, module = [], tf.Module()
+    module.f = tf.function(lambda: seen.append(internals.in_save_context()), input_signature=[])
+    tf.saved_model.save(module, str(tmp_path))
+    assert (seen[0], internals.in_save_context()) == (True, False)
+
+
+def test_a_dataset_shows_its_stages_and_whether_a_map_reads_its_input():
+    ignoring, reading = (tf.data.Dataset.counter().map(f) for f in (lambda _: 1, lambda n: n + 1))
+    assert [kind for kind, _ in internals.stages(ignoring)] == ["Map", "Scan", "Repeat", "Tensor"]
+    assert [internals.ignores_its_input(each) for each in (ignoring, reading)] == [True, False]
+    assert isinstance(iter(reading), internals.OwnedIterator)

@@ -236,6 +236,8 @@ def test_what_would_be_recorded_twice_is_refused(run_dir):
         monitor.watch(env, policy)
         with pytest.raises(ValueError, match="recorded twice"):
             monitor.attach(step_driver(env, policy))
+        with pytest.raises(ValueError, match="To convert between them, wrap the env"):
+            monitor.watch(envs.Env(3, envs.BoundedArraySpec((), np.float32, 0, 1)), policy)
         with pytest.raises(ValueError, match="told apart"):
             monitor.watch(env, policy, phase="eval")
         step_driver(env, policy, steps=3).run()

@@ -14,7 +14,9 @@ from tf_agents import networks
 from tf_agents.drivers.dynamic_episode_driver import DynamicEpisodeDriver
 from tf_agents.environments import TFPyEnvironment, suite_gym, wrappers
 from tf_agents.policies import policy_saver
+from tf_agents.policies.py_tf_eager_policy import PyTFEagerPolicy
 from tf_agents.replay_buffers.tf_uniform_replay_buffer import TFUniformReplayBuffer
+from tf_agents.train.actor import Actor
 
 from tests.capture.test_xla import InGraph
 from tests.support import agents, envs, runs, scripts
@@ -136,6 +138,36 @@ def test_a_time_step_that_begins_as_none(tmp_path, resume_from, is_exact):
     assert ("before the script had passed a time_step" in log(tmp_path / "resumed")) != is_exact
 
 
+def _under(kind):
+    def script(open_monitor):
+        if kind == "XLA":
+            agent = agents.dqn(env := InGraph(4, 5), epsilon_greedy=0.9)
+            driver = step_driver(env, agent.collect_policy, 3, traced=False)
+            driver.run = tf.function(driver.run, jit_compile=True)
+        else:
+            agent = agents.dqn(env := TFPyEnvironment(Noisy()), recurrent=True, epsilon_greedy=0.5)
+            policy, step = PyTFEagerPolicy(agent.collect_policy), agent.train_step_counter
+            driver = Actor(env.pyenv.envs[0], policy, step, steps_per_run=2)
+        open_monitor(agent).attach(driver)
+        while True:
+            yield
+            driver.run()
+
+    return script
+
+
+@pytest.mark.parametrize("kind", ["XLA", "a recurrent Actor"])
+def test_other_drivers(tmp_path, kind):
+    _assert_exact(_under(kind), tmp_path, passes=5)
+
+
+def test_a_seed_that_comes_after_the_agent_is_not_taken_for_exact(run_dir):
+    agent = agents.dqn(envs.tf_env(2))
+    seed_everything(0)
+    with pytest.warns(match="built before seed_everything"):
+        Monitor(run_dir, agent).close()
+
+
 def test_a_kill_just_after_a_save_in_mid_pass(tmp_path):
     def save_and_die(monitor):
         monitor.save()
@@ -150,6 +182,7 @@ def test_a_kill_just_after_a_save_in_mid_pass(tmp_path):
     assert scripts.tables(tmp_path / "killed") == scripts.tables(tmp_path / "unbroken")
 
 
+@pytest.mark.slow
 def test_parallel_envs_go_on_where_they_were(tmp_path):
     runs.finish(runs.start("tests.checkpoints.exact_in_parallel", tmp_path))
     steps = table(tmp_path / "resumed", "steps")

@@ -17,6 +17,7 @@ from tests.support.runs import checkpoint_names, contents, log, play, step_drive
 from tfa_monitor import Every, Monitor
 
 
+@pytest.mark.slow
 def test_every_family_resumes_bit_identically_in_a_new_process(tmp_path):
     unbroken = {}
     for name in agents.ALL:

@@ -191,7 +191,7 @@ def test_what_cannot_be_scored_is_refused_and_nothing_is_stored(trained):
         evaluate(trained, agents.dqn(TFPyEnvironment(env)), env)
     with pytest.raises(ValueError, match=r"among those kept \(ckpt-1, ckpt-2, ckpt-3\)"):
         evaluate(trained, agent, env, checkpoints=[9])
-    with pytest.raises(ValueError, match="the env's action must have"):
+    with pytest.raises(ValueError, match="the env's action must be"):
         evaluate(trained, agent, envs.Env(3, envs.CONTINUOUS))
     assert contents(trained) == before
 

@@ -74,6 +74,7 @@ def _level():
     return np.array([threading.active_count(), len(os.listdir("/proc/self/fd")), mebibytes])
 
 
+@pytest.mark.slow
 def test_two_hundred_monitors_leave_threads_files_and_memory_level(tmp_path):
     env = TFPyEnvironment(Showing(np.zeros(1024, np.float32)))  # each buffer takes 16 MiB
     driver, kept = step_driver(env, traced=False), []

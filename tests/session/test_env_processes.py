@@ -6,6 +6,8 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+import pytest
+
 from tests.support import runs
 from tests.support.runs import table
 
@@ -36,6 +38,7 @@ def ends(pid):
     return not is_alive(pid)
 
 
+@pytest.mark.slow
 def test_one_that_is_terminated_ends_and_none_outlives_its_parent(run_dir):
     with training(run_dir, 0) as (parent, (*busy, idle)):
         os.kill(idle, signal.SIGTERM)
@@ -45,6 +48,7 @@ def test_one_that_is_terminated_ends_and_none_outlives_its_parent(run_dir):
         assert all(map(ends, busy))
 
 
+@pytest.mark.slow
 def test_a_sigterm_to_the_whole_group_leaves_them_to_finish_the_pass(run_dir):
     with training(run_dir, 1.5) as (parent, children):
         os.killpg(parent.pid, signal.SIGTERM)

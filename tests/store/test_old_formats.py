@@ -23,6 +23,7 @@ def test_a_released_format_reads_and_resumes(run_dir, version):
     run = Run(run_dir)
     assert run.episodes.episode_return.tolist() == [5, 2, 2, 2, 2]
     assert (len(run.steps), len(run.eval.episodes), len(run.losses)) == (13, 3, 3)
+    assert run.best_checkpoint == str(run_dir / "checkpoints/ckpt-1")
     assert run.metrics.gain.tolist() == [1, 2, 3]
 
     _, agent = agents.build("dqn", seed=9)

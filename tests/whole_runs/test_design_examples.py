@@ -3,6 +3,7 @@
 from ctypes.util import find_library
 
 import numpy as np
+import pandas as pd
 import pytest
 import tensorflow as tf
 from tf_agents.drivers.dynamic_step_driver import DynamicStepDriver
@@ -42,6 +43,7 @@ def test_an_episode_is_solved_only_when_all_five_targets_are_met():
 
 
 @needs_ngspice
+@pytest.mark.slow
 def test_the_op_amp_example_records_its_designs_and_draws_every_figure(run_dir, capsys):
     train.main(["--run-dir", str(run_dir), "--iterations", "1", "--targets", "2"])
     assert "a random policy solved" in capsys.readouterr().out
@@ -56,11 +58,14 @@ def test_the_op_amp_example_records_its_designs_and_draws_every_figure(run_dir, 
         edges[["node", "neighbour"]].to_numpy().tolist()
         == np.argwhere(circuit.adjacency()).tolist()
     )
+    scored = pd.read_csv(run_dir / "evaluations/0001/metrics.csv")
+    assert scored.query("name == 'gain'").episode.tolist() == [0, 1]
     offered = network_figures.figures(run)
     assert [figures.draw(figure)[1] for figure in offered] == [[]] * 8
     assert len(network_figures.best_designs(run).rows) == 10
 
 
+@pytest.mark.slow
 def test_the_agent_learns_to_pick_the_best_candidate_and_every_pick_is_logged(run_dir, capsys):
     candidates.main(["--run-dir", str(run_dir)])
     run = Run(run_dir)

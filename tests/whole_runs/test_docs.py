@@ -3,8 +3,11 @@
 import ast
 import io
 import re
+import subprocess
+import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import tensorflow as tf
@@ -17,6 +20,7 @@ from tf_agents.replay_buffers.tf_uniform_replay_buffer import TFUniformReplayBuf
 from tf_agents.train.actor import Actor
 from tf_agents.train.learner import Learner
 from tf_agents.trajectories import PolicyStep
+from tf_agents.trajectories import time_step as ts
 
 from tests.support import agents, envs
 from tests.support.runs import ROOT, record, table
@@ -37,6 +41,7 @@ def run_snippets(page, **names):
     return names
 
 
+@pytest.mark.slow
 def test_the_first_page_runs_and_shows_its_real_first_rows():
     run_snippets("docs/index.md")
     assert Path("runs/first/report/index.html").exists()
@@ -98,6 +103,44 @@ def test_a_page_about_one_process(page, folder, episodes):
         assert names["returns"].seen == [3]
     assert table(folder, "episodes").episode_return.tolist() == [3] * episodes
     assert table(folder, "checkpoints").train_steps.tolist() == [episodes]
+
+
+def _ppo_on_three_steps():
+    agent = agents.ppo(env := envs.tf_env(3))
+    buffer = TFUniformReplayBuffer(agent.collect_data_spec, 1, max_length=10)
+    return env, agent, buffer, DynamicEpisodeDriver(env, agent.collect_policy, [buffer.add_batch])
+
+
+def test_the_page_about_an_exact_resume():
+    def build():
+        env, agent, buffer, driver = _ppo_on_three_steps()
+        return env, agent, buffer, driver, DynamicEpisodeDriver(env, agent.policy)
+
+    for _ in range(2):
+        names = run_snippets("docs/exact-resume.md", build=build)
+    assert names["schedule"] == {"epsilon": 0.999 * 0.999}
+    assert len(table("runs/exact", "episodes")) == 3
+
+
+@pytest.mark.slow
+def test_the_page_about_using_checkpoints_ships_a_policy_that_needs_no_monitor():
+    _, agent, buffer, driver = _ppo_on_three_steps()
+    names = run_snippets(
+        "docs/using-checkpoints.md", agent=agent, driver=driver, buffer=buffer, eval_env=envs.Env(4)
+    )
+    assert names["scores"].episode_return.tolist() == [4] * 20
+    assert Run("runs/lander-slower").manifest["parent"]["checkpoint"] == "ckpt-1"
+    observations = np.random.default_rng(0).normal(0, 30, (50, 2)).astype(np.float32)
+    np.save("observations", observations)
+    expected = agent.policy.action(ts.restart(observations, 50)).action.numpy().tolist()
+    page = (ROOT / "docs/using-checkpoints.md").read_text()
+    program = "import sys, numpy\nobservations = numpy.load('observations.npy')\n"
+    program += re.search(r"```py\n(.*?)```", page, re.DOTALL)[1]
+    program += "print('tfa_monitor' in sys.modules, actions.numpy().tolist())"
+    done = subprocess.run(
+        [sys.executable, "-c", program], capture_output=True, text=True, check=True
+    )
+    assert len(set(expected)) > 1 and done.stdout.splitlines()[-1] == f"False {expected}"
 
 
 def test_the_page_about_many_machines():

@@ -8,12 +8,13 @@ import warnings
 
 import pytest
 
-from examples import dqn_cartpole, ppo_cartpole, sac_pendulum
+from examples import dqn_cartpole, dqn_without_driver, ppo_cartpole, sac_pendulum
 from tests.support import envs
 from tests.support.runs import log, play, table
 from tfa_monitor import Monitor, demo
 
 
+@pytest.mark.slow
 def test_the_demo_shows_only_its_own_lines_and_has_nothing_to_add_when_run_again(run_dir, capsys):
     shortened = (
         "from tfa_monitor import cli, quiet\n"
@@ -25,14 +26,14 @@ def test_the_demo_shows_only_its_own_lines_and_has_nothing_to_add_when_run_again
         [sys.executable, "-c", shortened], env=plain, capture_output=True, text=True, check=True
     )
     assert {line[:13] for line in first.stderr.splitlines()} == {"tfa_monitor: "}
-    assert len(first.stdout.splitlines()) == 7
+    assert len(first.stdout.splitlines()) == 9
     demo.run_demo(run_dir, episodes=20)
     episodes = table(run_dir, "episodes")
     assert episodes.episodes.tolist() == list(range(1, 21))
     assert f"{episodes.episode_return.mean():.1f} of 200" in first.stdout
     assert "Resumed from ckpt-1" in capsys.readouterr().err
     assert log(run_dir).count("No save falls due before the loop ends at 20 episodes") == 1
-    assert (run_dir / "report/index.html").exists()
+    assert (run_dir / "report/episodes.webp").exists()
 
 
 def test_the_library_leaves_the_users_logging_alone(run_dir):
@@ -50,6 +51,7 @@ def test_the_library_leaves_the_users_logging_alone(run_dir):
     assert settings() == before
 
 
+@pytest.mark.slow
 def test_ppo_on_cartpole(run_dir):
     ppo_cartpole.main(["--run-dir", str(run_dir), "--episodes", "10"])
     returns = table(run_dir, "episodes").episode_return
@@ -57,7 +59,8 @@ def test_ppo_on_cartpole(run_dir):
     assert table(run_dir, "metrics").value.tolist() == [pytest.approx(returns.mean())]
 
 
-@pytest.mark.parametrize("example", [dqn_cartpole, sac_pendulum])
+@pytest.mark.slow
+@pytest.mark.parametrize("example", [dqn_cartpole, dqn_without_driver, sac_pendulum])
 def test_an_off_policy_loop_warms_up_evaluates_and_resumes(run_dir, example, monkeypatch):
     monkeypatch.setattr(example, "WARM_UP_STEPS", 30)
     monkeypatch.setattr(example, "ITERATIONS_PER_EVALUATION", 4)

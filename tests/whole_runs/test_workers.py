@@ -67,6 +67,7 @@ def test_a_killed_worker_keeps_every_whole_row_and_doubles_none(run_dir, tmp_pat
     assert next(folder.glob(f"rewound/*/{torn}")).read_text().endswith("\n7,3,")
 
 
+@pytest.mark.slow
 def test_a_learner_under_a_mirrored_strategy_logs_true_losses_and_resumes(tmp_path):
     runs.finish(runs.start("tests.whole_runs.mirrored", tmp_path))
     single, resumed = (table(tmp_path / name, "losses") for name in ("single", "resumed"))

@@ -2,7 +2,7 @@
 
 import threading
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import partial
 from multiprocessing.pool import ThreadPool
 from types import ModuleType
@@ -46,6 +46,7 @@ class EnvState:
         self._parts: dict[str, Any] = {}
         self._kept = {f"shared {name}": part for name, part in shared.items()}
         self._names = {id(part): name for name, part in self._kept.items()}
+        self._shared = set(self._names)
         self._add("env", env)
         for batch in self._batches().values():
             _in_workers(batch, _list_parts)
@@ -87,7 +88,7 @@ class EnvState:
         contents = {}
         for path, part in self._parts.items():
             try:
-                contents[path] = _content(part)
+                contents[path] = _content(part, self._shared)
             except Exception as error:  # the user's get_state
                 raise EnvStateError(f"the state of {path} cannot be read: {error!r}") from error
         try:
@@ -155,7 +156,7 @@ def _has_own_state(env: Any) -> bool:
     return all(method and not method.__module__.startswith("tf_agents.") for method in methods)
 
 
-def _content(part: Any) -> tuple[str, Any]:
+def _content(part: Any, shared: Collection[int]) -> tuple[str, Any]:
     if isinstance(part, ParallelPyEnvironment):
         return "workers", (vars(part).get(_TIME_STEP), _in_workers(part, _save))
     if pickling.is_env(part) and _has_own_state(part):
@@ -163,7 +164,11 @@ def _content(part: Any) -> tuple[str, Any]:
     if isinstance(part, Trackable) and not (
         pickling.is_env(part) or isinstance(part, TFEnvironment)
     ):
-        return "variables", {path: variable.numpy() for path, variable in variables.walk(part)}
+        return "variables", {
+            path: variable.numpy()
+            for path, variable in variables.walk(part)
+            if id(variable) not in shared
+        }
     if isinstance(part, np.random.Generator):
         return "plain", type(part)(part.bit_generator)
     return (

@@ -9,6 +9,7 @@ from unittest.mock import patch
 from weakref import WeakSet, WeakValueDictionary
 
 import tensorflow as tf
+from tf_agents.agents.tf_agent import TFAgent
 from tf_agents.environments.batched_py_environment import BatchedPyEnvironment
 from tf_agents.environments.parallel_py_environment import ProcessPyEnvironment
 from tf_agents.environments.py_environment import PyEnvironment
@@ -35,11 +36,15 @@ class Built:
         self.envs: WeakValueDictionary[int, Any] = WeakValueDictionary()  # by rising number
         self.buffers: WeakSet[Any] = WeakSet()
         self.iterators: WeakSet[Any] = WeakSet()  # those that have a position
+        self.agents: WeakSet[Any] = WeakSet()
         self.has_shuffled = False
         self.next_number = itertools.count().__next__
 
     def note_env(self, env: Any, *_: Any, **__: Any) -> None:
         self.envs[self.next_number()] = env
+
+    def note_agent(self, agent: Any, *_: Any, **__: Any) -> None:
+        self.agents.add(agent)
 
     def note_buffer(self, buffer: Any, *_: Any, **__: Any) -> None:
         self.buffers.add(buffer)
@@ -116,6 +121,7 @@ def _patch_constructors() -> None:
         _UNDO.enter_context(patch.object(kind, "__init__", construct_and_note))
 
     noting(PyEnvironment, Built.note_env)
+    noting(TFAgent, Built.note_agent)
     noting(ReplayBuffer, Built.note_buffer)
     noting(OwnedIterator, Built.note_iterator)
     start_process = ProcessPyEnvironment.__init__

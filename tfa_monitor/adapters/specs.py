@@ -121,6 +121,26 @@ def shapes(owner: Any, *, q_values: bool, estimates: bool = False) -> Shapes:
     )
 
 
+def require_suited(owner: Any, env: Any) -> None:
+    """A driver would fail by itself; a loop that converts between the two would not."""
+    for what, own, of_env in (
+        ("observation", owner.time_step_spec.observation, env.observation_spec()),
+        ("action", owner.action_spec, env.action_spec()),
+    ):
+        wanted, got = (
+            {
+                name: (spec.shape.num_elements(), spec.dtype.is_floating and what == "action")
+                for name, spec in _named(what, nest)
+            }
+            for nest in (own, of_env)
+        )
+        if not wanted.items() <= got.items():
+            raise ValueError(
+                f"the env's {what} must be the policy's, {own}, got {of_env}. To convert between "
+                "them, wrap the env"
+            )
+
+
 def describe(owner: Any) -> dict[str, list[Field]]:
     """The `specs` of run.json."""
     found = shapes(owner, q_values=False)

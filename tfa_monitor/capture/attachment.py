@@ -33,11 +33,13 @@ class Attachment:
     ) -> None:
         self.request, chain = request, request.chain
         _require_same_shapes(request, shapes)
+        if request.way in ("watch", "evaluate"):
+            specs.require_suited(request, request.env)
         self.stock_metrics: list[Any] = []  # those that no driver calls
-        keys, keep_state = tuple(dict.fromkeys(request.info)), options.env_state_every_episodes
-        self.env_info = EnvInfoReader(request.env, keys, keep_state is not None, log)
         from_policy = PolicyCells(request, shapes, options, counts.seed, log)
         from_critic = CriticCells(request, adapter, from_policy.specs, log)
+        keys, keep_state = tuple(dict.fromkeys(request.info)), options.env_state_every_episodes
+        self.env_info = EnvInfoReader(request.env, keys, keep_state is not None, log)
         self.critic_state = from_critic.state
         self.observer = StepObserver(request, from_policy, from_critic, self.env_info, counts)
         actions = list(zip(shapes.actions, specs.action_leaves(request), strict=True))

@@ -68,8 +68,9 @@ def evaluate(
             random_ops.replace_ops(undo)
             generators.replace_entropy(undo)
         _weights(saves[-1], agent)  # a wrong agent is refused before anything is traced
-        trial = Trial(adapter_for(agent), env, int(episodes), int(seed), int(max_episode_steps))
         undo.enter_context(keeping(agent, weights_too=True))
+        trial = Trial(adapter_for(agent), env, int(episodes), int(seed), int(max_episode_steps))
+        undo.enter_context(keeping(agent, weights_too=True))  # with those that it has just built
         bar = undo.enter_context(tqdm(total=len(saves) * int(episodes), unit=" episodes"))
         for index, save in enumerate(saves):
             bar.set_description(save["checkpoint"])

@@ -41,7 +41,7 @@ class Trial:
         if not hasattr(env, "step") or not hasattr(env, "batch_size"):
             raise TypeError(f"env must be a TF-Agents environment, got {env!r}")
         self._env = env = envs.for_policy(env, policy := self._agent.policy)
-        _require_same_specs(self._agent, env)
+        specs.require_suited(self._agent, env)
         act = layers_of_action(policy)[
             -1
         ]  # a tf.function around it holds ops that cannot be seeded
@@ -201,15 +201,3 @@ def _fingerprint(observation: Any) -> int:
     return zlib.crc32(
         b"".join(repr(x.tolist()).encode() if x.dtype == object else x.tobytes() for x in leaves)
     )
-
-
-def _require_same_specs(agent: Any, env: Any) -> None:
-    for what, of_agent, of_env in (
-        ("observation", agent.time_step_spec.observation, env.observation_spec()),
-        ("action", agent.action_spec, env.action_spec()),
-    ):
-        wanted, got = (
-            [spec.shape.as_list() for spec in tf.nest.flatten(s)] for s in (of_agent, of_env)
-        )
-        if wanted != got:
-            raise ValueError(f"the env's {what} must have the agent's shapes {wanted}, got {got}")

@@ -42,8 +42,16 @@ def checkpoint_scores(
         ax.plot(at, mean, "o-", color=style.BLUE, ms=4, label="mean")
         if quantity == "episode_return" and not np.isnan(mean).all():
             top = int(np.nanargmax(mean))
-            label = f"highest: {table['checkpoint'][top]}"
-            ax.plot(at[top], mean[top], "*", color=style.VERMILION, ms=12, label=label)
+            ties = int((mean == mean[top]).sum()) - 1
+            label = f"highest: {table['checkpoint'][top]}" + f" and {ties} more" * bool(ties)
+            ax.plot(
+                at[mean == mean[top]],
+                mean[mean == mean[top]],
+                "*",
+                color=style.VERMILION,
+                ms=12,
+                label=label,
+            )
         goal = objectives.labelled(run).get(quantity, objectives.Objective(quantity))
         title, ylabel = _WORDS.get(quantity) or (
             style.plain(goal.name, 30),

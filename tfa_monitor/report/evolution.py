@@ -79,7 +79,12 @@ def facts(run: Run) -> summary.Facts:
         "mean", descending=True, maintain_order=True
     )
     episodes = summary.amount("episodes", scored.shown(run).description.episodes)
+    ties = (
+        f", as have {count - 1} more"
+        if (count := (top["mean"] == top["mean"].max()).sum()) > 1
+        else ""
+    )
     return [
-        ("Highest in evaluate", f"{name}, with a mean return of {mean} over {episodes}")
+        ("Highest in evaluate", f"{name}, with a mean return of {mean} over {episodes}{ties}")
         for name, _, mean, _ in score_table(top.head(1)).rows
     ]

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import tensorflow as tf
+from tf_agents.agents.tf_agent import TFAgent
 
 from tfa_monitor.adapters import envs, seeding, variables
 from tfa_monitor.adapters.env_state import EnvState
@@ -75,6 +76,9 @@ class Doubts:
     def _of_the_rest(self) -> Iterator[str]:
         session, built = self._session, self._built
         held = {id(part) for _, part in variables.parts(session.settings.objects.root)}
+        agent = session.settings.agent
+        if isinstance(agent, TFAgent) and agent not in built.agents:
+            yield "the agent was built before seed_everything. Call that first"
         for buffer in list(built.buffers):
             name = type(buffer).__name__
             if "Reverb" in name:

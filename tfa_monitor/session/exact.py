@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import tensorflow as tf
 
-from tfa_monitor.adapters import pickling, specs
+from tfa_monitor.adapters import pickling, specs, variables
 from tfa_monitor.adapters.env_state import EnvState, EnvStateError
 from tfa_monitor.adapters.hooks import Hook
 from tfa_monitor.adapters.interception import unconverted
@@ -84,7 +84,10 @@ class ExactResume:
 
     def _new(self, env: Any, phase: str) -> _Env:
         count = Counter(each.name.rpartition(" ")[0] for each in self._envs)[phase]
-        known = _Env(f"{phase} {count}", env, EnvState(env, self._session.settings.objects.plain))
+        objects = self._session.settings.objects
+        shared = {"/".join(route): part for route, part in variables.parts(objects.root)}
+        shared |= objects.plain
+        known = _Env(f"{phase} {count}", env, EnvState(env, shared))
         self._envs.append(known)
         if content := self._unclaimed.pop(known.name, None):
             known.saved = pickling.loads(content)
