@@ -170,7 +170,7 @@ class Monitor:
         info: Sequence[str] = (),
         max_episode_steps: int = MAX_EPISODE_STEPS,
     ) -> float:
-        """Plays exactly `episodes` now, records them as an evaluation, and returns their mean return.
+        """Plays exactly `episodes` now, records them as an evaluation, and returns the mean return.
 
         Each env of a batch plays an equal share. Training's random streams, normalisers and
         counters stay as they were.

@@ -161,6 +161,20 @@ def test_other_drivers(tmp_path, kind):
     _assert_exact(_under(kind), tmp_path, passes=5)
 
 
+def test_a_time_step_from_before_the_restore_is_not_taken_for_exact(run_dir):
+    def script(open_monitor):
+        agent = agents.dqn(env := TFPyEnvironment(Noisy()))
+        time_step = env.reset()
+        open_monitor(agent).watch(env, agent.policy)
+        while True:
+            yield
+            time_step = env.step(agent.policy.action(time_step).action)
+
+    scripts.train(script, run_dir, 2)
+    with pytest.warns(match="a time step from before the restore"):
+        scripts.train(script, run_dir, 3)
+
+
 def test_a_seed_that_comes_after_the_agent_is_not_taken_for_exact(run_dir):
     agent = agents.dqn(envs.tf_env(2))
     seed_everything(0)

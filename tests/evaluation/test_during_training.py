@@ -89,6 +89,14 @@ def test_it_is_part_of_an_exact_resume(tmp_path):
     assert len(table(_assert_exact(script, tmp_path), "eval/episodes")) == 6
 
 
+def test_an_env_for_each_evaluation(run_dir):
+    policy = random_policy(envs.tf_env(1))
+    with Monitor(run_dir) as monitor:
+        means = [monitor.evaluate(envs.Env(n), policy, episodes=1, name="a") for n in (2, 3, 4)]
+        assert policy.action.hooked.__self__ is policy  # the earlier ones have let go of it
+    assert table(run_dir, "eval/a/episodes").episode_return.tolist() == means == [2, 3, 4]
+
+
 def test_the_training_env_is_refused(run_dir):
     driver = step_driver(env := envs.tf_env(3))
     with Monitor(run_dir) as monitor:

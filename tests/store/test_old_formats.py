@@ -11,8 +11,8 @@ import pytest
 import tensorflow as tf
 
 from tests.support import agents, board, envs
-from tests.support.runs import play, table
-from tfa_monitor import Monitor, Run, write_report
+from tests.support.runs import episode_driver, play, table
+from tfa_monitor import Monitor, Run, plots, seed_everything, write_report
 from tfa_monitor.store import schema
 from tfa_monitor.store.manifest import FORMAT_VERSION
 
@@ -34,6 +34,17 @@ def test_a_released_format_reads_and_resumes(run_dir, version):
     assert table(run_dir, "episodes").episode_length.tolist() == [2, 2, 2, 4]
     points = board.scalars(board.load(run_dir), "train", "metrics/gain")
     assert [gain for _, gain in points] == [1, 2, 3]
+
+
+def test_format_2_keeps_its_envs_plain_state_and_evaluations(run_dir):
+    shutil.copytree(Path(__file__).parent / "format-2", run_dir)
+    assert Run(run_dir).evals["long"].episodes.episode_return.tolist() == [9]
+    assert plots.checkpoint_scores(run_dir).lines[1].get_ydata().tolist() == [6]
+    seed_everything(1)
+    env, own, (_, agent) = envs.tf_env(2), {}, agents.build("dqn")
+    with Monitor(run_dir, agent, trackables={"own": own}) as monitor:
+        monitor.attach(episode_driver(env, agent.collect_policy))
+        assert (own, len(env.pyenv.envs[0].actions)) == ({"level": 3}, 6)
 
 
 @pytest.fixture

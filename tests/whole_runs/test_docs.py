@@ -92,10 +92,7 @@ def test_each_message_in_troubleshooting_is_one_that_the_monitor_gives():
     ],
 )
 def test_a_page_about_one_process(page, folder, episodes):
-    env = envs.tf_env(3)
-    agent = agents.ppo(env)
-    buffer = TFUniformReplayBuffer(agent.collect_data_spec, 1, max_length=10)
-    driver = DynamicEpisodeDriver(env, agent.collect_policy, [buffer.add_batch])
+    env, agent, buffer, driver = _ppo_on_three_steps()
     names = run_snippets(
         page, agent=agent, driver=driver, buffer=buffer, env=env, eval_env=envs.tf_env(2)
     )

@@ -160,7 +160,11 @@ def _content(part: Any, shared: Collection[int]) -> tuple[str, Any]:
     if isinstance(part, ParallelPyEnvironment):
         return "workers", (vars(part).get(_TIME_STEP), _in_workers(part, _save))
     if pickling.is_env(part) and _has_own_state(part):
-        return "own", (vars(part).get(_TIME_STEP), part.get_state())
+        state = part.get_state()  # which may be a copy of its attributes, hooks and all
+        return "own", (
+            vars(part).get(_TIME_STEP),
+            without_hooks(state) if type(state) is dict else state,
+        )
     if isinstance(part, Trackable) and not (
         pickling.is_env(part) or isinstance(part, TFEnvironment)
     ):

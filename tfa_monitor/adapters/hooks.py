@@ -5,6 +5,8 @@ from functools import partial
 from types import FunctionType
 from typing import Any
 
+from tfa_monitor.adapters.interception import unconverted
+
 
 class Hook:
     """`wrap` takes the method and gives its stand-in. A copy or a pickle is made without it."""
@@ -25,6 +27,20 @@ class Hook:
             _take_off(attributes, self._name, top)
         if not any(map(hook_of, list(attributes.values()))):
             attributes.pop("__getstate__", None)
+
+
+def before(owner: Any, name: str, do: Callable[[], None]) -> Hook:
+    """`do` runs ahead of each call, or of each trace."""
+    first = unconverted(do)
+
+    def wrap(original: Any) -> Any:
+        def method(*args: Any, **kwargs: Any) -> Any:
+            first()
+            return original(*args, **kwargs)
+
+        return method
+
+    return Hook(owner, name, wrap)
 
 
 def hook_of(value: Any) -> Hook | None:

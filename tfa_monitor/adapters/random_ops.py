@@ -77,10 +77,15 @@ def position() -> Any:
     return next(iter(_POSITION), None)
 
 
+def start(seed: int) -> None:
+    if (stream := position()) is not None:
+        stream.assign([(seed + 2**31) % 2**32 - 2**31, 0])
+
+
 @cache
 def _stream() -> Any:
     """One for good, since a function that was traced with it may outlive `undo`."""
-    return local_variable([0, 0], tf.int64)
+    return local_variable([0, 0], tf.int32)  # XLA takes no wider seed
 
 
 def replace_ops(undo: ExitStack) -> None:
@@ -94,7 +99,7 @@ def replace_ops(undo: ExitStack) -> None:
         """`tf.random.set_seed` starts the stream anew, as it does TensorFlow's own."""
         set_global_seed(seed)
         if seed is not None:
-            stream.assign([seed, 0])
+            start(seed)
 
     def trace_for_export(*args: Any, **kwargs: Any) -> None:
         with patch.object(_THIS_THREAD, "is_exporting", True, create=True):
@@ -105,7 +110,7 @@ def replace_ops(undo: ExitStack) -> None:
 
 
 def _drawing(name: str, twin: Callable[..., Any], stream: Any) -> Any:
-    stateful, one_more = getattr(gen_random_ops, name), tf.constant([0, 1], tf.int64)
+    stateful, one_more = getattr(gen_random_ops, name), tf.constant([0, 1], tf.int32)
 
     @unconverted
     def draw(*args: Any, **kwargs: Any) -> Any:
@@ -116,7 +121,7 @@ def _drawing(name: str, twin: Callable[..., Any], stream: Any) -> Any:
         given = {
             key: value for key, value in kwargs.items() if key not in ("seed", "seed2", "name")
         }
-        step = one_more if tf.executing_eagerly() else tf.constant([0, 1], tf.int64)
+        step = one_more if tf.executing_eagerly() else tf.constant([0, 1], tf.int32)
         _raw.AssignAddVariableOp(resource=stream.handle, value=step)
         with tf.name_scope(name):
             return twin(stream.read_value(), *args, **given)

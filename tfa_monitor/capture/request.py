@@ -15,7 +15,7 @@ from tfa_monitor.store import layout
 
 @dataclass
 class Request:
-    """The arguments of `attach`, `observers`, `watch` or `evaluate`, checked. Equal ones mean the same observer."""
+    """The arguments of `attach` and its like, checked. Equal ones mean the same observer."""
 
     way: Literal["attach", "observers", "watch", "evaluate"]
     env: Any

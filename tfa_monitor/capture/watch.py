@@ -10,7 +10,7 @@ import tensorflow as tf
 from tf_agents.trajectories import PolicyStep, trajectory
 
 from tfa_monitor.adapters import envs, specs
-from tfa_monitor.adapters.hooks import Hook
+from tfa_monitor.adapters.hooks import Hook, before
 from tfa_monitor.adapters.interception import unconverted
 from tfa_monitor.capture.action_hook import ActionCall, copied, is_same
 from tfa_monitor.capture.attachment import Attachment
@@ -35,7 +35,7 @@ class EnvWatch:
         self.attachments: list[Attachment] = []
         self._playing: Attachment | None = None
         self._this_thread = threading.local()
-        self._hooks = [Hook(env, "step", self._wrap_step), Hook(env, "reset", self._wrap_reset)]
+        self._hooks = [Hook(env, "step", self._wrap_step), before(env, "reset", self._forget)]
 
     def close(self) -> None:
         self.attachments = []
@@ -53,15 +53,6 @@ class EnvWatch:
             return following
 
         return step
-
-    def _wrap_reset(self, original: Any) -> Any:
-        forget = unconverted(self._forget)
-
-        def reset(*args: Any, **kwargs: Any) -> Any:
-            forget()
-            return original(*args, **kwargs)
-
-        return reset
 
     def _forget(self) -> None:
         self._playing = None
@@ -99,7 +90,8 @@ class EnvWatch:
         self._log.once(
             "A watched env took a step that no watched policy was seen to choose. Such steps have "
             "no probabilities or value, and the policy 'unknown'. If the policy did act, in a "
-            "tf.function that does not step the env, use policy.action = tf.function(policy.action)."
+            "tf.function that does not step the env, use "
+            "policy.action = tf.function(policy.action)."
         )
         training = (each for each in self.attachments if each.plan.phase == "train")
         return self._playing or next(training, self.attachments[0])

@@ -44,8 +44,7 @@ def seed(number: int) -> None:
     generators.seed(number)
     if (generator := global_generator()) is not None:
         generator.reset_from_seed(number)
-    if (position := random_ops.position()) is not None:
-        position.assign([number, 0])
+    random_ops.start(number)
 
 
 @contextmanager

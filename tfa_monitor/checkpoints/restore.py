@@ -29,8 +29,8 @@ def load_checkpoint(path: str | os.PathLike[str], agent: Any) -> Counters | None
     """Loads a checkpoint into `agent`, and touches no run.
 
     `path` names a checkpoint ("runs/a/checkpoints/ckpt-3"), or a folder, for its latest one.
-    Returns its `episodes`, `env_steps`, `train_steps` and `seconds`, or None if something other than
-    the monitor wrote it.
+    Returns its `episodes`, `env_steps`, `train_steps` and `seconds`, or None if the monitor did
+    not write it.
     """
     restore = Restore(sound_prefix(path), adapter_for(agent), {}, warnings.warn, exact=False)
     restore.apply()
@@ -60,7 +60,7 @@ def first_unsaved(live: Any, saved: Collection[int]) -> str | None:
 
 
 def read_weights(prefix: Path, agent: Any) -> list[tuple[Any, Any]]:
-    """Each variable of the agent's but its optimizers', with its saved value. It changes nothing."""
+    """The agent's variables, optimizers aside, with their saved values. It changes nothing."""
     contents = SavedGraph(prefix)
     node = contents.find("agent")
     fit = Fit("it holds no agent") if node is None else contents.fit(agent, node)

@@ -24,12 +24,14 @@ def figures(run: Run, x: str) -> Iterator[ReportFigure]:
         yield ReportFigure("checkpoint-scores", "Checkpoints, scored", left_out_because=str(reason))
         return
     about, source = evaluation.description, evaluation.folder.relative_to(run.path).as_posix()
-    same = "the same" if about.same_starts else "its own, since the env could not be seeded,"
+    same = "the same " * about.same_starts
     panels: list[Panel] = [
         partial(plots.checkpoint_scores, run, quantity=quantity, x=x)
         for quantity in scored.quantities(run)[:_MAX_QUANTITIES]
     ]
-    caption = f"Each played {same} {summary.amount('episodes', about.episodes)} (seed {about.seed}, in {source})."
+    episodes = summary.amount("episodes", about.episodes)
+    caption = f"Each played {same}{episodes} (seed {about.seed}, in {source})."
+    caption += " They did not begin alike: the env could not be seeded." * (not about.same_starts)
     yield ReportFigure("checkpoint-scores", "Checkpoints, scored", caption, panels, 2, _HALF)
     yield ReportFigure(
         "evolution",

@@ -70,9 +70,12 @@ class Attachments:
             slot.remove()
             self._let_go(self._slots.pop(slot), folder)
 
-    def _let_go(self, attachment: Attachment, folder: Path) -> None:
+    def retire(self, attachment: Attachment) -> None:
         self._outputs.writer.call(self._outputs.drain)
         self._outputs.writer.call(attachment.observer.close)
+
+    def _let_go(self, attachment: Attachment, folder: Path) -> None:
+        self.retire(attachment)
         self._log.announce(
             f"{attachment} is now recorded in {folder}, not in {self._settings.folder}."
         )
@@ -83,8 +86,7 @@ class Attachments:
         known = (each for each in self._attachments if each.request == request)
         return [(next(known, None) or self._new(request)).observer]
 
-    def for_evaluation(self, *arguments: Any) -> Any:
-        """An observer of transitions."""
+    def for_evaluation(self, *arguments: Any) -> Attachment:
         request = Request("evaluate", *arguments)
         for other in self._attachments:
             if other.plan.phase == "train" and other.plan.env is envs.identity(request.env):
@@ -92,7 +94,7 @@ class Attachments:
                     "env is being trained on, and evaluating would cut its episodes short: "
                     "evaluate on a second one"
                 )
-        return self._new(request).observer
+        return self._new(request)
 
     def watch(self, *arguments: Any) -> None:
         request = Request("watch", *arguments)

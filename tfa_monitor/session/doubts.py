@@ -70,7 +70,10 @@ class Doubts:
             has_moved = number in before and self._time_steps.get(number) is not before[number]
             is_held = any(state.holds(env) for state in saved) or any(env is x for x in plain)
             if has_moved and not is_held:
-                yield "an env is stepped that no checkpoint holds. Build it ahead of the loop, and attach or watch it"
+                yield (
+                    "an env is stepped that no checkpoint holds. Build it ahead of the loop, and "
+                    "attach or watch it"
+                )
                 return
 
     def _of_the_rest(self) -> Iterator[str]:
@@ -84,7 +87,7 @@ class Doubts:
             if "Reverb" in name:
                 yield "Reverb's tables are no part of a checkpoint. Use a TFUniformReplayBuffer"
             elif id(buffer) not in held and seeding.holds_experience(buffer):
-                yield f"a {name} holds experience that no checkpoint has. Put it among the trackables"
+                yield f"a {name} holds experience that is not saved. Put it among the trackables"
         if any(id(iterator) not in held for iterator in list(built.iterators)):
             yield (
                 "a dataset's iterator has a position, or prefetched batches, that no checkpoint "

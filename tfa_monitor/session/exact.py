@@ -1,4 +1,4 @@
-"""Under `seed_everything`: the envs and their open episodes go into each checkpoint, and come back."""
+"""Under `seed_everything`, envs and their open episodes go into each checkpoint, and come back."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from tfa_monitor.adapters import pickling, specs, variables
 from tfa_monitor.adapters.env_state import EnvState, EnvStateError
-from tfa_monitor.adapters.hooks import Hook
+from tfa_monitor.adapters.hooks import Hook, before
 from tfa_monitor.adapters.interception import unconverted
 from tfa_monitor.adapters.seeding import Built
 from tfa_monitor.capture.attachment import Attachment
@@ -31,6 +31,7 @@ class _Env:
     env: Any
     state: EnvState
     saved: dict[str, Any] | None = None
+    was_asked: bool = False  # for its time step, since it was restored
     attachments: list[tuple[Attachment, Carry | None]] = field(default_factory=list)
 
 
@@ -77,6 +78,8 @@ class ExactResume:
         if driver is not None:
             carry = Carry(driver, specs.batched(request.chain.state_spec, request.batch_size))
             self._hooks.append(carry.hook)
+        elif known.saved and request.way == "watch" and request.phase == "train":
+            self._notice_stale_time_step(known, request.policy)
         self._doubts.note(attachment)
         known.attachments.append((attachment, carry))
         if known.saved:
@@ -116,6 +119,23 @@ class ExactResume:
             variable.assign(value)
         if carry and own["carry"]:
             carry.go_on_from(own["carry"])
+
+    def _notice_stale_time_step(self, known: _Env, policy: Any) -> None:
+        """With no driver, the script's own variable holds it, and may be older than the restore."""
+
+        def note() -> None:
+            known.was_asked = True
+
+        def check() -> None:
+            if not known.was_asked:
+                self._differs(
+                    "the policy was given a time step from before the restore. Call env.reset() "
+                    "or env.current_time_step() after watch"
+                )
+
+        self._hooks += [before(known.env, name, note) for name in ("reset", "current_time_step")]
+        if not self._session.settings.objects.plain:  # where it may have been kept
+            self._hooks.append(before(policy, "action", check))
 
     def _sparing(self, known: _Env, reset: Any) -> Any:
         """A reset ahead of the loop was meant for the run's first start."""
