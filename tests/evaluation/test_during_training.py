@@ -83,10 +83,9 @@ def test_it_is_part_of_an_exact_resume(tmp_path):
         while True:
             iteration = yield
             driver.run()
-            if iteration % 2:
-                monitor.evaluate(other, driver.policy, episodes=2)
+            monitor.evaluate(other, driver.policy, episodes=1, name="ab"[iteration % 2])
 
-    assert len(table(_assert_exact(script, tmp_path), "eval/episodes")) == 6
+    assert len(table(_assert_exact(script, tmp_path), "eval/b/episodes")) == 3
 
 
 def test_an_env_for_each_evaluation(run_dir):

@@ -40,6 +40,9 @@ class Built:
         self.has_shuffled = False
         self.next_number = itertools.count().__next__
 
+    def number_of(self, env: Any) -> int | None:
+        return next((number for number, each in self.envs.items() if each is env), None)
+
     def note_env(self, env: Any, *_: Any, **__: Any) -> None:
         self.envs[self.next_number()] = env
 

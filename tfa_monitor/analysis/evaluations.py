@@ -23,7 +23,10 @@ def _burst_keys(episodes: pl.DataFrame) -> list[str]:
 
 
 def uneven_shares(episodes: pl.DataFrame) -> tuple[int, int] | None:
-    """The fewest and most episodes of one env, in the latest burst where they differ."""
+    """The fewest and most episodes of one env, in the latest burst where they are two apart.
+
+    One apart is as even as a count that the batch does not divide can be.
+    """
     if not episodes.height:
         return None
     keys, envs = _burst_keys(episodes), episodes["env_index"].to_numpy().max() + 1
@@ -32,7 +35,7 @@ def uneven_shares(episodes: pl.DataFrame) -> tuple[int, int] | None:
         .len()
         .group_by(keys)
         .agg(fewest=pl.min("len") * (pl.len() == envs), most=pl.max("len"))
-        .filter(pl.col("fewest") < pl.col("most"))
+        .filter(pl.col("fewest") + 1 < pl.col("most"))
         .sort(keys)
     )
     return (shares["fewest"][-1], shares["most"][-1]) if shares.height else None

@@ -218,9 +218,7 @@ class StepObserver:
         if not is_deterministic():
             return tf.ensure_shape(tf.timestamp(), [])
         return tf.cond(
-            tf.reduce_max(next_step_type) == LAST
-            if not self._env_info.askers
-            else tf.constant(True),
+            (tf.reduce_max(next_step_type) == LAST) | bool(self._env_info.askers),
             lambda: tf.reshape(tf.numpy_function(time.time, [], tf.float64), []),
             lambda: tf.zeros([], tf.float64),
         )

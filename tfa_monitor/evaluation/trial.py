@@ -1,6 +1,7 @@
 """The episodes, observations and film that every checkpoint of one evaluation is put through."""
 
 import zlib
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
@@ -32,19 +33,14 @@ class Trial:
     def __init__(
         self, adapter: AgentAdapter, env: Any, episodes: int, seed: int, max_steps: int
     ) -> None:
-        self._agent, self.episodes, self._seed, self._max_steps = (
-            adapter.agent,
-            episodes,
-            seed,
-            max_steps,
-        )
+        self._agent, self.episodes = adapter.agent, episodes
+        self._seed, self._max_steps = seed, max_steps
         if not hasattr(env, "step") or not hasattr(env, "batch_size"):
             raise TypeError(f"env must be a TF-Agents environment, got {env!r}")
         self._env = env = envs.for_policy(env, policy := self._agent.policy)
         specs.require_suited(self._agent, env)
-        act = layers_of_action(policy)[
-            -1
-        ]  # a tf.function around it holds ops that cannot be seeded
+        # A tf.function around it would hold ops that cannot be seeded.
+        act = layers_of_action(policy)[-1]
         self.player = Player(env, policy, Controls(act, unhooked(env.step), unhooked(env.reset)))
         self.prober = probes.Prober(adapter, self.player.batch_size)
         self.played: list[str] = []
@@ -52,15 +48,9 @@ class Trial:
         self.no_video: str | None = None
         self.same_starts, self.width = True, 0
         self._starts: dict[int, int] = {}
-        self._rows: dict[str, list[Any]] = {
-            layout.EPISODES: [],
-            layout.METRICS: [],
-            layout.PROBES: [],
-        }
-        self._lottery, self._candidates = (
-            np.random.default_rng(seed),
-            list[tuple[float, Any, int]](),
-        )
+        self._rows: dict[str, list[Any]] = defaultdict(list)
+        self._lottery = np.random.default_rng(seed)
+        self._candidates: list[tuple[float, Any, int]] = []  # a ticket, a time step and an env
         self._last_outputs: Array | None = None
         # Layers that are built late must exist before a checkpoint's weights can reach them.
         self.prober(unhooked(env.reset)(), self.prober.first_state)
@@ -79,16 +69,13 @@ class Trial:
 
     def _round(self, save: dict[str, Any], number: int, count: int, *, films: bool) -> None:
         size = self.player.batch_size
-        *seeds, own = (
-            np.random.SeedSequence([self._seed, number]).generate_state(size + 1) >> 1
-        ).tolist()
+        words = np.random.SeedSequence([self._seed, number]).generate_state(size + 1)
+        *seeds, own = (words >> 1).tolist()
         env_control.seed(self._env, seeds)
         random_streams.seed(own)
         title = f"{save['checkpoint']}, at {save['env_steps']:,} env steps"
-        clip, state = (
-            video.Clip(title) if films and not self.no_video else None,
-            self.prober.first_state,
-        )
+        clip = video.Clip(title) if films and not self.no_video else None
+        state = self.prober.first_state
         for moment in self.player.round(count, self._max_steps):
             if not moment.steps:
                 start = _fingerprint(moment.time_step.observation)
@@ -170,8 +157,8 @@ class Trial:
             layout.PROBES: evaluations.probe_columns(self.prober.output, self.width),
         }
         found = {
-            name: pl.DataFrame(rows, polars_schema(columns[name]), orient="row")
-            for name, rows in self._rows.items()
+            name: pl.DataFrame(self._rows[name], polars_schema(own), orient="row")
+            for name, own in columns.items()
         }
         order = pl.col("checkpoint").replace_strict(self.played, range(len(self.played)))
         return found | {layout.EPISODES: found[layout.EPISODES].sort(order, "episode")}

@@ -36,10 +36,8 @@ class Doubts:
 
     def was_built_in_the_loop(self, request: Request) -> bool:
         """The next process will build another, and must not give it this one's state."""
-        inner, first = envs.identity(request.env), self._first_in_loop
-        is_new = first is not None and any(
-            n > first and env is inner for n, env in self._built.envs.items()
-        )
+        number, first = self._built.number_of(envs.identity(request.env)), self._first_in_loop
+        is_new = number is not None and first is not None and number > first
         if is_new and request.phase == "train":
             self._found["a training env was built inside the loop. Build it ahead of the loop"] = (
                 None
@@ -68,7 +66,9 @@ class Doubts:
         plain = self._session.settings.objects.plain.values()
         for number, env in list(self._built.envs.items()):
             has_moved = number in before and self._time_steps.get(number) is not before[number]
-            is_held = any(state.holds(env) for state in saved) or any(env is x for x in plain)
+            is_held = any(state.holds(envs.identity(env)) for state in saved) or any(
+                env is x for x in plain
+            )
             if has_moved and not is_held:
                 yield (
                     "an env is stepped that no checkpoint holds. Build it ahead of the loop, and "

@@ -1,19 +1,19 @@
 """Under `seed_everything`, envs and their open episodes go into each checkpoint, and come back."""
 
-from collections import Counter
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import tensorflow as tf
 
-from tfa_monitor.adapters import pickling, specs, variables
+from tfa_monitor.adapters import envs, pickling, specs, variables
 from tfa_monitor.adapters.env_state import EnvState, EnvStateError
 from tfa_monitor.adapters.hooks import Hook, before
 from tfa_monitor.adapters.interception import unconverted
 from tfa_monitor.adapters.seeding import Built
 from tfa_monitor.capture.attachment import Attachment
 from tfa_monitor.capture.carry import Carry
+from tfa_monitor.capture.request import Request
 from tfa_monitor.checkpoints import pickles, random_streams
 from tfa_monitor.checkpoints.resume import ResumePoint
 from tfa_monitor.checkpoints.state import Exact, State
@@ -35,12 +35,20 @@ class _Env:
     attachments: list[tuple[Attachment, Carry | None]] = field(default_factory=list)
 
 
+def _is_same(env: Any, request: Request) -> bool:
+    """`Monitor.evaluate` wraps a Python env anew for each policy, and resets it before it plays."""
+    return env is request.env or (
+        request.way == "evaluate" and envs.identity(env) is envs.identity(request.env)
+    )
+
+
 class ExactResume:
     """What it cannot bring back it says, when it saves and when it resumes."""
 
     def __init__(self, session: "Session", start: ResumePoint, built: Built) -> None:
         self._session, self._outputs, self._log = session, session.outputs, session.log
         self._doubts, self._envs = Doubts(session, built), list[_Env]()
+        self._built = built
         self._hooks: list[Hook] = []
         self._start, self._saved = start.state, start.state.exact
         self._unclaimed: dict[str, bytes] = {}
@@ -70,7 +78,7 @@ class ExactResume:
         request = attachment.request
         if request.info:
             self._outputs.keep_metrics_in_order()
-        known = next((each for each in self._envs if each.env is request.env), None)
+        known = next((each for each in self._envs if _is_same(each.env, request)), None)
         if known is None and self._doubts.was_built_in_the_loop(request):
             return
         known = known or self._new(request.env, request.phase)
@@ -85,12 +93,18 @@ class ExactResume:
         if known.saved:
             self._go_on(known.saved["attachments"][len(known.attachments) - 1 :], attachment, carry)
 
+    def _name(self, env: Any, phase: str) -> str:
+        """Evaluations may be attached inside the loop, and so in another order after a resume."""
+        number = self._built.number_of(envs.identity(env))
+        if phase != "train" and number is not None:
+            return f"eval built as {number}"
+        return f"{phase} {sum(each.name.rpartition(' ')[0] == phase for each in self._envs)}"
+
     def _new(self, env: Any, phase: str) -> _Env:
-        count = Counter(each.name.rpartition(" ")[0] for each in self._envs)[phase]
         objects = self._session.settings.objects
         shared = {"/".join(route): part for route, part in variables.parts(objects.root)}
         shared |= objects.plain
-        known = _Env(f"{phase} {count}", env, EnvState(env, shared))
+        known = _Env(self._name(env, phase), env, EnvState(env, shared))
         self._envs.append(known)
         if content := self._unclaimed.pop(known.name, None):
             known.saved = pickling.loads(content)
