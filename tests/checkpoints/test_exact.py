@@ -1,5 +1,6 @@
 """Under `seed_everything`, a resumed run is the unbroken one, or says why it is not."""
 
+import random
 import shutil
 import socket
 from contextlib import nullcontext
@@ -98,7 +99,24 @@ def _playing(make_env, each_pass=lambda: None, **options):
     return script
 
 
+def _seeded_and_reset(env):
+    env.seed(3)
+    env.reset()
+    return TFPyEnvironment(env)
+
+
+class OldNumpy(Noisy):
+    def __init__(self):
+        super().__init__()
+        self.noise, self.coin = np.random.RandomState(), random.Random(0)
+
+    def pay(self):
+        return self.noise.rand() + self.coin.random()
+
+
 ENVS = {
+    "gym, seeded by hand": lambda: _seeded_and_reset(suite_gym.load("CartPole-v1", 1.0, 5)),
+    "older generators": lambda: TFPyEnvironment(OldNumpy()),
     "wrappers": lambda: TFPyEnvironment(
         wrappers.HistoryWrapper(wrappers.TimeLimit(wrappers.RunStats(Noisy()), 4), 2)
     ),

@@ -16,7 +16,7 @@ from tf_agents.specs import ArraySpec
 
 from tfa_monitor.adapters import envs, generators, pickling, python_state, variables
 from tfa_monitor.adapters.env_queries import Answer
-from tfa_monitor.adapters.hooks import without_hooks
+from tfa_monitor.adapters.hooks import unhooked, without_hooks
 from tfa_monitor.adapters.tensorflow_internals import Trackable
 
 _CONTAINERS = dict, list, deque, set
@@ -115,14 +115,19 @@ class EnvState:
         live = self._parts | self._kept
         try:
             contents = pickling.loads(saved, live.__getitem__)
-            for part, (how, content) in [(live[path], each) for path, each in contents.items()]:
-                _put_back(part, how, content)
+            parts = [(live[path], *each) for path, each in contents.items()]
         except KeyError as error:
             raise EnvStateError(
                 f"the saved env had {error.args[0]}, which this one lacks"
             ) from error
-        except Exception as error:  # the user's set_state, or a class that is gone
+        except Exception as error:  # a class of the user's may be gone
             raise EnvStateError(f"its saved state cannot be loaded: {error!r}") from error
+        try:
+            for part in parts:
+                _put_back(*part)
+        except Exception as error:  # the user's set_state
+            unhooked(live["env"].reset)()  # or it would be half the one and half the other
+            raise EnvStateError(f"its saved state cannot be put back: {error!r}") from error
 
 
 def _attributes(part: Any) -> dict[str, Any]:

@@ -13,6 +13,8 @@ _PROTOCOLS = ("get_state", "set_state"), ("state_dict", "load_state_dict"), ("ge
 
 
 def _protocol(value: Any) -> tuple[str, str] | None:
+    if isinstance(value, np.random.Generator):  # gym's own has a get_state, which warns
+        return None
     return next((pair for pair in _PROTOCOLS if all(hasattr(type(value), m) for m in pair)), None)
 
 
