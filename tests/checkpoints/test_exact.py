@@ -3,6 +3,7 @@
 import random
 import shutil
 import socket
+import time
 from contextlib import nullcontext
 
 import gym
@@ -38,6 +39,7 @@ def _assert_exact(script, tmp_path, passes=7, resume_from=3):
     assert scripts.tables(second) == scripts.tables(first)
     np.testing.assert_equal(resumed, unbroken)
     assert "exact" not in log(second)
+    assert (abs(table(second, "episodes").wall_time - time.time()) < 3600).all()
     return second
 
 

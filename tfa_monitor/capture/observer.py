@@ -2,13 +2,14 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import tensorflow as tf
 
 from tfa_monitor.adapters import envs, specs
 from tfa_monitor.adapters.interception import unconverted
-from tfa_monitor.adapters.tensorflow_internals import is_compiling, is_deterministic
+from tfa_monitor.adapters.tensorflow_internals import at_each_call, is_compiling, is_deterministic
 from tfa_monitor.capture.action_hook import ActionCall, ActionHook, is_same
 from tfa_monitor.capture.buffer import StepBuffer, StepCounts
 from tfa_monitor.capture.critic import EMITTED_VALUE, CriticCells
@@ -20,6 +21,8 @@ from tfa_monitor.capture.tensors import as_bytes, conform
 from tfa_monitor.capture.tracing import TracedFunction, only_after, put_after, specs_of
 from tfa_monitor.rows.episodes import LAST
 from tfa_monitor.rows.plan import KNOWN, TICK, TIME_LIMIT, Block, Known
+
+_TIME = tf.TensorSpec([], tf.float64)
 
 
 class StepObserver:
@@ -63,7 +66,10 @@ class StepObserver:
         known = tf.TensorSpec([batch_size] if self._is_watch else [], tf.int32)
         self._cell_specs = {**policy_cells.specs, KNOWN: known}
         self._record_compiled: TracedFunction | None = None
-        self._record = TracedFunction(self._pack, self._step_spec, self._cell_specs)
+        # An in-graph env may end an episode at every step, and Python's clock would hold it up.
+        self._is_timed_by_call = is_deterministic() and envs.python_env(request.env) is None
+        inputs = self._step_spec, self._cell_specs, _TIME if self._is_timed_by_call else ()
+        self._record = TracedFunction(partial(self._pack, may_wait=True), *inputs)
         self._repeat_and_record: dict[tuple[Any, ...], Callable[..., Any]] = {}
         self.hook = ActionHook(
             chain, policy_cells.methods, policy_cells.memory, envs.may_share_arrays(request.env)
@@ -109,10 +115,8 @@ class StepObserver:
                 "whose size varies: pad them to a fixed size"
             )
         if self._record_compiled is None:
-            clock = tf.TensorSpec([], tf.float64)
-            self._record_compiled = TracedFunction(
-                self._pack, self._step_spec, self._cell_specs, clock
-            )
+            inputs = self._step_spec, self._cell_specs, _TIME
+            self._record_compiled = TracedFunction(partial(self._pack, may_wait=False), *inputs)
         return self._record_compiled
 
     def _observe(self, given: Any) -> None:
@@ -195,7 +199,7 @@ class StepObserver:
         if is_compiling():
             self.prepare_for_xla()(step, cells, self.buffer.time_of_compiled_call())
         else:
-            self._record(step, cells)
+            self._record(step, cells, _time_of_call() if self._is_timed_by_call else ())
 
     def _in_one_call(self, step: dict[str, Any], before: Before | None, chosen: Any) -> None:
         """Op by op, a repeated pass would cost a Python driver more than its own step."""
@@ -223,8 +227,10 @@ class StepObserver:
             lambda: tf.zeros([], tf.float64),
         )
 
-    def _pack(self, step: dict[str, Any], from_policy: dict[str, Any], now: Any = None) -> None:
-        """`now` is given under XLA alone."""
+    def _pack(
+        self, step: dict[str, Any], from_policy: dict[str, Any], now: Any, *, may_wait: bool
+    ) -> None:
+        """Without a tensor for `now`, it reads the clock itself."""
         time_step, following, shapes = step["time_step"], step["next"], self._shapes
         cells = {"step_type": time_step.step_type, "next_step_type": following.step_type}
         leaves = [
@@ -249,7 +255,7 @@ class StepObserver:
         if self._counts.train_step is not None:
             cells["train_steps"] = tf.convert_to_tensor(self._counts.train_step)
         with tf.control_dependencies([following.step_type]):
-            cells["wall_time"] = self._clock(following.step_type) if now is None else now
+            cells["wall_time"] = now if tf.is_tensor(now) else self._clock(following.step_type)
         if self._env_info.knows_time_limits:
             cells[TIME_LIMIT] = self._env_info.time_limits(following.step_type)
         for name, tensor in cells.items():
@@ -263,9 +269,17 @@ class StepObserver:
             self.buffer.put(
                 {**cells, TICK: self._counts.next_tick()},
                 self._own_counts,
-                may_wait=now is None,
+                may_wait=may_wait,
                 varies=bool(self.varying),
             )
+
+
+def _now() -> Any:
+    return tf.constant(time.time(), tf.float64)
+
+
+def _time_of_call() -> Any:
+    return _now() if tf.executing_eagerly() else at_each_call(_now, _TIME)
 
 
 def _equal_in_each_env(one: Any, other: Any, batch_size: int) -> Any:
