@@ -22,7 +22,9 @@ nav:
   - Results:
       - report.md
       - using-checkpoints.md
+      - health.md
       - findings.md
+      - launches.md
       - reading.md
   - Examples:
       - opamp.md

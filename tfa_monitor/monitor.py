@@ -11,7 +11,7 @@ from tfa_monitor.adapters import graphs
 from tfa_monitor.capture import user_values
 from tfa_monitor.checkpoints.manager import Manager
 from tfa_monitor.evaluation.player import MAX_EPISODE_STEPS
-from tfa_monitor.options import Every, Keep, Labels, Sampling, require_count
+from tfa_monitor.options import Every, Keep, Labels, Sampling, require_count, require_type
 from tfa_monitor.session.progress_bar import checked_limits
 from tfa_monitor.session.session import Session
 from tfa_monitor.session.settings import Settings
@@ -190,13 +190,34 @@ class Monitor:
             env, policy, int(episodes), name, info, int(max_episode_steps)
         )
 
+    def recent(
+        self,
+        quantity: str = "episode_return",
+        *,
+        episodes: int = 100,
+        phase: str = "train",
+        name: str | None = None,
+    ) -> float:
+        """The mean over the last `episodes` finished episodes, across resumes.
+
+        It is NaN until there are that many, so that a comparison with it is false. It is cheap
+        enough to call at every step.
+
+        quantity: a column of episodes.csv, or a key of the env's info, whose last value counts.
+        """
+        user_values.require_eager("recent")
+        require_type("quantity", quantity, str)
+        require_count("episodes", episodes)
+        return self._session.recent.mean(quantity, layout.phase_of(phase, name), int(episodes))
+
     def record_losses(
         self, loss_info: Any = None, *, actor: Any = None, critic: Any = None
     ) -> None:
         """One row of losses.csv, from `agent.train`, `Learner.run`, or two numbers."""
         session = self._session.ready()
-        losses = user_values.losses(session.settings.adapter, loss_info, actor, critic)
-        user_values.record_losses(session.outputs.scalars, session.counters, losses, session.log)
+        session.record_losses(
+            user_values.losses(session.settings.adapter, loss_info, actor, critic)
+        )
 
     def record_metrics(
         self, metrics: Mapping[str, Any], *, phase: str = "train", name: str | None = None

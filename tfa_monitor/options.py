@@ -95,6 +95,8 @@ class Sampling:
     A number n keeps every step of every n-th episode, and None keeps nothing. "auto" keeps the
     first steps of ever rarer episodes, so its size grows with the logarithm of the run's length.
     An array of more than `max_width` numbers is wide: it goes to samples/, not to steps.csv.
+
+    health.csv gets a row every `health_every_train_steps`; under "auto", ever more rarely.
     """
 
     steps_every_episodes: int | None = 1
@@ -103,6 +105,7 @@ class Sampling:
     layers_every_episodes: int | Literal["auto"] | None = "auto"
     policy_state_every_episodes: int | Literal["auto"] | None = None
     env_state_every_episodes: int | Literal["auto"] | None = None
+    health_every_train_steps: int | Literal["auto"] | None = "auto"
 
     def __post_init__(self) -> None:
         for name, value in asdict(self).items():

@@ -26,7 +26,8 @@ def test_frames_hold_what_pandas_reads(run_dir):
     run = Run(make_run(run_dir, checkpoint_every=2))
     for name in ("steps", "episodes", "losses", "checkpoints"):
         expected = pd.read_csv(run_dir / f"{name}.csv")
-        pd.testing.assert_frame_equal(getattr(run, name), expected, check_dtype=False)
+        frame = getattr(run, name).drop(columns=["path", "kept"] * (name == "checkpoints"))
+        pd.testing.assert_frame_equal(frame, expected, check_dtype=False)
     assert run.episodes["episode_return"].tolist() == [1, 2, 3]
 
 

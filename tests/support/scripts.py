@@ -181,7 +181,7 @@ def tables(run_dir):
     paths = [*run_dir.glob("*.csv"), *run_dir.glob("eval/**/*.csv")]
     return {
         path.relative_to(run_dir).as_posix(): pd.read_csv(path, dtype=str)
-        .drop(columns=["seconds", "wall_time"], errors="ignore")
+        .filter(regex="^(?!.*seconds$|wall_time$)")
         .to_csv()
         for path in paths
         if path.name != "checkpoints.csv"

@@ -59,7 +59,7 @@ def test_the_op_amp_example_records_its_designs_and_draws_every_figure(run_dir, 
         == np.argwhere(circuit.adjacency()).tolist()
     )
     scored = pd.read_csv(run_dir / "evaluations/0001/metrics.csv")
-    assert scored.query("name == 'gain'").episode.tolist() == [0, 1]
+    assert scored.query("name == 'gain' and checkpoint == 'ckpt-1'").episode.tolist() == [0, 1]
     offered = network_figures.figures(run)
     assert [figures.draw(figure)[1] for figure in offered] == [[]] * 8
     assert len(network_figures.best_designs(run).rows) == 10

@@ -5,6 +5,7 @@ import io
 import re
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +23,7 @@ from tf_agents.train.learner import Learner
 from tf_agents.trajectories import PolicyStep
 from tf_agents.trajectories import time_step as ts
 
-from tests.support import agents, envs
+from tests.support import agents, board, envs
 from tests.support.runs import ROOT, record, table
 from tfa_monitor import Monitor, Run
 from tools.api_reference import reference
@@ -47,7 +48,7 @@ def test_the_first_page_runs_and_shows_its_real_first_rows():
     assert Path("runs/first/report/index.html").exists()
     page = (ROOT / "docs/index.md").read_text()
     shown = dict(re.findall(r"`(\w+)\.csv`\n\n```text\n(.*?)```", page, re.DOTALL))
-    assert set(shown) == {path.stem for path in Path("runs/first").glob("*.csv")}
+    assert {*shown, "health"} == {path.stem for path in Path("runs/first").glob("*.csv")}
     for name, text in shown.items():
         rows, real = pd.read_csv(io.StringIO(text)), table("runs/first", name)
         assert list(rows) == list(real)
@@ -149,6 +150,22 @@ def test_the_page_about_many_machines():
     run_snippets("docs/distributed.md", agent=agent, actor=actor, learner=learner)
     losses = Run("runs/shared").losses
     assert losses[["episodes", "train_steps"]].values.tolist() == [[2, 100], [2, 200]]
+
+
+def test_one_line_puts_the_agents_summaries_beside_the_monitors():
+    def train():  # in a thread, to which the default writer belongs
+        agent = agents.dqn(env := envs.tf_env(3), debug_summaries=True)
+        run_snippets("docs/health.md", tf=tf)
+        with Monitor("runs/first", agent) as monitor:
+            monitor.record_losses(tf.function(agent.train)(agents.collect(env, agent)))
+        tf.summary.flush()
+
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(train).result()
+    loader = board.load(Path("runs/first"))
+    own, ours = (("agent", "Losses/td_loss"), ("train", "losses/td_loss"))
+    assert board.scalars(loader, *own)[0][1] == pytest.approx(board.scalars(loader, *ours)[0][1])
+    assert any("td_errors" in tag for tag in loader.Runs()["agent"]["tensors"])
 
 
 def test_the_adapter():

@@ -8,10 +8,10 @@ import warnings
 
 import pytest
 
-from examples import dqn_cartpole, dqn_without_driver, ppo_cartpole, sac_pendulum
+from examples import dqn_cartpole, dqn_without_driver, optuna_sweep, ppo_cartpole, sac_pendulum
 from tests.support import envs
 from tests.support.runs import log, play, table
-from tfa_monitor import Monitor, demo
+from tfa_monitor import Monitor, Run, demo
 
 
 @pytest.mark.slow
@@ -69,3 +69,20 @@ def test_an_off_policy_loop_warms_up_evaluates_and_resumes(run_dir, example, mon
     assert table(run_dir, "steps").value.isna().tolist() == [True] * 30 + [False] * 5
     assert table(run_dir, "losses").train_steps.tolist() == [1, 2, 3, 4, 5]
     assert table(run_dir, "eval/episodes").env_steps.tolist() == [34] * 5
+
+
+@pytest.mark.slow
+def test_a_sweep_scores_by_the_recent_return_and_a_pruned_trial_ends_well(run_dir, monkeypatch):
+    for name, value in {
+        "WARM_UP_STEPS": 90,
+        "ITERATIONS_PER_REPORT": 5,
+        "SCORED_EPISODES": 2,
+    }.items():
+        monkeypatch.setattr(optuna_sweep, name, value)
+    monkeypatch.setattr("optuna.Trial.should_prune", lambda trial: trial.number == 1)
+    study, page = optuna_sweep.sweep(run_dir, seed=0, trials=2, iterations=20)
+    whole, pruned = (Run(run_dir / f"trial-{number}") for number in (0, 1))
+    assert [trial.state.name for trial in study.trials] == ["COMPLETE", "PRUNED"]
+    assert study.best_value == whole.episodes.episode_return.tail(2).mean()
+    assert (len(whole.losses), len(pruned.losses), bool(pruned.latest_checkpoint)) == (20, 5, True)
+    assert page.exists() and len(table(page.parent, "scores")) == 2

@@ -11,6 +11,8 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfa_monitor.adapters.interception import Method, Results
+
 
 def is_optimizer(candidate: Any) -> bool:
     return is_positional(candidate) or _is_legacy(candidate) or _is_v1(candidate)
@@ -142,3 +144,20 @@ def hyperparameters(optimizer: Any) -> dict[str, Any]:
 
 def set_hyperparameter(optimizer: Any, name: str, value: float) -> None:
     setattr(unwrapped(optimizer), name, value)
+
+
+def learning_rate_methods(optimizer: Any) -> list[Method]:
+    """The calls inside `apply_gradients` that give the rate. A schedule is never called twice."""
+    if _is_legacy(optimizer):
+        return [Method(optimizer, "_decayed_lr")]
+    return [Method(optimizer, "_call_if_callable")] if _is_v1(optimizer) else []
+
+
+def learning_rate_used(optimizer: Any, results: Results) -> Any:
+    """Right after `apply_gradients`. None if it is not known."""
+    if is_positional(optimizer):
+        return optimizer.learning_rate
+    if results:
+        return next(iter(results.values())).result
+    rate = getattr(optimizer, "_learning_rate", None)
+    return None if callable(rate) else rate

@@ -27,9 +27,9 @@ flat_paths = tf.__internal__.nest.yield_flat_paths
 flatten_up_to = tf.__internal__.nest.flatten_up_to
 
 
-def local_variable(value: Any, dtype: Any) -> Any:
-    """One plain variable on the CPU, even inside a distribution strategy's scope."""
-    with tf.init_scope(), tf.device("CPU:0"):
+def local_variable(value: Any, dtype: Any, device: str = "CPU:0") -> Any:
+    """One plain variable, even inside a distribution strategy's scope."""
+    with tf.init_scope(), tf.device(device):
         return ResourceVariable(value, dtype=dtype, trainable=False)
 
 

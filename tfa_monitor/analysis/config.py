@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tfa_monitor.store.files import without_addresses
+from tfa_monitor.store.secrets import masked
 
 ABSENT = "(not set)"
 
@@ -27,7 +28,7 @@ def as_text(value: Any) -> str:
 
 
 def changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[tuple[str, str, str]]:
-    """Each key that differs, with its value before and after."""
-    before, after = ({k: as_text(v) for k, v in flat(side).items()} for side in (old, new))
+    """Each key that differs, with its value before and after. Format 1 stored secrets unmasked."""
+    before, after = ({k: as_text(v) for k, v in flat(masked(side)).items()} for side in (old, new))
     pairs = ((key, before.get(key, ABSENT), after.get(key, ABSENT)) for key in before | after)
     return [(key, was, now) for key, was, now in pairs if was != now]

@@ -56,10 +56,21 @@ def with_returns(rows: pl.DataFrame, keys: list[str], gamma: float) -> pl.DataFr
     )
     rewards, estimates = (rows[name].fill_null(np.nan).to_list() for name in ("reward", "estimate"))
     discounts = (rows["discount"].cast(pl.Float64).fill_null(1) * gamma).to_list()
-    last = rows["last"].to_list()
-    realised, weights = np.empty(rows.height), np.empty(rows.height)
+    realised, weights = discounted(rewards, estimates, discounts, rows["last"].to_list())
+    return rows.with_columns(
+        realised=realised,
+        tail_weight=weights,
+        last_step=pl.when("last").then("episode_step").fill_null(strategy="backward"),
+    )
+
+
+def discounted(
+    rewards: list[float], estimates: list[float], discounts: list[float], last: list[bool]
+) -> tuple[Floats, Floats]:
+    """Each step's return, and the weight in it of the estimate at the `last` step that is known."""
+    realised, weights = np.empty(len(last)), np.empty(len(last))
     total = weight = 0.0
-    for i in reversed(range(rows.height)):
+    for i in reversed(range(len(last))):
         if discounts[i] == 0:
             total, weight = rewards[i], 0.0
         elif last[i]:
@@ -67,11 +78,7 @@ def with_returns(rows: pl.DataFrame, keys: list[str], gamma: float) -> pl.DataFr
         else:
             total, weight = rewards[i] + discounts[i] * total, discounts[i] * weight
         realised[i], weights[i] = total, weight
-    return rows.with_columns(
-        realised=realised,
-        tail_weight=weights,
-        last_step=pl.when("last").then("episode_step").fill_null(strategy="backward"),
-    )
+    return realised, weights
 
 
 def explained_variance(estimates: Floats, realised: Floats) -> float:

@@ -79,6 +79,7 @@ class Attachment:
             layers=[layer.cell for layer in request.layers],
             info_numbers=self.env_info.numbers,
             state_text=self.env_info.state_text,
+            times_each_step=self.observer.times_each_step,
         )
         self._explain(log)
 

@@ -144,7 +144,7 @@ class StepBuffer:
 
     def _before_compiled_call(self) -> Any:
         with self._room:
-            written = int(self._count_written()[0])
+            written = self.written()
             self.longest_call = max(self.longest_call, written - self._written_at_last_call)
             self._written_at_last_call = written
             least = min(_COMPILED_BYTES // self._step_bytes, _COMPILED_STEPS)
@@ -165,8 +165,11 @@ class StepBuffer:
         self._slots.assign(self.capacity)
         self._limit.assign(self._taken + self.capacity)
 
+    def written(self) -> int:
+        return int(self._count_written()[0])
+
     def size(self) -> int:
-        return int(self._count_written()[0]) - self._taken if self._is_open else 0
+        return self.written() - self._taken if self._is_open else 0
 
     def take(self) -> Block | None:
         with self._room:

@@ -90,6 +90,9 @@ class StepObserver:
         """The number of envs that it watches."""
         return tf.constant(self._batch_size)
 
+    def times_each_step(self) -> bool:
+        return not self._is_timed_by_call and self._record_compiled is None
+
     def take(self) -> Block | None:
         """The steps since the last call, for the writer thread."""
         if (block := self.buffer.take()) and self._env_info.askers:

@@ -34,7 +34,7 @@ def losses(adapter: AgentAdapter, loss_info: Any, actor: Any, critic: Any) -> di
 
 
 def record_losses(
-    scalars: ScalarQueue, counters: Callable[[], Counters], found: Mapping[str, Any], log: Log
+    scalars: ScalarQueue, take: Callable[[dict[str, Any]], None], found: Mapping[str, Any], log: Log
 ) -> None:
     if empty := [name for name in scalars.loss_names if name not in found]:
         log.once(
@@ -44,7 +44,7 @@ def record_losses(
 
     def add(*values: Any) -> None:
         if scalars.is_open:
-            scalars.add_losses(counters(), dict(zip(found, values, strict=True)))
+            take(dict(zip(found, values, strict=True)))
         else:
             log.warn(
                 "A function that was traced with record_losses of a closed Monitor still runs, "

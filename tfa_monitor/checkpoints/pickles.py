@@ -12,7 +12,7 @@ from tfa_monitor.store import layout
 from tfa_monitor.store.log import Log
 
 PICKLES = "tfa_monitor_pickles"
-TRACKABLE, ENV = "trackable ", "env "
+TRACKABLE, ENV, HEALTH = "trackable ", "env ", "health"
 
 
 def read(prefix: Path, kind: str) -> dict[str, bytes]:

@@ -20,11 +20,13 @@ from tfa_monitor.plots.entropy import entropy as entropy
 from tfa_monitor.plots.episode_length import episode_length as episode_length
 from tfa_monitor.plots.episode_return import episode_return as episode_return
 from tfa_monitor.plots.episode_steps import episode_steps as episode_steps
+from tfa_monitor.plots.health import health as health
 from tfa_monitor.plots.loss import loss as loss
 from tfa_monitor.plots.metric import metric as metric
 from tfa_monitor.plots.pareto import pareto as pareto
 from tfa_monitor.plots.reward import reward as reward
 from tfa_monitor.plots.targets_met import targets_met as targets_met
+from tfa_monitor.plots.time_spent import time_spent as time_spent
 from tfa_monitor.plots.value_fit import value_fit as value_fit
 from tfa_monitor.plots.value_trend import value_trend as value_trend
 

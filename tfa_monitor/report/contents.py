@@ -4,11 +4,13 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from tfa_monitor import plots
-from tfa_monitor.analysis import actions, cached, evaluations
+from tfa_monitor.analysis import actions, cached, evaluations, health
 from tfa_monitor.analysis.episode import Choice
 from tfa_monitor.plots.episode_steps import QUANTITIES
+from tfa_monitor.plots.health import QUANTITIES as HEALTH
 from tfa_monitor.report import evolution, network_figures
 from tfa_monitor.report.figures import Panel, ReportFigure
+from tfa_monitor.store import schema
 from tfa_monitor.store.read.run import Run
 
 _HALF = (4.9, 3.2)
@@ -66,6 +68,7 @@ def figures(run: Run, x: str, window: int | None, episode: Choice) -> Iterator[R
         "How uncertain the policy that acted was. For continuous actions it may be below 0.",
         [partial(plots.entropy, run, x=x)],
     )
+    yield _health(run, x)
     yield ReportFigure(
         "episode",
         "One episode, step by step",
@@ -81,6 +84,21 @@ def figures(run: Run, x: str, window: int | None, episode: Choice) -> Iterator[R
         yield from _pages(*names, "", panels)
     yield from network_figures.figures(run, x)
     yield from evolution.figures(run, x)
+
+
+def _health(run: Run, x: str) -> ReportFigure:
+    """An agent has one measure of its policy's change, and the others need no excuse."""
+    drawn = [q for q in HEALTH if q not in schema.POLICY_CHANGES or health.series(run, q)]
+    return _grid(
+        "health",
+        "Health of training",
+        "Each point is one pass of the loop, measured on up to 64 recent observations. Target "
+        "networks are not drawn.",
+        [
+            *(partial(plots.health, run, quantity=q, x=x) for q in drawn),
+            partial(plots.time_spent, run),
+        ],
+    )
 
 
 def _named(figure: str, title: str, evaluation: str | None) -> tuple[str, str]:

@@ -10,7 +10,7 @@ import polars as pl
 from tfa_monitor.analysis import cached, config, curves, evaluations, progress
 from tfa_monitor.analysis.episode import Choice, require_episode
 from tfa_monitor.errors import NoData
-from tfa_monitor.report import contents, evolution, network_figures, summary
+from tfa_monitor.report import contents, evolution, network_figures, provenance, summary
 from tfa_monitor.report.page import Table, write_page
 from tfa_monitor.report.status import RECENT_EPISODES, Status, status_of
 from tfa_monitor.store import layout
@@ -53,6 +53,7 @@ def write_report(
             *_designs(run),
             _workers(status),
             _checkpoints(run),
+            provenance.table(run),
             *_settings(run),
             _config_changes(run),
             _against_parent(run),
@@ -67,6 +68,7 @@ def _facts(run: Run, status: Status) -> summary.Facts:
     facts += evolution.facts(run)
     if resumes := len(progress.resumes(run, "env_steps")):
         facts.append(("Resumes", f"{resumes:,}"))
+    facts += provenance.facts(run)
     agent = run.info.agent
     return [("Agent", agent), *facts] if agent else facts
 

@@ -49,6 +49,7 @@ class RowPlan:
     discrete_parts: the cell of each table of probabilities, its action's, and its lowest action.
     layers: the tables of embeddings and attention, whose cells go by the same names.
     info_numbers, state_text: read one element of the cells INFO and ENV_STATE.
+    times_each_step: False if `wall_time` is when the call began that took the step.
     """
 
     phase: str
@@ -70,6 +71,7 @@ class RowPlan:
     layers: Sequence[str]
     info_numbers: Callable[[Any], Iterable[tuple[str, float]]]
     state_text: Callable[[Any], str | None]
+    times_each_step: Callable[[], bool]
 
     def is_empty(self, name: str, block: Block) -> Array | None:
         """Where a cell of the block means nothing, as [time, batch]; None if it always holds."""

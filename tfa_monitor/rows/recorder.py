@@ -88,6 +88,8 @@ class Recorder:
         self.progress, self._write, self._warn = progress, write, warn
         self.recorded = Recorded(progress.episodes, progress.env_steps)
         self.unrecorded_episodes: Counter[str] = Counter()
+        # These get each block, with which of its steps are real.
+        self.followers: list[Callable[[RowPlan, Block, Array], None]] = []
         self._feeds: list[_Feed] = []
         self._trackers: dict[tuple[int, str], EpisodeTracker] = {}
 
@@ -148,6 +150,8 @@ class Recorder:
         made = BlockRows(plan, block, tracker, start, first_id)
         for rows in made:
             self._write(rows)
+        for follow in self.followers:
+            follow(plan, block, made.episodes.real)
         if tracker.went_past_end:
             self._warn(
                 f"The env of {plan.policy} did not restart after an episode's last step, so what "

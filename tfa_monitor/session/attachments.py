@@ -196,6 +196,15 @@ class Attachments:
     def write_graph(self, name: str, graph_def: bytes) -> None:
         self._outputs.writer.call(lambda: self._outputs.tensorboard.write_graph(name, graph_def))
 
+    def steps_taken(self, phase: str) -> int:
+        own = (each for each in self._attachments if each.plan.phase == phase)
+        return sum(each.observer.buffer.written() for each in own)
+
+    def info_keys(self) -> set[str] | None:
+        """None while nothing is attached."""
+        keys = {key for each in self._attachments for key in each.request.info}
+        return keys if self._attachments else None
+
     def warn_of_uncalled(self, *, at_end: bool, resumed: bool) -> None:
         """A function traced before `attach` runs without the observers, and nothing shows it."""
         for attachment in self._attachments:

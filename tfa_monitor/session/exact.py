@@ -57,6 +57,9 @@ class ExactResume:
             self._unclaimed = pickles.read(start.prefix, pickles.ENV)
             self._outputs.counts.go_on_from(self._saved.tick)
             self._say_what_differs(self._saved)
+            for content in pickles.read(start.prefix, pickles.HEALTH).values():
+                if session.health:
+                    session.health.go_on_from(content)
         elif start.number is not None:
             self._differs("the checkpoint was saved without seed_everything")
 
@@ -226,7 +229,8 @@ class ExactResume:
             has_training_envs=bool(training) and training <= set(found),
             doubts=doubts,
         )
-        return {pickles.ENV + name: content for name, content in found.items()}
+        health = {pickles.HEALTH: self._session.health.state()} if self._session.health else {}
+        return health | {pickles.ENV + name: content for name, content in found.items()}
 
     def _state_of(self, known: _Env) -> dict[str, Any]:
         writer, recorder = self._outputs.writer, self._outputs.recorder

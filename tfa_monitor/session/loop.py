@@ -52,7 +52,10 @@ class Loop:
         self.limits = limits
         if self._session.exact:
             self._session.exact.begin_iterations()
-        now = self.standing(self._session.counters())
+        with self._session.outputs.timed() as counters:
+            now = self.standing(counters)
+            if self._session.health:
+                self._session.health.at(counters, safe_point=True)
         self._bar = bar = ProgressBar(limits, now, self.returns)
         SIGNALS.hold(self.shield.say_pausing)
         try:
@@ -79,9 +82,10 @@ class Loop:
         self._safe_point()
 
     def _safe_point(self) -> Counters:
-        session, now = self._session, self._session.counters()
+        session = self._session
         session.thread = threading.current_thread()
-        session.at_safe_point(now)
+        with session.outputs.timed() as now:
+            session.at_safe_point(now)
         if SIGNALS.pending or os.access(self._request, os.F_OK):
             self._pause(SIGNALS.pending.name if SIGNALS.pending else "pause")
         return now

@@ -2,7 +2,8 @@
 
 import copy
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any
 
@@ -10,8 +11,9 @@ from tfa_monitor.capture.buffer import StepBuffer, StepCounts
 from tfa_monitor.checkpoints.retention import Score
 from tfa_monitor.checkpoints.state import State
 from tfa_monitor.errors import RunFolderError
-from tfa_monitor.rows.recorder import Recorder
+from tfa_monitor.rows.recorder import Recorded, Recorder, Seen
 from tfa_monitor.rows.scalars import ScalarQueue
+from tfa_monitor.rows.time_spent import MONITOR, TimeSpent
 from tfa_monitor.session.settings import Settings
 from tfa_monitor.sinks.csv import CsvSink, require_same_specs
 from tfa_monitor.sinks.non_finite import NonFiniteCheck
@@ -28,7 +30,7 @@ from tfa_monitor.store.status import WriterStatus
 
 
 class Outputs:
-    """Belongs to the writer thread, but for `counters`, `append`, `snapshot` and `scalars`.
+    """Belongs to the writer thread, but for `counters`, `timed`, `append`, `snapshot`, `scalars`.
 
     After a `failure` nothing more is written, and no driver waits for room in its buffer.
     """
@@ -49,6 +51,8 @@ class Outputs:
         self.non_finite = NonFiniteCheck(log, state.first_non_finite)
         # These see the workers' episodes too, which are in no table of this process.
         self.followers: list[Callable[[Rows], None]] = [self.tensorboard.write]
+        self.after_drain: list[Callable[[], None]] = []
+        self.time_spent = TimeSpent(self.counts.read()[0])
         self._user_sinks = {
             f"sinks[{index}] ({type(sink).__name__})": UserSink(sink)
             for index, sink in enumerate(settings.sinks)
@@ -69,7 +73,21 @@ class Outputs:
 
     def counters(self) -> Counters:
         done = self.recorder.recorded
-        train_steps, _, seen = self.counts.read()
+        return self._counters(done, self.counts.read())
+
+    @contextmanager
+    def timed(self, activity: int = MONITOR) -> Iterator[Counters]:
+        """The loop has called the monitor. It gives the counters, whose reading it needs anyway."""
+        done = self.recorder.recorded
+        train_steps, tick, _ = counts = self.counts.read()
+        self.time_spent.enter(tick, train_steps)
+        try:
+            yield self._counters(done, counts)
+        finally:
+            self.time_spent.leave(activity)
+
+    def _counters(self, done: Recorded, counts: tuple[int, int, Seen]) -> Counters:
+        train_steps, _, seen = counts
         if (own := done.ahead_to(seen)) is None:
             return self.writer.call(self.drain)
         episodes, env_steps = self.workers.totals()
@@ -107,6 +125,9 @@ class Outputs:
                 for rows in last:
                     self._write(rows)
                 self._note_whole()
+                self.time_spent.settle(self._drained_tick)
+                for follow in self.after_drain:
+                    follow()
         except BaseException as error:
             self._fail(error)
         done = self._whole_progress

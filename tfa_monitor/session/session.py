@@ -11,17 +11,22 @@ from typing import Any
 import tensorflow as tf
 
 from tfa_monitor.adapters import seeding, variables
+from tfa_monitor.capture import user_values
 from tfa_monitor.capture.stock_metrics import StockMetrics
 from tfa_monitor.checkpoints import schedule
 from tfa_monitor.checkpoints.saver import Saver
 from tfa_monitor.errors import RunFolderError
 from tfa_monitor.report.summary import amounts
+from tfa_monitor.rows.time_spent import SAVING
+from tfa_monitor.session import provenance
 from tfa_monitor.session.attachments import Attachments
 from tfa_monitor.session.evaluator import Evaluator
 from tfa_monitor.session.exact import ExactResume
+from tfa_monitor.session.health import Health
 from tfa_monitor.session.loop import Loop
 from tfa_monitor.session.open_runs import OPEN, obey_signal
 from tfa_monitor.session.outputs import Outputs
+from tfa_monitor.session.recent import Recent
 from tfa_monitor.session.settings import Settings
 from tfa_monitor.session.signals import SIGNALS
 from tfa_monitor.session.start import open_folder
@@ -39,6 +44,7 @@ class Session:
         self.settings = settings
         self.thread = threading.current_thread()  # the one whose loop drives it
         self.final: Counters | None = None
+        self.health: Health | None = None
         self.earlier_crash = getattr(sys, "last_value", None)
         if settings.resume is not False and settings.folder in OPEN:
             OPEN[settings.folder]._give_way()
@@ -50,6 +56,7 @@ class Session:
         try:
             self._open(settings)
         except BaseException:
+            self._close_health()
             self._lock.release()
             raise
         OPEN[settings.folder] = self
@@ -58,6 +65,8 @@ class Session:
         self.log = log = Log(settings.folder)
         start, tables, config_is_news = open_folder(settings, log)
         self.resumed_from = str(start.prefix) if start.prefix else None
+        with log.side_job("Recording the launch"):
+            provenance.record(settings.folder, tables.manifest.starts[-1], settings.config)
         self.outputs = outputs = Outputs(settings, start.state, tables, log)
         outputs.tensorboard.is_whole = start.events_fit
         if config_is_news:
@@ -67,6 +76,11 @@ class Session:
         outputs.catch_up()  # before the score follows: other weights played these episodes
         self.saver: Saver | None = None
         self.exact: ExactResume | None = None
+        self.recent = Recent(self)
+        every_update = settings.sampling.health_every_train_steps
+        if settings.worker is None and settings.agent is not None and every_update is not None:
+            with log.side_job("Preparing health.csv"):
+                self.health = Health(settings, outputs, log, every_update)
         if settings.worker is None:
             if built := seeding.built():
                 self.exact = ExactResume(self, start, built)
@@ -165,6 +179,8 @@ class Session:
         if now.env_steps == before.env_steps:
             self.attachments.warn_of_uncalled(at_end=False, resumed=bool(self.resumed_from))
         self.stock_metrics.log_if_due(now)
+        if self.health:
+            self.health.at(now, safe_point=True)
         if self.exact:
             self.exact.begin()
             self.exact.check()
@@ -172,6 +188,22 @@ class Session:
             self._save_unless_ruined(units[0])
         elif self.exact and self.exact.owes_a_save and not self.loop.is_in_a_pass:
             self._save_unless_ruined("safe point")
+
+    def record_losses(self, found: dict[str, Any]) -> None:
+        is_eager = tf.executing_eagerly()
+
+        def take(losses: dict[str, Any]) -> None:
+            with self.outputs.timed() as now:
+                self.outputs.scalars.add_losses(now, losses)
+                if self.health and is_eager:
+                    self.health.at(now, safe_point=False)
+
+        user_values.record_losses(self.outputs.scalars, take, found, self.log)
+
+    def _close_health(self) -> None:
+        if self.health:
+            self.health.close()
+            self.health = None
 
     def _log_stock_metrics(self) -> None:
         if not (self.stock_metrics.by_counts and self.loop.is_used):
@@ -201,7 +233,8 @@ class Session:
 
     def save(self, reason: str, number: int = 0, options: Any = None) -> str:
         self._log_stock_metrics()
-        path = self.require_saver().save(reason, number, options)
+        with self.outputs.timed(SAVING):
+            path = self.require_saver().save(reason, number, options)
         self._write_status("running")
         self._tried_last_checkpoint = self.outputs.failure is not None  # this was it
         self._require_sound()
@@ -263,6 +296,7 @@ class Session:
             finally_.callback(self.loop.shield.take_down)
             finally_.callback(self.attachments.forget)
             finally_.callback(self.evaluator.forget)
+            finally_.callback(self._close_health)
             finally_.callback(self.settings.objects.hyperparameters.remember)
             try:
                 self._wind_down(save_as)

@@ -24,6 +24,7 @@ from tfa_monitor.store.log import Log
 from tfa_monitor.store.manifest import BestBy, Manifest, Parent, Start
 from tfa_monitor.store.read.source import Source
 from tfa_monitor.store.recovery import recover_worker
+from tfa_monitor.store.secrets import masked
 
 _PACKAGES = ("tf-agents", "tensorflow", "tf-keras", "tensorflow-probability", "numpy")
 
@@ -101,7 +102,7 @@ def _manifest(settings: Settings, start: resuming.ResumePoint, earlier: Manifest
     written = {path.relative_to(folder).as_posix() for path in layout.table_files(folder)}
     from_outside = start.prefix is not None and start.number is None
     resumed_from = start.prefix.name if start.prefix and not from_outside else None
-    given = earlier.config if settings.config is None else as_json(settings.config)
+    given = masked(earlier.config if settings.config is None else as_json(settings.config))
     before = [replace(s, config=earlier.config) if s.config is None else s for s in earlier.starts]
     names = "tfa-monitor", *_PACKAGES
     installed = {name: d.version for name in names for d in metadata.distributions(name=name)}
@@ -152,5 +153,5 @@ def _parent(start: resuming.ResumePoint) -> Parent | None:
         str(run_dir),
         start.prefix.name,
         offsets,
-        next(filter(None, reversed(then)), of_parent.config),
+        masked(next(filter(None, reversed(then)), of_parent.config)),
     )

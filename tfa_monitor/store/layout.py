@@ -19,6 +19,7 @@ EPISODES = "episodes.csv"
 LOSSES = "losses.csv"
 METRICS = "metrics.csv"
 CHECKPOINTS = "checkpoints.csv"
+HEALTH = "health.csv"
 
 EMBEDDINGS = "embeddings"
 ATTENTION = "attention"
@@ -32,6 +33,10 @@ REWOUND = "rewound"
 TENSORBOARD = "tensorboard"
 REPORT = "report"
 EVALUATIONS = "evaluations"
+LAUNCHES = "launches"
+LAUNCH = "launch.json"
+DIFF = "uncommitted.diff"
+SCRIPT = "script.txt"
 EVALUATION = "evaluation.json"
 PROBES = "probes.csv"
 VIDEO = "episodes.webp"
@@ -116,7 +121,7 @@ def tensorboard_folder(run_dir: Path, worker: str | None) -> Path:
 
 def table_files(folder: Path) -> list[Path]:
     """The tables that one writer has in its folder, and no file of the user's."""
-    patterns = [STEPS, EPISODES, LOSSES, METRICS, CHECKPOINTS]
+    patterns = [STEPS, EPISODES, LOSSES, METRICS, CHECKPOINTS, HEALTH]
     patterns += [f"{kind}/*.csv" for kind in _SUBFOLDERS]
     return [
         path for at in phases(folder) for p in patterns for path in folder.glob(in_phase(p, at))

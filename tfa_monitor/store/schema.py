@@ -94,6 +94,21 @@ def loss_fields(others: Iterable[str]) -> list[Field]:
     return [*COUNTERS, *_all("float64", "loss", "actor_loss", "critic_loss", *others)]
 
 
+ACTIVITIES = ("collecting", "training", "evaluating", "saving", "monitor", "other")
+POLICY_CHANGES = ("kl_divergence", "greedy_changed_share", "mean_action_change")
+OF_OPTIMIZERS = ("learning_rate", "gradient_norm")
+OF_NETWORKS = ("gradient_norm", "weight_norm", "update_norm", "dormant_share", "largest_input")
+
+
+def health_fields(optimizers: Iterable[str] = (), networks: Iterable[str] = ()) -> list[Field]:
+    """A column of one optimizer or network is called `quantity/name`."""
+    whole = "batch_steps", *POLICY_CHANGES, "explained_variance", "constant_observation_share"
+    parts = [f"{quantity}/{name}" for name in optimizers for quantity in OF_OPTIMIZERS]
+    parts += [f"{quantity}/{name}" for name in networks for quantity in OF_NETWORKS]
+    times = (f"{activity}_seconds" for activity in ACTIVITIES)
+    return [*COUNTERS, Field("updates", "int64"), *_all("float64", *whole, *times, *parts)]
+
+
 def attention_fields(dtype: str) -> list[Field]:
     return [*STEP_KEYS, *_all("int64", "head", "node", "neighbour"), Field("weight", dtype)]
 
@@ -194,7 +209,7 @@ def standard_fields(table: str) -> list[Field]:
     """The columns that this release gives `table` whatever the agent and the specs."""
     number = Field("reward", "float32")
     tables = {layout.LOSSES: loss_fields(()), layout.METRICS: METRIC_FIELDS}
-    tables[layout.CHECKPOINTS] = CHECKPOINT_FIELDS
+    tables |= {layout.CHECKPOINTS: CHECKPOINT_FIELDS, layout.HEALTH: health_fields()}
     both = [
         step_tables(Shapes([], [], [number], number, [], [], kind), 1) for kind in (True, False)
     ]

@@ -14,6 +14,7 @@ from tfa_monitor.store.schema import Counters
 # The sink thins by time, and each block counts as a second: their number sets the detail kept.
 _BLOCKS_PER_BATCH = 20
 _LEAST_BLOCK_ROWS = 500
+_MIRRORED = (layout.STEPS, layout.EPISODES, layout.LOSSES, layout.METRICS, layout.HEALTH)
 
 
 def rebuild_missing(run_dir: Path) -> None:
@@ -33,7 +34,7 @@ def rebuild_writer(run_dir: Path, worker: str | None) -> TensorBoardSink:
     try:
         sink.write_config(source.manifest.config)
         for phase in layout.phases(source.folder):
-            for table in (layout.STEPS, layout.EPISODES, layout.LOSSES, layout.METRICS):
+            for table in _MIRRORED:
                 if (table, phase) == (layout.EPISODES, "train"):  # a learner shows its workers'
                     shown = [c for c in run.tables.columns(table) if not c.startswith("final_")]
                     batches = iter([run.tables.read(table, shown)])

@@ -59,9 +59,10 @@ class TensorBoardSink:
                 self._plot("train", steps, series)
                 series = _series(rows, "by_episodes", _EPISODE_SERIES[:2])
                 self._plot("by_episodes", rows.cells["episodes"], series)
-        elif rows.table == layout.LOSSES:
+        elif rows.table in (layout.LOSSES, layout.HEALTH):
             names = tuple(field.name for field in rows.fields if field.name not in Counters._fields)
-            self._plot(rows.phase, steps, _series(rows, "losses", names))
+            group = rows.table.removesuffix(".csv")
+            self._plot(rows.phase, steps, _series(rows, group, names))
             if not steps.any():  # training offline: env_steps never moves
                 series = _series(rows, "by_train_steps", names)
                 self._plot("by_train_steps", rows.cells["train_steps"], series)

@@ -17,7 +17,7 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tfa_monitor.store import layout
+from tfa_monitor.store import launches, layout
 from tfa_monitor.store.manifest import BestBy, Manifest
 from tfa_monitor.store.read import checkpoints
 from tfa_monitor.store.read.frames import to_pandas, widen_metrics
@@ -58,7 +58,7 @@ class Run:
     @cached_property
     def eval(self) -> Run:
         """The same frames for the evaluation that has no name."""
-        return self._in_phase("eval")
+        return in_phase(self, "eval")
 
     @cached_property
     def evals(self) -> Mapping[str, Run]:
@@ -67,19 +67,11 @@ class Run:
             {phase for source in self.sources for phase in layout.phases(source.folder)}
         )
         return {
-            name: self._in_phase(phase)
+            name: in_phase(self, phase)
             for phase in phases
             if (name := layout.evaluation_name(phase))
             and any(source.table_names(phase) for source in self.sources)
         }
-
-    def _in_phase(self, phase: str) -> Run:
-        view = copy.copy(self)
-        for name, member in vars(Run).items():
-            if isinstance(member, cached_property):
-                vars(view).pop(name, None)
-        view.tables = Tables(self.sources, phase, self._timeline)
-        return view
 
     @cached_property
     def steps(self) -> pd.DataFrame:
@@ -100,6 +92,19 @@ class Run:
     def metrics(self) -> pd.DataFrame:
         """Wide: one row for each moment, and one column for each name."""
         return widen_metrics(self.tables.read_as_written(layout.METRICS))
+
+    @cached_property
+    def health(self) -> pd.DataFrame:
+        """health.csv: one row for each update that was measured."""
+        return to_pandas(self.tables.read_as_written(layout.HEALTH))
+
+    @cached_property
+    def launches(self) -> pd.DataFrame:
+        """One row for each start of the script: its command, commit, seed, config and packages."""
+        import pandas as pd
+
+        found = launches.read(self.sources[0].folder, self.sources[0].manifest)
+        return pd.DataFrame(map(vars, found), columns=list(launches.Launch.__annotations__))
 
     @cached_property
     def checkpoints(self) -> pd.DataFrame:
@@ -145,6 +150,15 @@ RunLike = Run | str | os.PathLike[str]
 
 def as_run(run: RunLike) -> Run:
     return run if isinstance(run, Run) else Run(run)
+
+
+def in_phase(run: Run, phase: str) -> Run:
+    view = copy.copy(run)
+    for name, member in vars(Run).items():
+        if isinstance(member, cached_property):
+            vars(view).pop(name, None)
+    view.tables = Tables(run.sources, phase, run._timeline)
+    return view
 
 
 def best_by(run: Run) -> BestBy | None:

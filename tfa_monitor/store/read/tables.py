@@ -15,6 +15,7 @@ _ORDER = {
     layout.STEPS: ("env_steps", "episode_id", "episode_step"),
     layout.EPISODES: ("episodes", "env_steps", "seconds"),
     layout.LOSSES: ("env_steps", "train_steps", "seconds"),
+    layout.HEALTH: ("train_steps", "env_steps"),
     layout.CHECKPOINTS: ("env_steps", "seconds"),
 }
 

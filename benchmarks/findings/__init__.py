@@ -1,0 +1,1 @@
+"""How often the findings name the cause of a fault, and how often they cry wolf."""

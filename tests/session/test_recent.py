@@ -1,0 +1,88 @@
+"""`Monitor.recent` is the mean that pandas gives, at every step."""
+
+import math
+
+import numpy as np
+import pytest
+from tf_agents.environments import TFPyEnvironment, suite_gym
+
+from tests.support import envs
+from tests.support.runs import play, random_policy, step_driver, table
+from tfa_monitor import Monitor
+
+
+def test_it_is_true_after_each_step_and_nan_until_there_are_enough(run_dir):
+    seen = []
+    with Monitor(run_dir) as monitor:
+        assert math.isnan(monitor.recent())
+        monitor.attach(driver := step_driver(envs.tf_env(2, 5)))
+        for _ in range(30):
+            driver.run()
+            seen.append((monitor.episodes, monitor.recent(episodes=3)))
+    means = [math.nan, *table(run_dir, "episodes").episode_return.rolling(3).mean()]
+    np.testing.assert_allclose([mean for _, mean in seen], [means[count] for count, _ in seen])
+    assert monitor.recent("episode_length", episodes=3) == means[-1]  # closed
+
+
+def test_it_reaches_back_across_a_resume_and_to_a_longer_window(run_dir):
+    with Monitor(run_dir) as monitor:
+        play(monitor, envs.tf_env(2), 3)
+    with Monitor(run_dir) as monitor:
+        assert monitor.recent(episodes=2) == 2
+        play(monitor, envs.tf_env(6), 4)
+        assert [monitor.recent(episodes=n) for n in (1, 2, 4, 2)] == [6, 4, 3, 4]
+        assert monitor.recent("final_observation_1", episodes=2) == 4
+        assert math.isnan(monitor.recent(episodes=5))
+        assert math.isnan(monitor.recent("mean_value", episodes=1))
+
+
+def test_an_envs_info_counts_by_its_last_value(run_dir):
+    def powered(length):
+        return TFPyEnvironment(suite_gym.wrap_env(envs.PowerGym(length)))
+
+    with Monitor(run_dir) as monitor:
+        short, long = step_driver(powered(2), steps=2), step_driver(powered(5), steps=4)
+        for driver in (short, long):
+            monitor.attach(driver, info=["power"])
+            driver.run()
+        assert monitor.recent("power", episodes=1) == 20
+        long.run()
+        assert monitor.recent("power", episodes=1) == 50
+        short.run()
+        assert monitor.recent("power", episodes=3) == 30
+
+
+def test_evaluations_are_kept_apart(run_dir):
+    easy, hard = envs.tf_env(7), envs.tf_env(2)
+    with Monitor(run_dir) as monitor:
+        assert math.isnan(monitor.recent(episodes=2, phase="eval"))
+        monitor.evaluate(easy, random_policy(easy), episodes=2)
+        monitor.evaluate(hard, random_policy(hard), episodes=2, name="hard")
+        assert monitor.recent(episodes=2, phase="eval") == 7
+        assert monitor.recent(episodes=2, phase="eval", name="hard") == 2
+        assert math.isnan(monitor.recent(episodes=1))
+
+
+def test_a_learner_sees_its_workers_episodes(run_dir):
+    with Monitor(run_dir) as learner:
+        assert math.isnan(learner.recent(episodes=2))
+        for length in (2, 4):
+            with Monitor(run_dir, worker=str(length)) as worker:
+                play(worker, envs.tf_env(length), 1)
+        assert learner.recent(episodes=2) == 3
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"quantity": "return"}, "such as 'episode_return'.* got 'return'"),
+        ({"quantity": "policy"}, "a column of numbers"),
+        ({"episodes": 0}, "episodes must be at least 1"),
+        ({"name": "hard"}, "phase must be 'eval'"),
+    ],
+)
+def test_what_cannot_be_averaged_is_refused(run_dir, options, message):
+    with Monitor(run_dir) as monitor:
+        play(monitor, envs.tf_env(2), 1)
+        with pytest.raises(ValueError, match=message):
+            monitor.recent(**options)

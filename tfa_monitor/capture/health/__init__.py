@@ -1,0 +1,1 @@
+"""What one update did to the networks and the policy."""

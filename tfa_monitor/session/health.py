@@ -1,0 +1,147 @@
+"""health.csv: which passes of training are measured, and their rows."""
+
+import math
+import threading
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+from tfa_monitor.adapters import pickling
+from tfa_monitor.capture.health.meter import Meter
+from tfa_monitor.rows.recent_steps import RecentObservations, RecentValues
+from tfa_monitor.rows.scalars import rows_of
+from tfa_monitor.session.outputs import Outputs
+from tfa_monitor.session.settings import Settings
+from tfa_monitor.store import layout
+from tfa_monitor.store.log import Log
+from tfa_monitor.store.rows import Array
+from tfa_monitor.store.schema import Counters
+
+_JOB = "Measuring the health of training"
+_DEAD_ROWS = 3
+
+
+def next_due(every: int | str, now: Counters) -> tuple[float, float]:
+    """In train steps and in env steps, whichever comes first.
+
+    "auto" doubles up to a gap of 500 updates, and then keeps the gaps in step with the run. Env
+    steps count too, for agents that collect much and update seldom.
+    """
+    updates, steps = now.train_steps, now.env_steps
+    if not isinstance(every, str):
+        return (updates // every + 1) * every, math.inf
+    return updates + max(1, min(updates, 500), updates // 20), steps + max(4000, steps // 8)
+
+
+@dataclass
+class _Plan:
+    """Checkpoints hold the attributes by these names."""
+
+    train_steps: int  # at the last moment
+    due: tuple[float, float]
+    updates_per_pass: float = math.inf
+    has_safe_points: bool = False
+    is_measuring: bool = False
+    sample: dict[str, Array] = field(default_factory=dict)
+    outputs: list[dict[str, Array]] = field(default_factory=list)
+
+
+class Health:
+    """A side job. Counts alone decide its rows, so a run that resumes exactly has the same ones."""
+
+    def __init__(self, settings: Settings, outputs: Outputs, log: Log, every: int | str) -> None:
+        self._outputs, self._log, self._every = outputs, log, every
+        self._meter = Meter(adapter := settings.adapter, settings.objects.root, log)
+        is_bandit = adapter.value_kind == "predicted reward"
+        self._gamma = 0.0 if is_bandit else adapter.discount_factor
+        self._observations, self._values = RecentObservations(), RecentValues()
+        outputs.recorder.followers += [self._observations.add, outputs.time_spent.add]
+        outputs.followers.append(self._values.write)
+        now = outputs.counters()
+        self._plan = _Plan(now.train_steps, next_due(every, now))
+        self._zero_gradients: Counter[str] = Counter()
+        self._one_at_a_time = threading.Lock()
+
+    def at(self, now: Counters, *, safe_point: bool) -> None:
+        """A script with no safe points is measured from one `record_losses` to the next."""
+        plan = self._plan
+        plan.has_safe_points |= safe_point
+        if safe_point or not plan.has_safe_points:
+            with self._one_at_a_time, self._log.side_job(_JOB):
+                if updates := now.train_steps - plan.train_steps:
+                    plan.train_steps, plan.updates_per_pass = now.train_steps, updates
+                    if plan.is_measuring:
+                        self._end(now, updates)
+                if not plan.is_measuring and self._is_due(now, plan.updates_per_pass):
+                    self._begin()
+
+    def _is_due(self, now: Counters, ahead: float = 0) -> bool:
+        return now.train_steps + ahead >= self._plan.due[0] or now.env_steps >= self._plan.due[1]
+
+    def _sample(self) -> dict[str, Array]:
+        self._outputs.writer.call(self._outputs.drain)
+        return self._outputs.writer.call(self._observations.sample)
+
+    def _begin(self) -> None:
+        plan = self._plan
+        plan.is_measuring, plan.sample = True, self._sample()
+        self._meter.begin()
+        plan.outputs = self._meter.probe(plan.sample)[0]
+
+    def _end(self, now: Counters, updates: int) -> None:
+        plan, outputs = self._plan, self._outputs
+        sample, before = plan.sample, plan.outputs
+        plan.is_measuring, plan.sample, plan.outputs = False, {}, []
+        if not self._is_due(now):
+            self._meter.abandon()
+            return
+        plan.due = next_due(self._every, now)
+        cells = self._meter.end(sample or self._sample(), before)
+        cells |= {**now._asdict(), "updates": updates}
+        outputs.writer.call(lambda: self._write(cells))
+        self._warn_of_dead_gradients(cells)
+
+    def _write(self, cells: dict[str, Any]) -> None:
+        outputs, fields = self._outputs, self._meter.fields
+        outputs.drain()
+        cells |= outputs.time_spent.take()
+        cells["explained_variance"] = self._values.explained_variance(self._gamma)
+        if cells["training_seconds"] is None:
+            self._log.once(
+                "training_seconds and collecting_seconds are empty, because no step had a time of "
+                "its own, or was taken apart from an update."
+            )
+        if set(fields) - set(outputs.tables.manifest.tables.get(layout.HEALTH, fields)):
+            self._log.once(f"{layout.HEALTH} keeps its columns, and has none for a new network.")
+        outputs.drain(
+            rows_of(layout.HEALTH, "train", fields, [[cells.get(f.name) for f in fields]])
+        )
+
+    def _warn_of_dead_gradients(self, cells: dict[str, Any]) -> None:
+        for name in self._meter.learners.networks:
+            if (norm := cells.get(f"gradient_norm/{name}")) is not None:
+                self._zero_gradients[name] = 0 if norm else self._zero_gradients[name] + 1
+            if self._zero_gradients[name] == _DEAD_ROWS:
+                self._log.warn(
+                    f"The gradient of {name} has been 0 in {_DEAD_ROWS} measured updates in a row, "
+                    "so it is not learning. Look for a stop_gradient, or a loss weight of 0."
+                )
+
+    def _kept(self) -> list[dict[str, Any]]:
+        return [vars(self._plan), vars(self._observations), vars(self._values)]
+
+    def state(self) -> bytes:
+        return self._outputs.writer.call(lambda: pickling.dumps([self._every, self._kept()]))
+
+    def go_on_from(self, state: bytes) -> None:
+        """The weights are those that were being measured from: no update came between."""
+        every, saved = pickling.loads(state)
+        for own, then in zip(self._kept(), saved, strict=True):
+            own.update(then)
+        if every != self._every:
+            self._plan.due = next_due(self._every, self._outputs.counters())
+        if self._plan.is_measuring:
+            self._meter.begin()
+
+    def close(self) -> None:
+        self._meter.close()
