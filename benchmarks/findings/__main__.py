@@ -46,19 +46,23 @@ def main():
     os.environ.update(TF_NUM_INTRAOP_THREADS="1", TF_NUM_INTEROP_THREADS="1", OMP_NUM_THREADS="1")
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
         list(pool.map(scripts.train_once, *list(zip(*all_runs, strict=True))[1:]))
-    named, alarmed, others = [], [], []
+    verdicts = []
     for fault, script, _, folder in all_runs:
         run = Run(folder)
         kinds = [finding.kind for finding in findings.find(run)]
-        is_right = fault.kind in kinds if fault else not kinds
-        (named if fault else alarmed).append(is_right if fault else not is_right)
-        if fault:
-            others.append([kind for kind in kinds if kind != fault.kind])
-        score = f"{last_evaluation(run, script):6.0f} of {script.solved:4}"
-        print(f"{'right' if is_right else 'WRONG'}  {folder.name:<42}{score}  {', '.join(kinds)}")
-    print(f"Faulty runs whose cause is named: {sum(named)} of {len(named)}")
-    print(f"Faulty runs with another finding: {sum(map(bool, others))} of {len(others)}")
-    print(f"Healthy runs with a false alarm: {sum(alarmed)} of {len(alarmed)}")
+        is_right, score = fault.kind in kinds if fault else not kinds, last_evaluation(run, script)
+        has_failed = not score >= script.solved or run.sources[0].status.state == "failed"
+        verdicts.append((fault, is_right, has_failed, fault and kinds[:1] == [fault.kind]))
+        scored = f"{score:6.0f} of {script.solved:4}"
+        print(f"{'right' if is_right else 'WRONG'}  {folder.name:<42}{scored}  {', '.join(kinds)}")
+    for what, counted in {
+        "Faulty runs whose cause is named": [v[1] for v in verdicts if v[0]],
+        "  and is the first finding": [v[3] for v in verdicts if v[0]],
+        "Of those that ended unsolved, named": [v[1] for v in verdicts if v[0] and v[2]],
+        "Healthy runs with a false alarm": [not v[1] for v in verdicts if not v[0]],
+        "Healthy runs that ended solved": [not v[2] for v in verdicts if not v[0]],
+    }.items():
+        print(f"{what}: {sum(counted)} of {len(counted)}")
 
 
 if __name__ == "__main__":

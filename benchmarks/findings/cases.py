@@ -65,7 +65,12 @@ FAULTS = [
         _set(time_limit=40, time_limit_terminates=True),
     ),
     Fault("no time limit", "sac", "episodes_never_end", _set(time_limit=None)),
-    Fault("actor begins saturated", "sac", "actions_at_bounds", _set(output_gain=300.0)),
+    Fault(
+        "actor saturated, no entropy term",
+        "sac",
+        "actions_at_bounds",
+        _set(mean_bias=20.0, initial_log_alpha=-80.0),
+    ),
     Fault(
         "evaluation's observations differ",
         "ppo sac",

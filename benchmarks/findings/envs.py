@@ -71,4 +71,4 @@ class Task(PyEnvironment):
         ending = ts.truncation if is_cut else ts.transition
         if terminated or (is_cut and script.time_limit_terminates):
             ending = ts.termination
-        return ending(self._shown(observation), np.float32(reward))
+        return ending(self._shown(observation), 0.0)._replace(reward=np.float32(reward))

@@ -47,7 +47,8 @@ class Script:
     final_epsilon: float = 0.05
     entropy_bonus: float = 0.0
     value_loss_weight: float = 0.5
-    output_gain: float = 1.0
+    mean_bias: float = 0.0  # added to the actor's mean, before its tanh
+    initial_log_alpha: float = 0.0
     cut_off: bool = False  # a stop_gradient on the output of the policy's network
     clears_buffer: bool = True
     observation_scale: float = 1.0
@@ -64,12 +65,9 @@ class Script:
 
 
 def _spoil(network, script):
-    """A network whose last layer begins too large, or whose output gets no gradient."""
     network.create_variables()
-    network.trainable_variables[-2].assign(network.trainable_variables[-2] * script.output_gain)
-    network.trainable_variables[-1].assign_add(
-        0.1 * (script.output_gain - 1) * tf.random.normal(network.trainable_variables[-1].shape)
-    )
+    bias = network.trainable_variables[-1]  # of the means, and then of the spreads
+    bias.assign_add(np.float32(np.arange(bias.shape[0]) < bias.shape[0] / 2) * script.mean_bias)
     for layer in network.submodules if script.cut_off else ():
         if isinstance(layer, tf.keras.layers.Dense) and layer.units < script.width:
             vars(layer)["activation"] = lambda x: tf.stop_gradient(x) + 0 * x
@@ -132,6 +130,7 @@ def _sac(script, env, step):
         _spoil(actor, script),
         *(tf.keras.optimizers.Adam(script.learning_rate) for _ in range(3)),
         target_update_tau=script.target_tau,
+        initial_log_alpha=script.initial_log_alpha,
         gamma=script.gamma,
         train_step_counter=step,
     )

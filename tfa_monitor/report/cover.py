@@ -16,7 +16,9 @@ _COLUMNS = 88
 def cover(title: str, facts: Facts, findings: Sequence[Finding] | None) -> Figure:
     rows = list(facts)
     if findings is not None:
-        found = [("Finding", f"{f.headline}. {f.evidence} {f.when}") for f in findings]
+        found = [
+            ("Finding", f"{f.headline}. {f.evidence} {f.when} Try: {f.advice}") for f in findings
+        ]
         rows += [("", ""), *(found or [("Findings", NO_FINDINGS)])]
     lines = list(_wrapped(rows))
     height = 2 * _MARGIN + (len(lines) + 2) * _LINE

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import textwrap
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict
@@ -57,6 +58,7 @@ def as_text(status: Status) -> str:
     lines += ["", "Findings" + status.sampled * " (from samples; the report reads every row)"]
     for finding in status.findings:
         lines += [f"- {finding.headline}. {finding.evidence}", f"  {finding.when}"]
+        lines.append(f"  Try: {finding.advice}")
     if not status.findings:
         lines.append(NO_FINDINGS)
     return "\n".join(map(printable, lines))
@@ -95,7 +97,8 @@ def duration(seconds: float) -> str:
 
 def _state(status: Status) -> str:
     if status.state == "failed":
-        return f"failed: {status.error}"
+        cut = " … (train.log has it all)"
+        return f"failed: {textwrap.shorten(status.error or '', 300, placeholder=cut)}"
     if status.state == "unknown":
         return "unknown: there is no status.json"
     ago = f"last heard from {duration(status.seconds_since_update or 0)} ago"

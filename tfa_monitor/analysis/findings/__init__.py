@@ -5,7 +5,16 @@ from dataclasses import replace
 import polars as pl
 
 from tfa_monitor.analysis import cached
-from tfa_monitor.analysis.findings import critic, envs, non_finite, policy, returns
+from tfa_monitor.analysis.findings import (
+    advice,
+    critic,
+    envs,
+    inputs,
+    non_finite,
+    policy,
+    returns,
+    updates,
+)
 from tfa_monitor.analysis.findings.finding import Finding
 from tfa_monitor.store.read.run import Run
 
@@ -20,13 +29,30 @@ _CHECKS = (
     critic.values_ran_away,
     critic.explains_nothing,
     envs.never_finish,
+    envs.time_limit_ends_episodes,
+    inputs.too_large,
+    inputs.rewards_too_large,
+    inputs.observation_constant,
+    updates.rate_too_high,
+    updates.rate_too_low,
+    updates.no_gradient,
+    updates.target_never_updated,
+    updates.stale_experience,
+    policy.exploration_never_decays,
+    returns.evaluation_below_training,
 )
+# Many other faults leave a policy that hardly moves, or stays random.
+_BY_EXCLUSION = ("learning_rate_too_low", "exploration_never_decays")
 
 
 def find(run: Run) -> list[Finding]:
-    """Earliest first, because that one is the likeliest cause of the others."""
-    found = [finding for check in _CHECKS if (finding := check(run))]
-    return [_with_checkpoints(run, f) for f in sorted(found, key=lambda f: f.env_steps)]
+    """Causes first, the likeliest ahead. Then symptoms, the earliest ahead."""
+    found = {finding.kind: finding for check in _CHECKS if (finding := check(run))}
+    causes = [kind for kind in advice.CAUSES if kind in found]
+    causes = [kind for kind in causes if kind == causes[0] or kind not in _BY_EXCLUSION]
+    symptoms = sorted(found.keys() - advice.CAUSES, key=lambda kind: (found[kind].env_steps, kind))
+    to_try = advice.CAUSES | advice.SYMPTOMS
+    return [_with_checkpoints(run, replace(found[k], advice=to_try[k])) for k in causes + symptoms]
 
 
 def _with_checkpoints(run: Run, finding: Finding) -> Finding:

@@ -14,6 +14,7 @@ class Finding:
     train_steps: int | None = None
     checkpoint_before: str | None = None
     kept_checkpoint_before: str | None = None
+    advice: str = ""
 
     @property
     def when(self) -> str:

@@ -1,5 +1,6 @@
 """NaN or infinity, anywhere."""
 
+import re
 from collections.abc import Iterator
 
 from tfa_monitor.analysis import cached, steps
@@ -10,6 +11,7 @@ from tfa_monitor.store.read.run import Run
 Sighting = tuple[int, int | None, str]  # env_steps, train_steps, where
 
 
+@cached.once_per_run
 def first_non_finite(run: Run) -> Finding | None:
     sightings = sorted(_sightings(run), key=lambda s: (s[0], s[1] or 0))
     if not sightings:
@@ -29,6 +31,10 @@ def _sightings(run: Run) -> Iterator[Sighting]:
         if seen := source.status.first_non_finite:
             env_steps = run.tables.run_env_steps(source, seen["env_steps"])
             yield env_steps, None, f"{seen['column']} ({seen['table']})"
+        # An agent refuses such a loss before it can be recorded.
+        if refused := re.search(r"(?i)(\w+ )?loss is inf or nan", source.status.error or ""):
+            where = f"the {(refused[1] or '').lower()}loss, which ended the run"
+            yield run.tables.run_env_steps(source, source.status.env_steps), None, where
     for column, env_steps in steps.digest(run).non_finite.items():
         yield env_steps, None, f"{column} ({layout.STEPS})"
     tables = {layout.LOSSES: cached.losses(run), layout.EPISODES: cached.episodes(run)}

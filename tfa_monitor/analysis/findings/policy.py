@@ -1,11 +1,12 @@
-"""A policy that stopped exploring."""
+"""A policy that stopped exploring, or never did stop."""
 
+import numpy as np
 import polars as pl
 
-from tfa_monitor.analysis import actions, steps
+from tfa_monitor.analysis import actions, health, steps
 from tfa_monitor.analysis.curves import final_stretch, trailing_mean
 from tfa_monitor.analysis.findings.finding import Finding, some
-from tfa_monitor.analysis.findings.returns import has_learned, learner_episodes
+from tfa_monitor.analysis.findings.returns import has_learned, is_mature, learner_episodes
 from tfa_monitor.store.read.run import Run
 
 COLLAPSED_SHARE = 0.05
@@ -15,13 +16,43 @@ RECOVERED_SHARE = 0.1
 EARNED_SHARE = 0.25
 STUCK_SHARE = 0.9
 MIN_STEPS = 1000
+RANDOM_SHARE, RANDOM_SHARE_IF_SCHEDULED, UNCHANGED_SHARE = 0.95, 0.75, 0.98
+LONGEST_SCHEDULE_STEPS = 1_000_000
+
+
+def _is_scheduled(run: Run) -> bool:
+    """A Q-learner's entropy only mirrors the schedule that its user chose."""
+    return run.info.value_kind in ("max Q", "predicted reward")
+
+
+def exploration_never_decays(run: Run) -> Finding | None:
+    uniform, episodes = actions.uniform_entropy(actions.dimensions(run)), learner_episodes(run)
+    if not (uniform and episodes.height and is_mature(run) and health.table(run).height):
+        return None
+    entropies = episodes["mean_entropy"].drop_nulls().drop_nans().to_numpy()
+    # While a run is going, its schedule may be a slow one.
+    has_ended = run.sources[0].status.state == "finished"
+    if len(entropies) < 2 * ENTROPY_WINDOW or not (
+        has_ended or episodes["env_steps"][-1] > LONGEST_SCHEDULE_STEPS
+    ):
+        return None
+    first, last = np.mean(entropies[:ENTROPY_WINDOW]), np.mean(entropies[-ENTROPY_WINDOW:])
+    is_random = last >= RANDOM_SHARE * uniform
+    is_fixed = last >= max(RANDOM_SHARE_IF_SCHEDULED * uniform, UNCHANGED_SHARE * first)
+    if not (is_random or (is_fixed and _is_scheduled(run))):
+        return None
+    return Finding(
+        "exploration_never_decays",
+        "The policy that collects is still nearly random",
+        f"Its entropy began at {first:.3g} nats and is {last:.3g}, where choosing at random has "
+        f"{uniform:.3g}.",
+        episodes["env_steps"][0],
+    )
 
 
 def entropy_collapsed(run: Run) -> Finding | None:
     episodes, dimensions = learner_episodes(run), actions.dimensions(run)
-    # A Q-learner's entropy only mirrors the schedule that its user chose.
-    scheduled = run.info.value_kind in ("max Q", "predicted reward")
-    if scheduled or not dimensions or not episodes.height:
+    if _is_scheduled(run) or not dimensions or not episodes.height:
         return None
     episodes = episodes.filter(pl.col("mean_entropy").is_not_nan())
     if episodes.height < 2 * ENTROPY_WINDOW:

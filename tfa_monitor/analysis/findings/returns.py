@@ -1,16 +1,18 @@
-"""Whether the return rose, and whether it stayed up."""
+"""Whether the return rose, whether it stayed up, and whether evaluation bears it out."""
 
 import numpy as np
 import polars as pl
 
-from tfa_monitor.analysis import cached
-from tfa_monitor.analysis.curves import default_window, trailing_mean
+from tfa_monitor.analysis import cached, evaluations, progress
+from tfa_monitor.analysis.curves import Floats, default_window, final_stretch, trailing_mean
 from tfa_monitor.analysis.findings.finding import Finding
 from tfa_monitor.store.read.run import Run
 
 MIN_WINDOW = 20
 LOST_SHARE = 0.5
 STANDARD_ERRORS = 5
+MATURE_STEPS = 10_000
+EVALUATION_GAP = 0.6
 
 
 @cached.once_per_run
@@ -63,6 +65,45 @@ def has_learned(run: Run) -> bool:
     if window < 2 or fell_from_peak(run):
         return False
     returns = episodes["episode_return"].to_numpy()
-    first, last = returns[: min(window, 100)], returns[-window:]
-    noise = np.sqrt(first.var() / len(first) + last.var() / len(last))
-    return bool(last.mean() - first.mean() > 3 * noise)
+    return _is_clearly_above(returns[-window:], returns[: min(window, 100)])
+
+
+def _is_clearly_above(later: Floats, earlier: Floats) -> bool:
+    noise = np.sqrt(earlier.var() / len(earlier) + later.var() / len(later))
+    return bool(later.mean() - earlier.mean() > 3 * noise)
+
+
+def is_rising(run: Run) -> bool:
+    """Of a run that has learned: its last third of episodes is clearly above its second."""
+    _, second, last = np.array_split(learner_episodes(run)["episode_return"].to_numpy(), 3)
+    return _is_clearly_above(last, second)
+
+
+def is_mature(run: Run) -> bool:
+    """Old enough to be blamed for not having learned."""
+    return progress.counters(run)["env_steps"] >= MATURE_STEPS
+
+
+def evaluation_below_training(run: Run) -> Finding | None:
+    """Only the unnamed one: a named evaluation may be a harder task."""
+    tested, episodes = cached.episodes(run.eval), learner_episodes(run)
+    if not tested.height or not has_learned(run):
+        return None
+    places, scores = evaluations.means(tested, "episode_return", "env_steps")
+    returns, window = episodes["episode_return"].to_numpy(), window_for(episodes)
+    ends = np.searchsorted(episodes["env_steps"], places, side="right")
+    trained, first = (
+        trailing_mean(returns, window)[np.maximum(ends - 1, 0)],
+        returns[:window].mean(),
+    )
+    has_gained = (trained - first >= (returns[-window:].mean() - first) / 2) & (ends > window)
+    began = final_stretch(has_gained & (trained - scores > EVALUATION_GAP * (trained - first)))
+    if began is None or len(scores) - began < 2:
+        return None
+    return Finding(
+        "evaluation_below_training",
+        "Evaluation is far below training",
+        f"In each of the last {len(scores) - began} evaluations. The latest scored "
+        f"{scores[-1]:.4g}, where training had risen from {first:.4g} to {trained[-1]:.4g}.",
+        int(places[began]),
+    )
