@@ -38,6 +38,7 @@ bench crash-test: export TF_CPP_MIN_LOG_LEVEL ?= 2
 bench: $(VENV)/.installed
 	$(BIN)/python -m benchmarks.overhead
 	$(BIN)/python -m benchmarks.exact_cost
+	$(BIN)/python -m benchmarks.health_cost
 	$(BIN)/python -m benchmarks.long_run
 	$(BIN)/python -m benchmarks.reading
 

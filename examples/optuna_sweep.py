@@ -29,7 +29,9 @@ def objective(trial, *, folder, seed, iterations):
     buffer = TFUniformReplayBuffer(agent.collect_data_spec, batch_size=1, max_length=50_000)
     driver = DynamicStepDriver(env, agent.collect_policy, [buffer.add_batch], num_steps=1)
     driver.run = common.function(driver.run)
-    batches = iter(buffer.as_dataset(sample_batch_size=64, num_steps=4))
+    # With autotuning, TensorFlow can stall for a minute as it frees an earlier trial's iterator.
+    (options := tf.data.Options()).autotune.enabled = False
+    batches = iter(buffer.as_dataset(sample_batch_size=64, num_steps=4).with_options(options))
     learn = common.function(lambda: agent.train(next(batches)[0]))
 
     is_pruned, config = False, {"learning_rate": learning_rate}

@@ -159,7 +159,8 @@ def _envs(script, seed):
     return TFPyEnvironment(BatchedPyEnvironment(each, multithreading=False))
 
 
-def train(script, seed, folder):
+def build(script, seed):
+    """The agent, its driver, a function that trains, and the env for evaluation."""
     tf.keras.utils.set_random_seed(seed)
     env = _envs(script, seed)
     for_evaluation = replace(
@@ -180,10 +181,15 @@ def train(script, seed, folder):
     driver = DynamicStepDriver(env, agent.collect_policy, [buffer.add_batch], num_steps=steps)
     driver.run = common.function(driver.run)
     learn = _on_policy(script, agent, buffer) if is_ppo else _off_policy(agent, buffer)
+    return agent, driver, learn, eval_env
+
+
+def train(script, seed, folder):
+    agent, driver, learn, eval_env = build(script, seed)
     greedy = GreedyPolicy(agent.policy) if script.agent == "sac" else agent.policy
     with Monitor(folder, agent) as monitor:
         monitor.attach(driver)
-        for _ in range(0 if is_ppo else 200):
+        for _ in range(0 if script.agent == "ppo" else 200):
             driver.run()
         for iteration in monitor.iterations(count=script.iterations):
             driver.run()

@@ -52,8 +52,8 @@ def _expected_losses(name, info):
 
 
 def _documented(column):
-    glossary = set(re.findall(r"`(\w+…?)`", (ROOT / "docs/columns.md").read_text()))
-    return column in glossary or re.sub(r"_\d+$", "_…", column) in glossary
+    glossary = set(re.findall(r"`([\w/]+…?)`", (ROOT / "docs/columns.md").read_text()))
+    return column in glossary or re.sub(r"/.*", "/NAME", re.sub(r"_\d+$", "_…", column)) in glossary
 
 
 @pytest.mark.parametrize("name", agents.ALL)

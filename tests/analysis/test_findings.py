@@ -1,6 +1,6 @@
 """Each fault is found, dated and told from its harmless twin.
 
-benchmarks/findings.py plants the same faults in real training.
+benchmarks/findings plants the same faults in real training.
 """
 
 import math

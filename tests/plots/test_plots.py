@@ -198,3 +198,15 @@ def test_a_metric_has_its_unit_and_its_name_is_not_typeset(run_dir):
 def test_a_bad_option_is_named(run_dir, plot, options, message):
     with pytest.raises(ValueError, match=message):
         draw(plot, make_run(run_dir), **options)
+
+
+def test_health_has_a_line_for_each_network_that_learns_and_time_its_shares(run_dir):
+    def health(row):
+        times = dict.fromkeys(("evaluating", "saving", "monitor", "other"), 0) | {"collecting": 1}
+        cells = {f"{name}_seconds": spent for name, spent in (times | {"training": 3}).items()}
+        return cells | {"weight_norm/actor": row["episodes"], "weight_norm/target_actor": 1}
+
+    make_run(run_dir, [2] * 20, health=health)
+    (line,) = plots.health(run_dir, quantity="weight_norm").lines
+    assert (line.get_label(), line.get_xydata().tolist()) == ("actor", [[20, 10], [40, 20]])
+    assert [bar.get_width() for bar in plots.time_spent(run_dir).patches] == [2, 6, 0, 0, 0, 0]

@@ -98,6 +98,7 @@ def make_run(
     loss=lambda row: {"loss": 1.5, "actor_loss": -0.5, "critic_loss": 2.0},
     metrics=(),
     evaluations=(),
+    health=None,
     checkpoint_every=None,
     continuous=False,
     began=BEGAN,
@@ -105,7 +106,10 @@ def make_run(
     status=None,
     **manifest,
 ):
-    """`evaluations` holds (training episodes so far, return); `pace` is seconds a step."""
+    """`evaluations` holds (training episodes so far, return); `pace` is seconds a step.
+
+    `health` gives the cells of health.csv after each tenth episode.
+    """
     tables, specs = tables_and_specs(continuous)
     steps, episodes = play(lengths, step, episode, began, pace)
     saved = episodes[checkpoint_every - 1 :: checkpoint_every] if checkpoint_every else []
@@ -119,6 +123,9 @@ def make_run(
             for number, row in enumerate(saved, start=1)
         ],
     }
+    if health:
+        tables["health.csv"] = schema.health_fields(["optimizer"], ["actor", "target_actor"])
+        rows["health.csv"] = [row | {"updates": 1} | health(row) for row in episodes[9::10]]
     for name, fields in tables.items():
         write_table(folder / name, fields, rows[name])
     (folder / "checkpoints").mkdir(exist_ok=True)

@@ -165,7 +165,7 @@ def test_one_line_puts_the_agents_summaries_beside_the_monitors():
     loader = board.load(Path("runs/first"))
     own, ours = (("agent", "Losses/td_loss"), ("train", "losses/td_loss"))
     assert board.scalars(loader, *own)[0][1] == pytest.approx(board.scalars(loader, *ours)[0][1])
-    assert any("td_errors" in tag for tag in loader.Runs()["agent"]["tensors"])
+    assert any("next_q_values" in tag for tag in loader.Runs()["agent"]["tensors"])
 
 
 def test_the_adapter():

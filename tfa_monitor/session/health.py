@@ -55,8 +55,11 @@ class Health:
         is_bandit = adapter.value_kind == "predicted reward"
         self._gamma = 0.0 if is_bandit else adapter.discount_factor
         self._observations, self._values = RecentObservations(), RecentValues()
-        outputs.recorder.followers += [self._observations.add, outputs.time_spent.add]
-        outputs.followers.append(self._values.write)
+        as_side_job = log.side_job(_JOB)
+        outputs.recorder.followers += map(
+            as_side_job, (self._observations.add, outputs.time_spent.add)
+        )
+        outputs.followers.append(as_side_job(self._values.write))
         now = outputs.counters()
         self._plan = _Plan(now.train_steps, next_due(every, now))
         self._zero_gradients: Counter[str] = Counter()

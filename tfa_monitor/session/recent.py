@@ -3,7 +3,7 @@
 import math
 import time
 from collections import deque
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
@@ -22,7 +22,7 @@ class _Window:
     """A sink for one quantity of one phase. An episode that lacks it holds None."""
 
     def __init__(self, quantity: str, phase: str, length: int) -> None:
-        self._quantity, self._phase = quantity, phase
+        self._quantity, self._phase, self._length = quantity, phase, length
         self.values: deque[float | None] = deque(maxlen=length)
         self.means: dict[int, float] = {}
         self.read_at = -math.inf
@@ -32,17 +32,18 @@ class _Window:
     def read(self, run: Run) -> None:
         tables, quantity = in_phase(run, self._phase).tables, self._quantity
         keys = ["worker", "episode_id"] if tables.merged else ["episode_id"]
-        rows = tables.read(layout.EPISODES, ["episode_id", quantity]).tail(self.values.maxlen or 0)
+        rows = tables.read(layout.EPISODES, ["episode_id", quantity])
         self._last_info, self.means, self.read_at = {}, {}, time.monotonic()
-        if quantity not in rows.columns:
-            batches = tables.batches(layout.METRICS, ["episode_id", "name", "value"])
-            own = [b.filter(pl.col("episode_id").is_not_null(), name=quantity) for b in batches]
-            last = pl.concat(own).group_by(keys).agg(pl.last("value")) if own else pl.DataFrame()
-            known = {row[:-1]: row[-1] for row in last.rows()}
-            found = [known.pop(key, None) for key in rows.select(keys).rows()] if len(rows) else []
-            self._last_info = {key[-1]: value for key, value in known.items()}
+        if quantity in rows.columns:
+            found = rows[quantity].tail(self._length).cast(pl.Float64).to_list()
         else:
-            found = rows[quantity].cast(pl.Float64).to_list()
+            last: dict[tuple[Any, ...], float] = {}
+            for batch in tables.batches(layout.METRICS, ["episode_id", "name", "value"]):
+                own = batch.filter(pl.col("episode_id").is_not_null(), name=quantity)
+                ends = own.group_by(keys).agg(pl.last("value"))
+                last |= {row[:-1]: row[-1] for row in ends.rows()}
+            found = [last.pop(key, None) for key in rows.select(keys).rows()] if len(rows) else []
+            self._last_info = {key[-1]: value for key, value in last.items()}
         self.values.clear()
         self.values.extend(found)
 
@@ -61,7 +62,7 @@ class _Window:
             elif (column := columns[self._quantity]) is None:
                 self.values.extend([None] * len(rows))
             else:
-                self.values.extend(np.ma.asarray(column[-(self.values.maxlen or 0) :]).tolist())
+                self.values.extend(np.ma.asarray(column[-self._length :]).tolist())
 
     def settle(self) -> None:
         """After a drain."""
@@ -100,15 +101,12 @@ class Recent:
             window = _Window(quantity, phase, episodes)
             window.read(Run(session.settings.root, worker=session.settings.worker))
             return window.mean(episodes)
-        count = (
-            session.sound_counters().episodes
-            if phase == "train"
-            else session.attachments.steps_taken(phase)
-        )
-        if self._answers.get(key, (None,))[0] != count or (
-            phase != "train" and self._has_workers()
-        ):
-            self._answers[key] = count, self._outputs.writer.call(lambda: self._mean(*key))
+        session.require_open()
+        with self._outputs.timed() as now:
+            count = now.episodes if phase == "train" else session.attachments.steps_taken(phase)
+            is_known = self._answers.get(key, (None,))[0] == count
+            if not is_known or (phase != "train" and self._has_workers()):
+                self._answers[key] = count, self._outputs.writer.call(lambda: self._mean(*key))
         return self._answers[key][1]
 
     def _has_workers(self) -> bool:

@@ -10,11 +10,11 @@ _SECRET_ANYWHERE = re.compile(r"passw(or)?d|passphrase|secret|credential|api_?ke
 _SECRET_AT_THE_END = re.compile(r"(^|_)(keys?|auth|pwd|authorization)$|(access|private)key$|token$")
 _IN_A_URL = re.compile(r"(?<=://)([^\s/:@]*:)[^\s/@]+(?=@)")
 _NAME = r"(?<![\w.-])(?P<name>[\w.-]{1,100})"
-_QUOTED = r"(?P<quote>[\"'])(?P<quoted>[^\n]*?)(?P=quote)"
+_QUOTED = r"(?P<quote>[\"'])(?P<quoted>[^\n]{0,8000}?)(?P=quote)"
 # `name = "x"`, `"name": "x"`, `env["NAME"] = "x"`, `name: str = "x"` and `f("--name", default="x")`
 _LINK = r"(?:[\"']?\]?(?:: *\w+)?[ \t]*[=:]|[\"'],(?:[^\n]{0,80}?default=)?)[ \t]*[rbf]?"
 _IN_CODE = re.compile(_NAME + _LINK + _QUOTED)
-_IN_ANY_TEXT = re.compile(_NAME + r"[\"']?[ \t]*[=:][ \t]*(?P<bare>[^\s\"'&,;(){}\[\]]+)")
+_IN_ANY_TEXT = re.compile(_NAME + r"[\"']?[ \t]*[=:][ \t]*(?P<bare>[^\s\"'&,;(){}\[\]]{1,8000})")
 _SHORTEST_SOUGHT = 6  # a shorter value may be an ordinary word or number elsewhere
 
 

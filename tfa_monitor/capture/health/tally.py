@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import tensorflow as tf
 
-from tfa_monitor.adapters.tensorflow_internals import is_compiling, local_variable
+from tfa_monitor.adapters.tensorflow_internals import in_save_context, is_compiling, local_variable
 from tfa_monitor.store.rows import Array
 
 
@@ -23,7 +23,7 @@ class Tally:
 
     def add(self, key: Hashable, length: int, compute: Callable[[], list[Any]], near: Any) -> None:
         """`near` is a variable on the device that XLA would compile for."""
-        if tf.executing_eagerly() and self._armed_by is None:
+        if in_save_context() or (tf.executing_eagerly() and self._armed_by is None):
             return
         device = near.device if is_compiling() else "CPU:0"
         if (key, device) not in self._variables:

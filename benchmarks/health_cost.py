@@ -1,0 +1,90 @@
+"""What health.csv costs a run, with the defaults: python -m benchmarks.health_cost
+
+One per cent is below the noise between two runs, so the parts are timed within one: all of its
+Python, in either thread, and the branch in an update that is not being measured.
+"""
+
+import argparse
+import tempfile
+import time
+from contextlib import ExitStack
+from dataclasses import replace
+from unittest import mock
+
+import numpy as np
+from tf_agents.specs import tensor_spec
+from tf_agents.utils import common
+
+from benchmarks.findings import scripts
+from benchmarks.findings.cases import SCRIPTS
+from tfa_monitor import Monitor, Run
+from tfa_monitor.rows.recent_steps import RecentObservations, RecentValues
+from tfa_monitor.rows.time_spent import TimeSpent
+from tfa_monitor.session.health import Health
+
+PYTHON = [
+    (Health, "__init__"),
+    (Health, "at"),
+    (RecentObservations, "add"),
+    (RecentValues, "write"),
+]
+PYTHON += [(TimeSpent, name) for name in ("enter", "leave", "add", "settle")]
+
+
+def in_a_run(script):
+    """The run's seconds, those in health's Python, its rows and its updates."""
+    spent = []
+
+    def timed(method):
+        def call(*args, **kwargs):
+            start = time.perf_counter()
+            method(*args, **kwargs)
+            spent.append(time.perf_counter() - start)
+
+        return call
+
+    with ExitStack() as stack:
+        folder = stack.enter_context(tempfile.TemporaryDirectory())
+        for kind, name in PYTHON:
+            stack.enter_context(mock.patch.object(kind, name, timed(getattr(kind, name))))
+        scripts.train(script, 0, folder)
+        run = Run(folder)
+        last = run.checkpoints.iloc[-1]
+        return last.seconds, sum(spent), len(run.health), last.train_steps
+
+
+def idle_branch(script, rounds=1500):
+    """Seconds that an update gains by being traced under a monitor: the median of paired calls."""
+    agent, _, _, _ = scripts.build(replace(script, learning_rate=0.0), 0)
+    shape = 128, agent.train_sequence_length or 8
+    experience = tensor_spec.zero_spec_nest(agent.training_data_spec, shape)
+    bare, watched = (common.function(lambda: agent.train(experience)) for _ in range(2))
+    bare()
+    with tempfile.TemporaryDirectory() as folder, Monitor(folder, agent):
+        watched()
+        times = np.zeros((rounds, 2))
+        for index, row in enumerate(times):
+            for side in (index % 2, 1 - index % 2):
+                start = time.perf_counter()
+                (bare, watched)[side]()
+                row[side] = time.perf_counter() - start
+    return np.median(times[:, 1] - times[:, 0])
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--times", type=int, default=6, help="as long as the findings' scripts")
+    times = parser.parse_args().times
+    for name, script in SCRIPTS["tuning"].items():
+        long = replace(script, iterations=times * script.iterations)
+        (seconds, python, rows, updates), branch = in_a_run(long), idle_branch(script)
+        print(
+            f"{name}: {updates:,} updates in {seconds:.0f} s, {rows} rows. Python {python:.2f} s "
+            f"({python / seconds:.2%}); the branch {branch * 1e6:.0f} µs an update "
+            f"({branch * updates / seconds:.2%})",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()
