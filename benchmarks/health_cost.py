@@ -18,35 +18,41 @@ from tf_agents.utils import common
 from benchmarks.findings import scripts
 from benchmarks.findings.cases import SCRIPTS
 from tfa_monitor import Monitor, Run
+from tfa_monitor.capture.health.updates import UpdateWatch
 from tfa_monitor.rows.recent_steps import RecentObservations, RecentValues
 from tfa_monitor.rows.time_spent import TimeSpent
 from tfa_monitor.session.health import Health
 
-PYTHON = [
-    (Health, "__init__"),
-    (Health, "at"),
+# The loop waits for these, so the clock times them. The writer's are timed by its own CPU time.
+IN_THE_LOOP = [(Health, "__init__"), (Health, "at"), (TimeSpent, "enter"), (TimeSpent, "leave")]
+IN_THE_LOOP += [(UpdateWatch, "_note_update"), (UpdateWatch, "_note_batch")]
+IN_THE_WRITER = [
+    (Health, "_write"),
     (RecentObservations, "add"),
     (RecentValues, "write"),
+    (TimeSpent, "add"),
 ]
-PYTHON += [(TimeSpent, name) for name in ("enter", "leave", "add", "settle")]
 
 
 def in_a_run(script):
     """The run's seconds, those in health's Python, its rows and its updates."""
     spent = []
 
-    def timed(method):
+    def timed(method, clock):
         def call(*args, **kwargs):
-            start = time.perf_counter()
+            start = clock()
             method(*args, **kwargs)
-            spent.append(time.perf_counter() - start)
+            spent.append(clock() - start)
 
         return call
 
     with ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory())
-        for kind, name in PYTHON:
-            stack.enter_context(mock.patch.object(kind, name, timed(getattr(kind, name))))
+        for methods, clock in ((IN_THE_LOOP, time.perf_counter), (IN_THE_WRITER, time.thread_time)):
+            for kind, name in methods:
+                stack.enter_context(
+                    mock.patch.object(kind, name, timed(getattr(kind, name), clock))
+                )
         scripts.train(script, 0, folder)
         run = Run(folder)
         last = run.checkpoints.iloc[-1]
@@ -73,7 +79,7 @@ def idle_branch(script, rounds=1500):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--times", type=int, default=6, help="as long as the findings' scripts")
+    parser.add_argument("--times", type=int, default=10, help="as long as the findings' scripts")
     times = parser.parse_args().times
     for name, script in SCRIPTS["tuning"].items():
         long = replace(script, iterations=times * script.iterations)

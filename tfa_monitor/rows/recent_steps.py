@@ -1,8 +1,12 @@
 """The recent steps that a row of health.csv is measured on. Counts alone decide which they are."""
 
+import copy
+from collections.abc import Iterable
+
 import numpy as np
 
 from tfa_monitor.analysis import values
+from tfa_monitor.rows.episodes import FIRST
 from tfa_monitor.rows.plan import Block, RowPlan
 from tfa_monitor.store import layout
 from tfa_monitor.store.rows import Array, Rows
@@ -10,7 +14,8 @@ from tfa_monitor.store.rows import Array, Rows
 SAMPLE_SIZE = 64
 _STRIDE = 17  # it shares no factor with the sample's size, so it comes to every slot
 _VALUED_STEPS, _VALUED_ENVS = 2048, 4
-_VALUED = ("env_index", "episode_id", "episode_step", "reward", "discount", "value", "value_scale")
+_KEYS = ("env_index", "episode_id", "episode_step")
+_VALUED = (*_KEYS, "reward", "discount", "value", "value_scale", "env_steps")
 
 
 class RecentObservations:
@@ -24,11 +29,12 @@ class RecentObservations:
         self.steps = 0
         self.are_from_training = False
 
-    def add(self, plan: RowPlan, block: Block, real: Array) -> None:
+    def add(self, plan: RowPlan, block: Block) -> None:
         if plan.phase == "train" and not self.are_from_training:
             self.steps, self.are_from_training = 0, True
         if self.are_from_training and plan.phase != "train":
             return
+        real = block["next_step_type"] != FIRST
         places, first = np.flatnonzero(real), self.steps
         self.steps += len(places)
         early = np.arange(first, min(self.steps, SAMPLE_SIZE))
@@ -41,8 +47,12 @@ class RecentObservations:
                     self.cells[field.key] = np.zeros((SAMPLE_SIZE, *field.shape), chosen.dtype)
                 self.cells[field.key][numbers % SAMPLE_SIZE] = chosen.reshape(-1, *field.shape)
 
-    def sample(self) -> dict[str, Array]:
-        return {key: cell[: self.steps].copy() for key, cell in self.cells.items() if self.steps}
+    def sample(self, waiting: Iterable[tuple[RowPlan, Block]]) -> dict[str, Array]:
+        """As it will be once the steps that are `waiting` have been added."""
+        then = copy.deepcopy(self)
+        for plan, block in waiting:
+            then.add(plan, block)
+        return {key: cell[: then.steps] for key, cell in then.cells.items() if then.steps}
 
 
 def constant_share(sample: dict[str, Array]) -> float | None:
@@ -66,14 +76,17 @@ class RecentValues:
         at = np.flatnonzero(rows.cells["env_index"] < _VALUED_ENVS)
         new = np.ma.column_stack([rows.cells[name][at].astype(np.float64) for name in _VALUED])
         whole = np.ma.getdata(new)[~np.ma.getmaskarray(new).any(axis=1)]
-        self.table = np.concatenate([self.table, whole])[-_VALUED_STEPS:]
+        self.table = np.concatenate([self.table, whole])
 
-    def explained_variance(self, gamma: float | None) -> float | None:
-        """Over the steps that `analysis.values.against_returns` would keep."""
-        if gamma is None or not len(self.table):
+    def trim(self) -> None:
+        self.table = self.table[-_VALUED_STEPS:]
+
+    def explained_variance(self, gamma: float | None, env_steps: int) -> float | None:
+        """As of `env_steps`, over the steps that `analysis.values.against_returns` would keep."""
+        table = self.table[self.table[:, -1] <= env_steps][-_VALUED_STEPS:]
+        if gamma is None or not len(table):
             return None
-        in_order = self.table[np.lexsort(self.table.T[2::-1])]
-        env, episode, step, reward, discount, value, scale = in_order.T
+        env, episode, step, reward, discount, value, scale, _ = table[np.lexsort(table.T[2::-1])].T
         last = np.append((np.diff(episode) != 0) | (np.diff(step) != 1), True)
         estimates = value * scale
         given = reward, estimates, discount * gamma, last

@@ -1,9 +1,10 @@
 """Puts the steps of all drivers in order, numbers them, and hands their rows to the sinks."""
 
+import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -75,6 +76,15 @@ class _Feed:
         return {name: array[:count] for name, array in pending.items()}
 
 
+def _in_order(feeds: list[_Feed], tick: int) -> Iterator[tuple[_Feed, Block]]:
+    while feeds:
+        first, *others = sorted(feeds, key=_Feed.next_tick)
+        # A later step may have overtaken one that another buffer got after its pull.
+        if first.next_tick() > tick:
+            break
+        yield first, first.take_until(min([tick, *(feed.next_tick() - 1 for feed in others)]))
+
+
 def _was_asked(known: Array) -> Array:
     return np.asarray((known.reshape(len(known), -1) != Known.NOT_ASKED).any(axis=1))
 
@@ -88,8 +98,7 @@ class Recorder:
         self.progress, self._write, self._warn = progress, write, warn
         self.recorded = Recorded(progress.episodes, progress.env_steps)
         self.unrecorded_episodes: Counter[str] = Counter()
-        # These get each block, with which of its steps are real.
-        self.followers: list[Callable[[RowPlan, Block, Array], None]] = []
+        self.followers: list[Callable[[RowPlan, Block], None]] = []
         self._feeds: list[_Feed] = []
         self._trackers: dict[tuple[int, str], EpisodeTracker] = {}
 
@@ -111,19 +120,24 @@ class Recorder:
         next(feed for feed in self._feeds if feed.plan is plan).saw_all = episodes["saw_all"]
         self._publish(Seen())
 
+    def _pulled(self) -> list[_Feed]:
+        for feed in self._feeds:
+            feed.pull()
+        return self._feeds
+
+    def peek(self) -> Iterator[tuple[RowPlan, Block]]:
+        """The steps that wait to be written, in order. They go on waiting."""
+        feeds = [replace(feed) for feed in self._pulled()]
+        return ((feed.plan, block) for feed, block in _in_order(feeds, sys.maxsize))
+
     def drain(self, tick: int, outside: Counters) -> None:
         """Writes all steps up to `tick`. `outside` has the workers' counts, and the time now."""
         started = time.time() - outside.seconds
-        for feed in self._feeds:
-            feed.pull()
-        while self._feeds:
-            first, *others = sorted(self._feeds, key=_Feed.next_tick)
-            # A later step may have overtaken one that another buffer got after its pull.
-            if first.next_tick() > tick:
-                break
-            block = first.take_until(min([tick, *(feed.next_tick() - 1 for feed in others)]))
+        for first, block in _in_order(self._pulled(), tick):
             block["seconds"] = np.round(block["wall_time"] - started, 6)
             self._note_who_stepped(first, block)
+            for follow in self.followers:
+                follow(first.plan, block)
             self._record(first.plan, block, outside)
 
     def _note_who_stepped(self, feed: _Feed, block: Block) -> None:
@@ -150,8 +164,6 @@ class Recorder:
         made = BlockRows(plan, block, tracker, start, first_id)
         for rows in made:
             self._write(rows)
-        for follow in self.followers:
-            follow(plan, block, made.episodes.real)
         if tracker.went_past_end:
             self._warn(
                 f"The env of {plan.policy} did not restart after an episode's last step, so what "

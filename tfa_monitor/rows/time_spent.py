@@ -1,7 +1,6 @@
 """Where the loop's time goes, from the times of its steps and of its calls of the monitor."""
 
 import time
-from collections import deque
 
 import numpy as np
 
@@ -22,8 +21,8 @@ class TimeSpent:
 
     def __init__(self, train_steps: int) -> None:
         # An event is a tick, a time (0 if not known), the train steps, and the activity it ends.
-        self._marks: deque[tuple[int, float, int, int]] = deque()
-        self._steps: list[Array] = []
+        self._marks: list[float] = []  # flat, which is the quickest to add to and to convert
+        self._waiting: list[Array] = []
         self._carried = np.array([[0, time.time(), train_steps, OTHER]])
         self._untimed_steps = np.zeros(len(_STEPPING), int)
         self._standing, self._depth = (0, train_steps), 0
@@ -33,29 +32,33 @@ class TimeSpent:
 
     def enter(self, tick: int, train_steps: int) -> None:
         self._standing = tick, train_steps
-        self._marks.append((tick, time.time(), train_steps, MONITOR if self._depth else OTHER))
+        self._marks.extend((tick, time.time(), train_steps, MONITOR if self._depth else OTHER))
         self._depth += 1
 
     def leave(self, activity: int) -> None:
         self._depth -= 1
-        self._marks.append((self._standing[0], time.time(), self._standing[1], activity))
+        self._marks.extend((self._standing[0], time.time(), self._standing[1], activity))
 
-    def add(self, plan: RowPlan, block: Block, _: Array) -> None:
+    def add(self, plan: RowPlan, block: Block) -> None:
         times = block["wall_time"] if plan.times_each_step() else 0
         activity = COLLECTING if plan.phase == "train" else EVALUATING
         columns = block[TICK], times, block.get("train_steps", 0), activity
-        self._steps.append(np.column_stack(np.broadcast_arrays(*columns)))
+        self._waiting.append(np.column_stack(np.broadcast_arrays(*columns)))
 
-    def settle(self, tick: int) -> None:
-        """All steps up to `tick` have been added."""
-        marks = []
-        while self._marks and self._marks[0][0] <= tick:
-            marks.append(self._marks.popleft())
-        new = np.concatenate([*self._steps, np.reshape(marks, (-1, 4))])
-        if len(new):
-            self._steps.clear()
-            events = np.concatenate([self._carried, new[np.argsort(new[:, 0], kind="stable")]])
-            self._share_out(events)
+    def now(self) -> tuple[int, float]:
+        """The tick and the time, for a thread that has entered."""
+        return self._standing[0], time.time()
+
+    def settle(self, tick: int, until: float = np.inf) -> None:
+        """Accounts for all up to a tick and a time. Every step up to there has been added."""
+        marks = np.array(self._marks[:]).reshape(-1, 4)
+        del self._marks[: marks.size]
+        events = np.concatenate([*self._waiting, marks])
+        is_due = (events[:, 0] <= tick) & (events[:, 1] <= until)
+        self._waiting, due = [events[~is_due]], events[is_due]
+        if len(due):  # a mark comes after the step of its tick
+            order = np.lexsort((~np.isin(due[:, 3], _STEPPING), due[:, 0]))
+            self._share_out(np.concatenate([self._carried, due[order]]))
 
     def _share_out(self, events: Array) -> None:
         _, times, train_steps, activities = events.T

@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections import Counter
+from collections import Counter, deque
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +10,7 @@ from tfa_monitor.adapters import pickling
 from tfa_monitor.capture.health.meter import Meter
 from tfa_monitor.rows.recent_steps import RecentObservations, RecentValues
 from tfa_monitor.rows.scalars import rows_of
+from tfa_monitor.rows.time_spent import TimeSpent
 from tfa_monitor.session.outputs import Outputs
 from tfa_monitor.session.settings import Settings
 from tfa_monitor.store import layout
@@ -55,12 +56,14 @@ class Health:
         is_bandit = adapter.value_kind == "predicted reward"
         self._gamma = 0.0 if is_bandit else adapter.discount_factor
         self._observations, self._values = RecentObservations(), RecentValues()
-        as_side_job = log.side_job(_JOB)
-        outputs.recorder.followers += map(
-            as_side_job, (self._observations.add, outputs.time_spent.add)
-        )
+        now, as_side_job = outputs.counters(), log.side_job(_JOB)
+        outputs.time_spent = self._time_spent = TimeSpent(now.train_steps)
+        followers = self._observations.add, self._time_spent.add
+        outputs.recorder.followers += map(as_side_job, followers)
         outputs.followers.append(as_side_job(self._values.write))
-        now = outputs.counters()
+        outputs.after_drain.append(self._write)
+        # A drain of their own would cost more than measuring them did.
+        self._waiting: deque[tuple[tuple[int, float], dict[str, Any]]] = deque()
         self._plan = _Plan(now.train_steps, next_due(every, now))
         self._zero_gradients: Counter[str] = Counter()
         self._one_at_a_time = threading.Lock()
@@ -69,21 +72,24 @@ class Health:
         """A script with no safe points is measured from one `record_losses` to the next."""
         plan = self._plan
         plan.has_safe_points |= safe_point
-        if safe_point or not plan.has_safe_points:
-            with self._one_at_a_time, self._log.side_job(_JOB):
-                if updates := now.train_steps - plan.train_steps:
-                    plan.train_steps, plan.updates_per_pass = now.train_steps, updates
-                    if plan.is_measuring:
+        if not safe_point and plan.has_safe_points:
+            return
+        with self._one_at_a_time:
+            if updates := now.train_steps - plan.train_steps:
+                plan.train_steps, plan.updates_per_pass = now.train_steps, updates
+                if plan.is_measuring:
+                    with self._log.side_job(_JOB):
                         self._end(now, updates)
-                if not plan.is_measuring and self._is_due(now, plan.updates_per_pass):
+            if not plan.is_measuring and self._is_due(now, plan.updates_per_pass):
+                with self._log.side_job(_JOB):
                     self._begin()
 
     def _is_due(self, now: Counters, ahead: float = 0) -> bool:
         return now.train_steps + ahead >= self._plan.due[0] or now.env_steps >= self._plan.due[1]
 
     def _sample(self) -> dict[str, Array]:
-        self._outputs.writer.call(self._outputs.drain)
-        return self._outputs.writer.call(self._observations.sample)
+        outputs = self._outputs
+        return outputs.writer.call(lambda: self._observations.sample(outputs.recorder.peek()))
 
     def _begin(self) -> None:
         plan = self._plan
@@ -92,7 +98,7 @@ class Health:
         plan.outputs = self._meter.probe(plan.sample)[0]
 
     def _end(self, now: Counters, updates: int) -> None:
-        plan, outputs = self._plan, self._outputs
+        plan = self._plan
         sample, before = plan.sample, plan.outputs
         plan.is_measuring, plan.sample, plan.outputs = False, {}, []
         if not self._is_due(now):
@@ -101,14 +107,29 @@ class Health:
         plan.due = next_due(self._every, now)
         cells = self._meter.end(sample or self._sample(), before)
         cells |= {**now._asdict(), "updates": updates}
-        outputs.writer.call(lambda: self._write(cells))
+        self._waiting.append((self._time_spent.now(), cells))
         self._warn_of_dead_gradients(cells)
 
-    def _write(self, cells: dict[str, Any]) -> None:
+    def _write(self, tick: int) -> None:
+        """On the writer thread, after the steps up to `tick`."""
+        rows, fields = [], self._meter.fields
+        with self._log.side_job(_JOB):
+            while self._waiting and self._waiting[0][0][0] <= tick:
+                cells = self._completed(*self._waiting.popleft())
+                rows.append([cells.get(field.name) for field in fields])
+            if not self._waiting:
+                self._time_spent.settle(tick)
+                self._values.trim()
+        if rows:
+            self._outputs.write(rows_of(layout.HEALTH, "train", fields, rows))
+
+    def _completed(self, moment: tuple[int, float], cells: dict[str, Any]) -> dict[str, Any]:
         outputs, fields = self._outputs, self._meter.fields
-        outputs.drain()
-        cells |= outputs.time_spent.take()
-        cells["explained_variance"] = self._values.explained_variance(self._gamma)
+        self._time_spent.settle(*moment)
+        cells |= self._time_spent.take()
+        cells["explained_variance"] = self._values.explained_variance(
+            self._gamma, cells["env_steps"]
+        )
         if cells["training_seconds"] is None:
             self._log.once(
                 "training_seconds and collecting_seconds are empty, because no step had a time of "
@@ -116,9 +137,7 @@ class Health:
             )
         if set(fields) - set(outputs.tables.manifest.tables.get(layout.HEALTH, fields)):
             self._log.once(f"{layout.HEALTH} keeps its columns, and has none for a new network.")
-        outputs.drain(
-            rows_of(layout.HEALTH, "train", fields, [[cells.get(f.name) for f in fields]])
-        )
+        return cells
 
     def _warn_of_dead_gradients(self, cells: dict[str, Any]) -> None:
         for name in self._meter.learners.networks:

@@ -42,7 +42,7 @@ class Outputs:
         self.writer = WriterThread(self._fail)
         self.counts = StepCounts(getattr(settings.agent, "train_step_counter", None))
         self.buffers: list[StepBuffer] = []
-        self.recorder = Recorder(state.progress, self._write, log.warn)
+        self.recorder = Recorder(state.progress, self.write, log.warn)
         self.scalars = ScalarQueue(schema.loss_fields(settings.adapter.other_losses))
         self.workers = WorkerEpisodes(settings.folder, state.workers, log)
         self.tensorboard = TensorBoardMirror(
@@ -51,8 +51,8 @@ class Outputs:
         self.non_finite = NonFiniteCheck(log, state.first_non_finite)
         # These see the workers' episodes too, which are in no table of this process.
         self.followers: list[Callable[[Rows], None]] = [self.tensorboard.write]
-        self.after_drain: list[Callable[[], None]] = []
-        self.time_spent = TimeSpent(self.counts.read()[0])
+        self.after_drain: list[Callable[[int], None]] = []  # each gets the tick
+        self.time_spent: TimeSpent | None = None
         self._user_sinks = {
             f"sinks[{index}] ({type(sink).__name__})": UserSink(sink)
             for index, sink in enumerate(settings.sinks)
@@ -80,11 +80,13 @@ class Outputs:
         """The loop has called the monitor. It gives the counters, whose reading it needs anyway."""
         done = self.recorder.recorded
         train_steps, tick, _ = counts = self.counts.read()
-        self.time_spent.enter(tick, train_steps)
+        if spent := self.time_spent:
+            spent.enter(tick, train_steps)
         try:
             yield self._counters(done, counts)
         finally:
-            self.time_spent.leave(activity)
+            if spent:
+                spent.leave(activity)
 
     def _counters(self, done: Recorded, counts: tuple[int, int, Seen]) -> Counters:
         train_steps, _, seen = counts
@@ -100,7 +102,7 @@ class Outputs:
         if self.failure is not None:
             raise RunFolderError(f"recording has failed: {self.failure!r}") from self.failure
 
-    def _write(self, rows: Rows) -> None:
+    def write(self, rows: Rows) -> None:
         if len(rows):
             for sink in (self.tables.write, self.non_finite.write, *self.followers):
                 sink(rows)
@@ -120,14 +122,13 @@ class Outputs:
                 queued = list(self.scalars.take(self._drained_tick, self.tables.loss_fields))
                 for tick, rows in queued:
                     self.recorder.drain(tick if self._keeps_order else self._drained_tick, outside)
-                    self._write(rows)
+                    self.write(rows)
                 self.recorder.drain(self._drained_tick, outside)
                 for rows in last:
-                    self._write(rows)
-                self._note_whole()
-                self.time_spent.settle(self._drained_tick)
+                    self.write(rows)
                 for follow in self.after_drain:
-                    follow()
+                    follow(self._drained_tick)
+                self._note_whole()
         except BaseException as error:
             self._fail(error)
         done = self._whole_progress

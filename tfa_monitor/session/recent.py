@@ -91,7 +91,7 @@ class Recent:
         for window in self._windows.values():
             window.write(rows)
 
-    def _settle(self) -> None:
+    def _settle(self, _: int) -> None:
         for window in self._windows.values():
             window.settle()
 

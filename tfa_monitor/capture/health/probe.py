@@ -29,7 +29,7 @@ class Probe:
     def __init__(self, adapter: AgentAdapter, by_name: dict[str, Any], log: Log) -> None:
         self._adapter, self._networks, self._log = adapter, by_name, log
         self._pass: ForwardPass | None = None
-        self._was_tried = False
+        self._was_tried, self._shapes = False, adapter.shapes()
 
     def __call__(self, sample: dict[str, Array]) -> tuple[list[dict[str, Array]], dict[str, float]]:
         """The policy's outputs, and the cells that the networks' layers give."""
@@ -39,7 +39,7 @@ class Probe:
         if not sample or self._pass is None:
             return [], {}
         agent, count = self._adapter.agent, len(next(iter(sample.values())))
-        shapes, padded = self._adapter.shapes(), np.arange(SAMPLE_SIZE) % count
+        shapes, padded = self._shapes, np.arange(SAMPLE_SIZE) % count
         leaves = tf.nest.flatten((agent.time_step_spec.observation, agent.action_spec))
         given = [
             tf.constant(sample[field.key][padded].astype(spec.dtype.as_numpy_dtype), spec.dtype)
@@ -59,7 +59,7 @@ class Probe:
         chain = PolicyChain(agent.collect_policy)
         given = specs.batched((agent.time_step_spec.observation, agent.action_spec), SAMPLE_SIZE)
         try:
-            if self._adapter.shapes().varying:
+            if self._shapes.varying:
                 raise NotKnownError("the observation's size varies")
             with chain.untouched(), random_streams.set_aside():
                 traced = ForwardPass(self._describe, *given)
