@@ -4,7 +4,6 @@ One per cent is below the noise between two runs, so the parts are timed within 
 Python, in either thread, and the branch in an update that is not being measured.
 """
 
-import argparse
 import tempfile
 import time
 from contextlib import ExitStack
@@ -23,6 +22,7 @@ from tfa_monitor.rows.recent_steps import RecentObservations, RecentValues
 from tfa_monitor.rows.time_spent import TimeSpent
 from tfa_monitor.session.health import Health
 
+ITERATIONS = {"ppo": 1020, "dqn": 48_000, "sac": 24_000}  # two or three minutes each
 # The loop waits for these, so the clock times them. The writer's are timed by its own CPU time.
 IN_THE_LOOP = [(Health, "__init__"), (Health, "at"), (TimeSpent, "enter"), (TimeSpent, "leave")]
 IN_THE_LOOP += [(UpdateWatch, "_note_update"), (UpdateWatch, "_note_batch")]
@@ -78,11 +78,8 @@ def idle_branch(script, rounds=1500):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--times", type=int, default=10, help="as long as the findings' scripts")
-    times = parser.parse_args().times
     for name, script in SCRIPTS["tuning"].items():
-        long = replace(script, iterations=times * script.iterations)
+        long = replace(script, iterations=ITERATIONS[name])
         (seconds, python, rows, updates), branch = in_a_run(long), idle_branch(script)
         print(
             f"{name}: {updates:,} updates in {seconds:.0f} s, {rows} rows. Python {python:.2f} s "

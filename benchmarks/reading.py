@@ -1,8 +1,8 @@
-"""Times the report and `status` on a very long run, and the merging of 64 workers' tables.
+"""Times the report and `status` on a very long run and on 64 workers, and a sweep of 100 runs.
 
 python -m benchmarks.reading [--out DIR] [--repeats 3]
 
-The tables are generated, in the monitor's format and with CartPole's columns. They take 2 GB.
+The tables are generated, in the monitor's format and with CartPole's columns. They take 4.5 GB.
 """
 
 import argparse
@@ -26,6 +26,7 @@ from tfa_monitor.store.status import WriterStatus
 LENGTH = 10
 EPISODES = 1_000_000
 WORKERS, WORKER_EPISODES = 64, 5000
+SWEEP_RUNS, SWEEP_EPISODES = 100, 10_000
 BLOCK_EPISODES = 25_000
 BEGAN, SECONDS_PER_EPISODE = 1.8e9, 0.01
 SPIKE, SPIKE_STEP = 1000.0, 6_543_211
@@ -93,7 +94,7 @@ def block(ids, total, began, rng):
     return {layout.STEPS: steps, layout.EPISODES: episodes, layout.LOSSES: losses}
 
 
-def generate(folder, episodes, tables, seed):
+def generate(folder, episodes, tables, seed, config=None):
     if (folder / layout.STATUS).exists():
         return
     folder.mkdir(parents=True)
@@ -103,6 +104,7 @@ def generate(folder, episodes, tables, seed):
         agent="PPOAgent",
         discount_factor=0.99,
         value_kind="V",
+        config=config or {},
         specs={"action": [action]},
         starts=[Start(began, None, *schema.Counters())],
     )
@@ -157,12 +159,16 @@ def main():
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
     long, many = options.out / "long", options.out / "many"
+    sweep = [options.out / "sweep" / f"{seed:03d}" for seed in range(SWEEP_RUNS)]
     # Elsewhere, because a child's peak memory is reported as at least its parent's.
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         pool.apply(generate, (long, EPISODES, TABLES, 0))
         for worker in range(WORKERS):
             folder = layout.worker_folder(many, f"actor-{worker}")
             pool.apply(generate, (folder, WORKER_EPISODES, (layout.STEPS, layout.EPISODES), worker))
+        for seed, folder in enumerate(sweep):
+            config = {"learning_rate": 10.0 ** -(seed % 10), "seed": seed}
+            pool.apply(generate, (folder, SWEEP_EPISODES, TABLES, seed, config))
     frame = f"from tfa_monitor import Run; Run({str(many)!r})"
     for label, code in {
         "10 million steps: report": command("report", long),
@@ -171,6 +177,8 @@ def main():
         "64 workers: Run.steps": f"{frame}.steps",
         "64 workers: report": command("report", many),
         "64 workers: status": command("status", many),
+        "100 runs: compare": command("compare", *sweep, "--out", options.out / "comparison"),
+        "100 runs: status": command("status", *sweep),
     }.items():
         measure(label, code, options.repeats)
     check_spike(long)

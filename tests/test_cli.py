@@ -127,3 +127,17 @@ def test_a_missing_column_gets_one_line(run_dir, capsys):
     path.write_text(path.read_text().replace(",reward,", ",pay,"))
     assert main(["report", str(run_dir)]) == 1
     assert capsys.readouterr().err == f"tfa-monitor: {path} has no column reward\n"
+
+
+def test_several_runs_make_one_table_in_which_a_broken_one_is_named(tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    make_run(tmp_path / "a", [2, 4], status={"state": "paused", "limits": {"episodes": 8}})
+    make_run(tmp_path / "b\x1b", step=lambda row: {"value": math.nan})
+    (make_run(tmp_path / "c") / "run.json").write_text("{")
+    assert main(["status", "a", "b\x1b", "c"]) == 0
+    _, a, b, c, _, cause = (" ".join(line.split()) for line in capsys.readouterr().out.splitlines())
+    assert (a, b, c) == ("a paused 25% 9 s 2 6 3", "b finished 3 6 2 non_finite", "c broken")
+    assert cause.startswith("c/run.json is not valid JSON")
+    assert main(["status", "a", "c", "--json"]) == 0
+    rows = map(json.loads, capsys.readouterr().out.splitlines())
+    assert [(row["run_dir"], row["state"]) for row in rows] == [("a", "paused"), ("c", "broken")]

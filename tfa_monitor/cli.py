@@ -5,6 +5,7 @@ import importlib
 import sys
 import threading
 import time
+import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -46,7 +47,7 @@ def _parser() -> argparse.ArgumentParser:
         return sub
 
     command(_demo, "?").set_defaults(run_dir=Path("runs/demo"))
-    report, status, compare = command(_report), command(_status), command(_compare, "+")
+    report, status, compare = command(_report), command(_status, "+"), command(_compare, "+")
     evaluate = command(_evaluate)
     evaluate.add_argument("build", metavar="MODULE:FUNCTION", help="it returns (agent, env)")
     evaluate.add_argument(
@@ -70,6 +71,9 @@ def _parser() -> argparse.ArgumentParser:
         help="the one drawn step by step: best (default), worst or an episode_id",
     )
     compare.add_argument("--by", metavar="KEY", help="a config key; default: all but the seed")
+    compare.add_argument(
+        "--quantity", default="episode_return", help="a column or a metric; default: the return"
+    )
     compare.add_argument("--eval", action="store_true", help="compare evaluation episodes")
     compare.add_argument("--name", help="compare the evaluation of this name")
     compare.add_argument(
@@ -80,15 +84,12 @@ def _parser() -> argparse.ArgumentParser:
         sub.add_argument("--window", type=int, metavar="N", help="points in a smoothed line's mean")
     for sub in (report, status):
         sub.add_argument("--worker", metavar="NAME", help="one worker alone")
-    status.add_argument("--json", action="store_true", help="one line of JSON")
-    status.add_argument(
-        "--watch",
-        type=float,
-        nargs="?",
-        const=2.0,
-        metavar="SECONDS",
-        help="repeat, every 2 seconds by default, until nothing is running",
-    )
+    status.add_argument("--json", action="store_true", help="one line of JSON for each run")
+    for sub, seconds in ((status, 2.0), (report, 10.0)):
+        words = f"repeat until nothing is running, after {seconds:g} seconds by default"
+        sub.add_argument(
+            "--watch", type=float, nargs="?", const=seconds, metavar="SECONDS", help=words
+        )
     return parser
 
 
@@ -113,29 +114,41 @@ def _report(arguments: argparse.Namespace) -> None:
     from tfa_monitor.store.read.run import Run
 
     run = Run(arguments.run_dir, worker=arguments.worker)  # a wrong folder fails before matplotlib
+    from tfa_monitor.report.live import watch
     from tfa_monitor.report.write import write_report
 
     options = {name: getattr(arguments, name) for name in ("x", "window", "episode")}
-    print(write_report(run, arguments.out, **options))
+    if arguments.watch is None:
+        print(write_report(run, arguments.out, **options))
+        return
+    require_seconds("--watch", arguments.watch)
+    for count, page in enumerate(
+        watch(run.path, run.worker, arguments.out, arguments.watch, **options)
+    ):
+        if not count:
+            print(page, flush=True)
 
 
 def _status(arguments: argparse.Namespace) -> None:
-    """Say how a run is doing, and what went wrong."""
-    from tfa_monitor.report import summary
-    from tfa_monitor.report.status import quick_status
+    """Say how a run is doing, and what went wrong. Several runs make one table."""
+    from tfa_monitor.report import summary, sweep
+    from tfa_monitor.report.status import Status, is_running, quick_status
 
-    watching = arguments.watch is not None
+    watching, folders = arguments.watch is not None, arguments.run_dir
     if watching:
         require_seconds("--watch", arguments.watch)
     while True:
-        status = quick_status(arguments.run_dir, arguments.worker)
-        if arguments.json:
-            print(summary.as_json(status), flush=True)
+        if len(folders) == 1:
+            found = [quick_status(folders[0], arguments.worker)]
+            text = (summary.as_json if arguments.json else summary.as_text)(found[0])
         else:
-            print(_CLEAR_SCREEN * (watching and sys.stdout.isatty()), end="")
-            print(summary.as_text(status), flush=True)
-        states = [status.state, *(worker["state"] for worker in status.workers.values())]
-        if not watching or "running" not in states:
+            by_folder = sweep.statuses(folders, arguments.worker)
+            if not (found := [each for each in by_folder.values() if isinstance(each, Status)]):
+                raise RunFolderError(by_folder[folders[0]])
+            text = (sweep.as_json if arguments.json else sweep.as_text)(by_folder)
+        clears = watching and not arguments.json and sys.stdout.isatty()
+        print(_CLEAR_SCREEN * clears + text, flush=True)
+        if not watching or not any(map(is_running, found)):
             return
         time.sleep(arguments.watch)
 
@@ -143,17 +156,12 @@ def _status(arguments: argparse.Namespace) -> None:
 def _compare(arguments: argparse.Namespace) -> None:
     """Compare runs, grouped by a config key."""
     from tfa_monitor.report.compare import compare
-    from tfa_monitor.store.read.run import Run
 
-    runs = [Run(folder) for folder in arguments.run_dir]
-    if (name := arguments.name) is not None:
-        for run in runs:
-            if name not in run.evals:
-                raise RunFolderError(f"{run.path} has no evaluation {name!r}: {list(run.evals)}")
-        runs = [run.evals[name] for run in runs]
-    elif arguments.eval:
-        runs = [run.eval for run in runs]
-    comparison = compare(runs, by=arguments.by, x=arguments.x, window=arguments.window)
+    options = {key: getattr(arguments, key) for key in ("by", "quantity", "name", "x", "window")}
+    phase = "eval" if arguments.eval or arguments.name is not None else "train"
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "tfa_monitor: .* is left out")  # the table says so
+        comparison = compare(arguments.run_dir, phase=phase, **options)
     print(comparison, comparison.write(arguments.out), sep="\n\n")
 
 

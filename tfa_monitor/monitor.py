@@ -11,11 +11,13 @@ from tfa_monitor.adapters import graphs
 from tfa_monitor.capture import user_values
 from tfa_monitor.checkpoints.manager import Manager
 from tfa_monitor.evaluation.player import MAX_EPISODE_STEPS
-from tfa_monitor.options import Every, Keep, Labels, Sampling, require_count, require_type
+from tfa_monitor.options import UNITS, Every, Keep, Labels, Sampling, require_count, require_type
+from tfa_monitor.report.run import Run
+from tfa_monitor.report.summary import amounts
 from tfa_monitor.session.progress_bar import checked_limits
 from tfa_monitor.session.session import Session
 from tfa_monitor.session.settings import Settings
-from tfa_monitor.sinks import Sink
+from tfa_monitor.sinks import MLflow, Sink
 from tfa_monitor.store import layout
 
 
@@ -31,7 +33,7 @@ class Monitor:
     resume: True for the latest checkpoint, a checkpoint's path, or False to refuse an old run.
     config: hyper-parameters to store. On a resume, None keeps the run's.
     worker: the name of a collecting process, which writes tables of its own and no checkpoints.
-    sinks: more places for rows to go; see `sinks.Sink`.
+    sinks: more places for rows to go; see `sinks.Sink` and `sinks.MLflow`.
     """
 
     def __init__(
@@ -48,7 +50,7 @@ class Monitor:
         labels: Labels = Labels(),  # noqa: B008
         config: Mapping[str, Any] | None = None,
         worker: str | None = None,
-        sinks: Sequence[Sink] = (),
+        sinks: Sequence[Sink | MLflow] = (),
     ) -> None:
         arguments = {name: value for name, value in locals().items() if name != "self"}
         self._session = Session(Settings(**arguments))
@@ -254,6 +256,17 @@ class Monitor:
     def close(self) -> None:
         """Flushes and saves; but saves nothing while an exception is under way."""
         self._session.end(sys.exception())
+
+    def __repr__(self) -> str:
+        now, state = self._session.counters(), "closed" if self._session.final else "open"
+        counts = amounts({unit: getattr(now, unit) for unit in UNITS[:3]}, ", ")
+        return f"<Monitor of {self._session.settings.folder}, {state}: {counts}>"
+
+    def _repr_html_(self) -> str:
+        session = self._session
+        if session.final is None:
+            session.catch_up()
+        return Run(session.settings.root, worker=session.settings.worker)._repr_html_()
 
     def __enter__(self) -> Self:
         return self

@@ -21,7 +21,7 @@ def prose(thing):
 
 
 def signature(name, thing):
-    if inspect.isclass(thing) and not inspect.isfunction(vars(thing).get("__init__")):
+    if inspect.isclass(thing) and not inspect.isfunction(thing.__init__):
         return ""
     shown = []
     for parameter in inspect.signature(thing).parameters.values():
@@ -49,7 +49,8 @@ def section(level, name, thing, *, callable_by_user=True):
     function = getattr(thing, "fget", None) or getattr(thing, "func", thing)
     call = signature(name, thing) if callable(thing) and callable_by_user else ""
     yield "\n\n".join(filter(None, [f"{'#' * level} `{name}`", call, prose(function)])) + "\n"
-    for member, part in vars(thing).items() if inspect.isclass(thing) else ():
+    own = [k for k in getattr(thing, "__mro__", ()) if k.__module__.startswith("tfa_monitor")]
+    for member, part in {k: v for kind in own[::-1] for k, v in vars(kind).items()}.items():
         is_api = inspect.isfunction(part) or hasattr(part, "fget") or hasattr(part, "attrname")
         if is_api and not member.startswith("_"):
             yield from section(level + 1, f"{name}.{member}", part)
@@ -64,7 +65,7 @@ def reference():
     for module in ("adapters", "sinks", "plots"):
         for name in getattr(tfa_monitor, module).__all__:
             thing = getattr(getattr(tfa_monitor, module), name)
-            parts += section(2, f"{module}.{name}", thing, callable_by_user=module != "sinks")
+            parts += section(2, f"{module}.{name}", thing, callable_by_user=name != "Sink")
     return "\n".join(parts)
 
 

@@ -45,7 +45,10 @@ class OpAmpEnv(py_environment.PyEnvironment):
 
     def get_info(self):
         targets = {f"{name}_target": value for name, value in self._targets._asdict().items()}
-        return self._performance._asdict() | targets
+        sizes = circuit.sizes_at(self._position)
+        return (
+            self._performance._asdict() | targets | {name: sizes[name] for name in circuit.RANGES}
+        )
 
     def _reset(self):
         self._steps = 0

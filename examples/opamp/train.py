@@ -25,13 +25,14 @@ UPDATES_PER_ITERATION = 6
 UNITS = circuit.Performance(gain="dB", power="mW", area="µm²", bandwidth="MHz", phase_margin="°")
 LABELS = Labels(
     nodes=circuit.DEVICES,
-    actions=list(circuit.RANGES),
+    actions=[f"move of {name}" for name in circuit.RANGES],
     metrics={
         name: {"unit": unit, "direction": "max" if more > 0 else "min", "target": f"{name}_target"}
         for name, unit, more in zip(UNITS._fields, UNITS, MORE_IS_BETTER, strict=True)
-    },
+    }
+    | {name: {"unit": "pF" if name == "c_miller" else "µm"} for name in circuit.RANGES},
 )
-INFO = [*LABELS.metrics, *(label["target"] for label in LABELS.metrics.values())]
+INFO = [*LABELS.metrics, *(f"{name}_target" for name in UNITS._fields)]
 
 
 def make_env(simulate, seeds):

@@ -38,9 +38,8 @@ def test_the_interquartile_mean_drops_a_quarter_at_each_end():
     assert intervals.interquartile_mean(np.array([1.0, 2, 6])) == 3
 
 
-def test_the_interval_of_two_runs_spans_them():
-    # A quarter of the resamples hold only the lower run, and a quarter only the higher.
-    assert intervals.bootstrap_interval(np.array([1.0, 3.0]), seed=0) == (1, 3)
+def test_four_runs_have_no_interval():
+    assert np.isnan(intervals.bootstrap_interval(np.arange(4.0), seed=0)).all()
 
 
 def test_the_seed_alone_decides_the_interval():

@@ -1,5 +1,6 @@
 """The figures and the table of design metrics, against designs that are ranked on paper."""
 
+import json
 import shutil
 
 import numpy as np
@@ -7,10 +8,13 @@ import pytest
 
 from tests.support.design_folders import axes, design_run, drawn
 from tfa_monitor import Run, plots
+from tfa_monitor.analysis.best_episodes import with_info
 from tfa_monitor.analysis.designs import front
+from tfa_monitor.analysis.units import with_unit
 from tfa_monitor.errors import NoData
 from tfa_monitor.plots.style import absence
 from tfa_monitor.report import network_figures
+from tfa_monitor.report.design_table import design_tables, step_table
 from tfa_monitor.store.read import csv
 
 GOALS = {
@@ -83,8 +87,17 @@ def test_the_front_is_what_a_search_of_all_pairs_finds():
 
 
 def test_the_best_designs_name_their_episode_step_and_nearest_checkpoint(run):
-    table = network_figures.best_designs(run)
-    assert table.rows[0] == ["88 (≥80)", "0.4 (≤0.5)", "yes", "+10.0%", "1", "0", "3", "ckpt-1"]
+    table = step_table(run)
+    assert table.rows[0] == [
+        "88 dB (≥80 dB)",
+        "400 µW (≤500 µW)",
+        "yes",
+        "+10.0%",
+        "1",
+        "0",
+        "3",
+        "ckpt-1",
+    ]
     assert column(table, "Env step") == ["3", "6", "7", "2", "5", "1", "4"]
     assert column(table, "Feasible") == ["yes"] * 3 + ["no"] * 4
     assert column(table, "Nearest checkpoint")[1] == "ckpt-2"
@@ -92,12 +105,12 @@ def test_the_best_designs_name_their_episode_step_and_nearest_checkpoint(run):
 
 def test_a_pruned_checkpoint_is_not_offered(run):
     (run.path / "checkpoints/ckpt-1.index").unlink()
-    assert set(column(network_figures.best_designs(run), "Nearest checkpoint")) == {"ckpt-2"}
+    assert set(column(step_table(run), "Nearest checkpoint")) == {"ckpt-2"}
 
 
 def test_among_feasible_designs_a_metric_with_no_target_decides(run_dir):
     run = design_run(run_dir, EPISODES, GOALS | {"power": {"direction": "min"}})
-    table = network_figures.best_designs(run)
+    table = step_table(run)
     assert column(table, "power")[:5] == ["0.25", "0.4", "0.5", "0.9", "0.6"]
     assert set(column(table, "Nearest checkpoint")) == {"none"}
 
@@ -108,7 +121,7 @@ def test_each_episode_may_have_its_own_target_reported_once(run_dir):
         [{"gain": 75}, {"gain": 60, "wanted": 70}],
     ]
     run = design_run(run_dir, episodes, {"gain": {"direction": "max", "target": "wanted"}})
-    table = network_figures.best_designs(run)
+    table = step_table(run)
     assert column(table, "gain") == ["75 (≥70)", "88 (≥90)", "85 (≥90)", "60 (≥70)"]
     assert column(table, "Feasible") == ["yes", "no", "no", "no"]
     assert len(network_figures.figures(run)[0].panels) == 2  # gain, and the share that met it
@@ -117,7 +130,7 @@ def test_each_episode_may_have_its_own_target_reported_once(run_dir):
 def test_a_failed_simulation_is_never_the_best_or_feasible(run_dir):
     episodes = [infos((np.inf, 0.1)), infos((np.nan, np.nan)), [{"gain": 99}], infos((81, 0.5))]
     run = design_run(run_dir, episodes, GOALS)
-    table = network_figures.best_designs(run)
+    table = step_table(run)
     assert column(table, "Feasible") == ["yes", "no", "no"]
     assert column(table, "Env step")[0] == "4"
     assert drawn(plots.design_metric(run, axes()), "best so far")[-1] == [4, 99]
@@ -129,13 +142,13 @@ def test_a_metric_with_no_direction_has_a_mean_and_no_best(run_dir):
     assert drawn(ax, "mean over all steps") == [[2, 65], [4, 94], [6.5, 83.75]]
     assert "has a direction" in absence(plots.pareto(run, axes()))
     with pytest.raises(NoData, match="has a direction"):
-        network_figures.best_designs(run)
+        step_table(run)
 
 
 def test_workers_episodes_with_the_same_id_stay_apart(run_dir):
     design_run(run_dir / "workers/a", [infos((85, 0.9))], GOALS)
     design_run(run_dir / "workers/b", [infos((70, 0.1)), infos((82, 0.2))], GOALS)
-    table = network_figures.best_designs(Run(run_dir))
+    table = step_table(Run(run_dir))
     assert column(table, "Worker") == ["b", "b", "a"]
     assert column(table, "Feasible") == ["yes", "no", "no"]
     met = drawn(plots.design_metric(run_dir, axes()), "target met")
@@ -148,7 +161,7 @@ def test_info_that_only_evaluation_recorded_is_shown_as_such(run):
     shutil.copy(run.path / "episodes.csv", run.path / "eval")
     run = Run(run.path)
     assert network_figures.figures(run)[0].title == "Design metrics (evaluation)"
-    assert "7 steps of evaluation" in network_figures.best_designs(run).caption
+    assert "7 steps of evaluation" in step_table(with_info(run)).caption
 
 
 def test_a_wrong_name_is_refused_with_the_right_ones(run):
@@ -156,3 +169,78 @@ def test_a_wrong_name_is_refused_with_the_right_ones(run):
         plots.design_metric(run, axes(), name="area")
     with pytest.raises(ValueError, match="x and y must differ"):
         plots.pareto(run, axes(), x="gain", y="gain")
+
+
+def test_the_best_designs_end_episodes_and_have_their_parameters_by_name(run_dir):
+    labels = {
+        "gain": GOALS["gain"],
+        "power": {"unit": "W", "direction": "min"},
+        "width": {"unit": "m"},
+    }
+    ends = [(70, 1e-4), (90, 5e-4), (85, 3e-4), (85, 3e-4)]
+    episodes = [
+        [{"gain": 99, "power": 0}, {"gain": g, "power": p, "width": p / 100}] for g, p in ends
+    ]
+    run = design_run(
+        run_dir,
+        episodes,
+        labels,
+        continuous=True,
+        checkpoint_every=1,
+        step=lambda row: {"action_1": row["env_steps"] / 8},
+        episode=lambda row: {"final_observation_0": row["episodes"]},
+    )
+    best = run.best_designs(3)
+    assert best[["episode_id", "feasible", "checkpoint"]].values.tolist() == [
+        [2, True, "ckpt-3"],
+        [1, True, "ckpt-2"],
+        [0, False, "ckpt-1"],
+    ]
+    assert best.loc[0, ["power", "action_1", "final_observation_0"]].tolist() == [3e-4, 0.75, 3]
+    assert best.attrs["units"] == {"gain": "dB", "power": "W", "width": "m"}
+    of_ends, of_steps = design_tables(run)
+    assert of_ends.rows[1:3] == [
+        ["power", "300 µW", "500 µW", "100 µW"],
+        ["width", "3 µm", "5 µm", "1 µm"],
+    ]
+    assert of_steps.rows[0][:2] == ["99 dB (≥80 dB)", "0 W"]
+
+    ax = plots.design_metric(run, axes(), name="power")
+    assert drawn(ax, "best feasible: 300 µW") == [[4, 5e-4], [6, 3e-4], [8, 3e-4]]
+    assert not [line for line in ax.lines if line.get_label().startswith("best so far")]
+    assert ax.yaxis.get_major_formatter()(2.5e-4) == "250 µW"
+    through = plots.episode_steps(run, axes(), episode=1, quantity="gain")
+    assert [line.get_ydata() for line in through.lines] == [pytest.approx([99, 90]), [80, 80]]
+
+
+def test_actions_are_the_parameters_where_labels_names_them(run_dir):
+    run = design_run(run_dir, [infos((90, 0.1))], GOALS | {"bias": {"unit": "mA"}}, continuous=True)
+    manifest = json.loads((run_dir / "run.json").read_text())
+    manifest["labels"]["actions"] = ["bias", "gain"]
+    (run_dir / "run.json").write_text(json.dumps(manifest))
+    run = Run(run_dir)
+    assert run.best_designs().loc[0, ["bias", "gain", "action_1"]].tolist() == [0.5, 90, -0.5]
+    assert ["bias", "500 µA"] in design_tables(run)[0].rows
+
+
+def test_best_designs_needs_a_direction_and_is_empty_until_an_episode_ends(tmp_path):
+    assert design_run(tmp_path / "young", [], GOALS).best_designs().empty
+    with pytest.raises(ValueError, match="a direction in Labels"):
+        design_run(tmp_path / "plain", EPISODES, {}).best_designs()
+
+
+@pytest.mark.parametrize(
+    ("value", "unit", "text"),
+    [
+        (1.25e7, "Hz", "12.5 MHz"),
+        (0.99996, "mW", "1 mW"),
+        (-0.5, "uA", "-500 nA"),
+        (2e7, "V/s", "20 MV/s"),
+        (0.002, "m", "2 mm"),
+        (4000, "µm²", "4000 µm²"),
+        (60, "°", "60°"),
+        (3000, "steps", "3000 steps"),
+    ],
+)
+def test_only_si_units_get_a_prefix(value, unit, text):
+    assert with_unit(value, unit) == text

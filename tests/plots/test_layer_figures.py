@@ -167,4 +167,17 @@ def test_a_users_names_stay_text_in_every_figure(run_dir):
     for figure in network_figures.figures(run):
         drawing, reasons = figures.draw(figure)
         assert not reasons
-        drawing.savefig(io.BytesIO(), dpi=20)  # would raise if it typeset the name as maths
+        drawing.figure.savefig(io.BytesIO(), dpi=20)  # would raise if it typeset the name as maths
+
+
+def test_a_layer_is_drawn_at_a_chosen_point_in_training(run_dir):
+    steps = [[[[share, 1 - share], [0.5, 0.5]]] for share in (0.1, 0.2, 0.3, 0.4)]
+    run = add_attention(make_run(run_dir, [1] * 4), steps)
+    for period, share, step in ((3, 0.3, 3), (1e6, 0.4, 4)):
+        ax = plots.attention_heatmap(run, axes(), period=period)
+        assert ax.images[0].get_array()[0, 0] == share and ax.get_title("left").endswith(
+            f"step {step}"
+        )
+    assert ax.images[0].colorbar.ax.get_ylabel() == "share of the node's attention"
+    run = add_embeddings(run_dir, [[[0, n], [1, 0], [3, 3]] for n in range(4)])
+    assert plots.embeddings(run, axes(), period=2).get_title("left") == "nodes: step 2"

@@ -4,6 +4,7 @@ import json
 import math
 
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
@@ -210,3 +211,16 @@ def test_health_has_a_line_for_each_network_that_learns_and_time_its_shares(run_
     (line,) = plots.health(run_dir, quantity="weight_norm").lines
     assert (line.get_label(), line.get_xydata().tolist()) == ("actor", [[20, 10], [40, 20]])
     assert [bar.get_width() for bar in plots.time_spent(run_dir).patches] == [2, 6, 0, 0, 0, 0]
+
+
+def test_episodes_in_lockstep_draw_no_pattern_that_the_data_lacks(run_dir):
+    """Eight envs play the same ten steps, 53 times over."""
+    make_run(run_dir, [10] * 424, step=lambda row: {"reward": float(row["episode_step"] == 9)})
+    for name in ("steps", "episodes"):
+        rows = pd.read_csv(run_dir / f"{name}.csv")
+        round_, rows["env_index"] = np.divmod(rows.episode_id, 8)
+        rows["env_steps"] = 80 * round_ + 8 * rows.get("episode_step", 9) + rows.env_index + 1
+        rows.sort_values("env_steps").to_csv(run_dir / f"{name}.csv", index=False)
+    for line in plots.value_trend(run_dir).lines:
+        assert len(line.get_ydata()) > 15 and np.ptp(line.get_ydata()) < 1e-9
+    assert plots.reward(run_dir).lines[0].get_ydata() == pytest.approx(0.1, abs=0.012)

@@ -4,6 +4,8 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
+from tests.store.test_run import logged
+from tests.support.design_folders import design_run
 from tests.support.folders import make_run
 from tfa_monitor import Run, compare
 from tfa_monitor.cli import main
@@ -35,7 +37,70 @@ def test_each_group_gets_its_interquartile_mean_and_interval(runs, by):
         ["adam.rate = 0.1", 4, 10, 3],
         ["adam.rate = 0.2", 2, 10, 20],
     ]
-    assert scores.loc[1, ["low", "high"]].tolist() == [10, 30]
+    assert scores[["low", "high"]].isna().all(axis=None)
+
+
+def test_five_runs_have_an_interval_and_fewer_their_own_curves(scoring):
+    runs = [scoring(str(n), score, config={"seed": n}) for n, score in enumerate([1, 1, 5, 9, 9])]
+    assert compare(runs).scores[["low", "score", "high"]].values.tolist() == [[1, 5, 9]]
+    ax = compare(runs[1:3]).plot(Figure().add_subplot())
+    assert not ax.collections and "interval" not in ax.get_title("left")
+    assert [line.get_ydata()[-1] for line in ax.lines] == [1, 5, 3]
+
+
+def test_a_first_episode_does_not_set_the_y_axis(tmp_path):
+    run = make_run(
+        tmp_path / "a", [1] * 200, step=lambda row: {"reward": -400.0 * (row["episode_id"] == 0)}
+    )
+    assert compare([run]).plot(Figure().add_subplot()).dataLim.ymin == -20
+
+
+def test_any_quantity_of_either_phase(tmp_path):
+    goals = {"power": {"unit": "W", "direction": "min"}}
+    runs = [
+        design_run(
+            tmp_path / name, [[{"power": 1}, {"power": watts}]] * 3, goals, evaluations=[(1, 7.0)]
+        ).path
+        for name, watts in (("a", 3e-4), ("b", 2e-4))
+    ]
+    scores = {
+        quantity: compare(runs, quantity=quantity).scores.score.tolist()
+        for quantity in ("episode_length", "critic_loss", "power")
+    }
+    assert scores == {
+        "episode_length": [2, 2],
+        "critic_loss": [2, 2],
+        "power": pytest.approx([3e-4, 2e-4]),
+    }
+    assert compare(runs, phase="eval").scores.score.tolist() == [7, 7]
+    assert (
+        "<span>Best</span> <strong>200 µW</strong>" in compare(runs, quantity="power")._repr_html_()
+    )
+    logging = make_run(tmp_path / "c", metrics=[logged("epsilon", 0.5)])
+    assert compare([logging], quantity="epsilon").scores.score.tolist() == [0.5]
+
+
+def test_a_run_that_is_broken_or_hardly_began_is_named_and_the_rest_compared(
+    scoring, tmp_path, capsys
+):
+    runs = [
+        scoring(name, 3, count, config={"seed": 1})
+        for name, count in zip("abcde", [40, 50, 2, 0, 9], strict=True)
+    ]
+    (runs[-1] / "episodes.csv").write_text("nothing")
+    with pytest.warns(UserWarning, match="is left out") as warned:
+        comparison = compare([*runs, tmp_path / "f"])
+    assert comparison.scores[["runs", "env_steps", "score"]].values.tolist() == [[2, 40, 3]]
+    assert sorted(comparison.left_out) == ["c", "d", "e", "f"] and len(warned) == 4
+    assert main(["compare", *map(str, runs), "--out", str(tmp_path / "out")]) == 0
+    for shown in (capsys.readouterr().out, (tmp_path / "out/index.html").read_text()):
+        assert "has no header" in shown and "it ends at 2 env steps" in shown
+
+
+def test_of_many_groups_the_best_are_named(scoring):
+    ax = compare([scoring(f"run-{n}", n, 2) for n in range(10)]).plot(Figure().add_subplot())
+    labels = [text.get_text() for text in ax.get_legend().get_texts()]
+    assert (labels[0], labels[-2:]) == ("run-9 (1 run)", ["run-3 (1 run)", "3 more"])
 
 
 def test_only_the_config_values_that_differ_are_listed(runs):
@@ -89,8 +154,7 @@ def test_what_cannot_be_compared_is_named(scoring, tmp_path):
         ([a, a], None, "twice"),
         ([], None, "at least one run"),
         ([a, Run(late).eval], None, "all training or all evaluation"),
-        ([a, scoring("empty", 1, episodes=0)], None, "empty.* has no finished episode"),
-        ([a, late], "agent", "a ends before late has a return"),
+        ([scoring("empty", 1, episodes=0)], None, "empty: it has no finished"),
     ):
         with pytest.raises(ValueError, match=message):
             compare(runs, by=by)

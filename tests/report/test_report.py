@@ -5,18 +5,19 @@ import html
 import math
 import re
 import shutil
-import subprocess
 import xml.etree.ElementTree as ET
 
+import pandas as pd
 import pytest
 from PIL import Image
 
 from tests.store.test_edited_tables import HARMLESS, edit_file
 from tests.store.test_run import logged
+from tests.support.browser import needs_chromium, opened
 from tests.support.folders import make_run
 from tfa_monitor import Run, write_report
 from tfa_monitor.report.figures import ReportFigure
-from tfa_monitor.report.page import write_page
+from tfa_monitor.report.page import Page, write_page
 
 HOSTILE = '<script>document.title="x"</script> $\\bad{$ ../é'
 BASIC = {"return", "reward", "length", "losses", "actions", "values", "entropy", "episode"}
@@ -50,9 +51,8 @@ def test_each_figure_is_a_png_an_svg_a_pdf_page_and_inside_the_page(page):
         with Image.open(page.with_name(f"{name}.png")) as picture:
             assert picture.convert("L").getextrema() == (0, 255)
         assert ET.parse(page.with_name(f"{name}.svg")).getroot().tag.endswith("svg")
-    sources = re.findall(r'src="([^"]*)"', page.read_text())
-    inside = {base64.b64decode(s.removeprefix("data:image/png;base64,")) for s in sources}
-    assert inside == set(pictures(page).values())
+    inside = re.findall(r'href="data:image/svg\+xml;base64,([^"]*)"', page.read_text())
+    assert set(map(base64.b64decode, inside)) == {p.read_bytes() for p in page.parent.glob("*.svg")}
     pdf = page.with_name("report.pdf").read_bytes()
     assert len(re.findall(rb"/Type /Page\b", pdf)) == 1 + len(names)
 
@@ -76,20 +76,60 @@ def test_users_text_stays_text(page):
     assert words(page).startswith("a <b> & $c")
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
-def test_a_browser_shows_the_page_with_no_file_beside_it(page, tmp_path):
-    alone = shutil.copy(page, tmp_path / "alone.html")
-    flags = (
-        "--headless --no-sandbox --disable-gpu --disable-quic --no-first-run --disable-sync "
-        "--disable-background-networking --disable-component-update --window-size=1100,3000"
+@needs_chromium
+def test_a_browser_answers_on_the_first_screen_at_any_width_with_no_file_beside_it(page, tmp_path):
+    with opened(shutil.copy(page, tmp_path / "alone.html")) as tab:
+        assert tab.title() == "a <b> & $c"
+        for width, columns in ((1440, 3), (390, 1)):
+            tab.set_viewport_size({"width": width, "height": 844})
+            tiles = tab.locator(".tfa-tile").all()
+            assert len(tiles) == 6 and tiles[-1].bounding_box()["y"] < 500
+            lefts = tab.eval_on_selector_all(
+                "img", "all => all.map(each => Math.round(each.x / 20))"
+            )
+            assert len(set(lefts)) == columns
+            assert tab.evaluate("document.documentElement.scrollWidth") <= width
+        assert tab.eval_on_selector_all("img", "all => all.every(each => each.naturalWidth > 700)")
+
+        tab.set_viewport_size({"width": 1440, "height": 844})
+        (picture := tab.locator("#figure-entropy img")).scroll_into_view_if_needed()
+        before = picture.bounding_box()
+        picture.click()
+        assert picture.bounding_box()["width"] > 2.5 * before["width"]
+        tab.locator("#figure-entropy .close").click()
+        assert picture.bounding_box() == before
+        with tab.expect_download() as download:
+            tab.locator("#figure-return").get_by_text("CSV").click()
+        each = pd.read_csv(download.value.path()).query("series == 'each episode'")
+        assert each[["x", "y"]].values.tolist() == [[1, 1], [3, 2], [6, 3]]
+
+
+def test_each_figure_has_the_csv_of_what_it_draws(page):
+    drawn = {path.stem: pd.read_csv(path) for path in page.parent.glob("drawn/*.csv")}
+    assert set(drawn) == set(pictures(page)) and all(len(rows) for rows in drawn.values())
+    means = drawn["return"].query("series == 'mean of the last 100'")
+    assert (means.y.tolist(), means.x_axis.iloc[0]) == ([1, 1.5, 2], "Environment steps")
+    assert drawn["metrics"].panel.iloc[0] == HOSTILE
+    shares = drawn["actions"].query("series == '_right'")
+    assert (shares.y_high - shares.y).tolist()[:4] == [100, 0, 100, 0]
+    dots = drawn["values"].dropna(subset="value").sort_values("value")
+    assert dots.y.tolist() == [1, 2, 1, 3, 2, 1]
+
+
+def test_the_tiles_give_progress_and_the_time_left(run_dir):
+    paused = {"state": "paused", "limits": {"env_steps": 400, "episodes": 1000}}
+    shown = words(write_report(make_run(run_dir, [4] * 25, checkpoint_every=5, status=paused)))
+    assert "State paused no findings Progress 25% about 2 min 30 s left Recent return 4" in shown
+    assert "Best return 4 as a mean of 20, at env step 80" in shown and "Speed 2.0 env" in shown
+
+
+def test_a_notebook_shows_a_run_and_users_text_stays_text(page):
+    run = Run(page.parent.parent)
+    assert (
+        "a &lt;b&gt; &amp; $c" in run._repr_html_()
+        and "<strong>finished</strong>" in run._repr_html_()
     )
-    own = [f"--user-data-dir={tmp_path / 'profile'}", f"--screenshot={tmp_path / 'shot.png'}"]
-    command = ["chromium", *flags.split(), *own, "--dump-dom", alone.as_uri()]
-    shown = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True)
-    assert "<title>a &lt;b&gt; &amp; $c</title>" in shown.stdout
-    with Image.open(tmp_path / "shot.png") as shot:
-        counts = {colour: n for n, colour in shot.convert("RGB").getcolors(1 << 24)}
-    assert counts[0xD5, 0x5E, 0x00] > 100  # only evaluation's line has this colour
+    assert "3 episodes" in run.eval._repr_html_()
 
 
 def test_tables_from_a_spreadsheet_give_the_same_pictures(page, tmp_path):
@@ -134,7 +174,7 @@ def test_a_run_that_blew_up_is_still_drawn(run_dir):
 def test_any_figure_name_is_one_file_of_its_own_in_the_folder(tmp_path):
     names = ["../up", "Layer", "layer", "é" * 200]
     figures = [ReportFigure(name, name, panels=[lambda ax: ax.set_axis_off()]) for name in names]
-    write_page(tmp_path / "out", "names", [], None, figures, [])
+    write_page(tmp_path / "out", Page("names", figures))
     written = list(tmp_path.rglob("*.png"))
     assert {path.parent.name for path in written} == {"out"}
     assert len({path.name.lower() for path in written}) == 4

@@ -12,7 +12,7 @@ from tf_agents.trajectories import time_step as ts
 
 from tests.support import agents, envs
 from tests.support.runs import episode_driver, log, play, record, step_driver, table
-from tfa_monitor import Monitor, Run, Sampling, write_report
+from tfa_monitor import Monitor, Run, Sampling, plots, write_report
 
 
 class Showing(envs.Env):
@@ -210,3 +210,12 @@ def test_a_full_disk_reaches_the_caller_with_its_cause(run_dir, monkeypatch):
     with Monitor(run_dir) as monitor:
         play(monitor, envs.tf_env(3), 2)
     assert table(run_dir, "episodes").episodes.tolist() == [1, 2]
+
+
+def test_the_parts_of_a_reward_are_drawn(run_dir):
+    reward = {"speed": np.float32(2), "costs": np.float32([-1, -3])}
+    record(run_dir, TFPyEnvironment(Paying(reward, reward)), steps=2)
+    lines = {
+        line.get_label(): line.get_ydata().tolist() for line in plots.reward_parts(run_dir).lines
+    }
+    assert lines == {"reward_costs_0": [-2], "reward_costs_1": [-6], "reward_speed": [4]}

@@ -61,8 +61,10 @@ def test_the_op_amp_example_records_its_designs_and_draws_every_figure(run_dir, 
     scored = pd.read_csv(run_dir / "evaluations/0001/metrics.csv")
     assert scored.query("name == 'gain' and checkpoint == 'ckpt-1'").episode.tolist() == [0, 1]
     offered = network_figures.figures(run)
-    assert [figures.draw(figure)[1] for figure in offered] == [[]] * 8
-    assert len(network_figures.best_designs(run).rows) == 10
+    assert [figures.draw(figure)[1] for figure in offered] == [[]] * 9
+    best = run.best_designs().iloc[0]
+    again = ngspice.simulate(best[list(circuit.RANGES)].to_dict() | circuit.FIXED)
+    assert list(best[list(again._fields)]) == pytest.approx(list(again), rel=1e-5)
 
 
 @pytest.mark.slow

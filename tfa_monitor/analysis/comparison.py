@@ -7,11 +7,23 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from tfa_monitor.analysis import cached, config, curves, evaluations, intervals, progress
+from tfa_monitor.analysis import (
+    cached,
+    config,
+    curves,
+    evaluations,
+    intervals,
+    layer_tables,
+    progress,
+)
 from tfa_monitor.analysis.curves import Floats
+from tfa_monitor.analysis.episode_ends import last_values
+from tfa_monitor.errors import NoData
+from tfa_monitor.store import layout
 from tfa_monitor.store.read.run import Run
 
 _GRID_POINTS = 200
+_STUB_SHARE = 0.25
 _SEED = re.compile(r"(^|[._\- ])seed$", re.IGNORECASE)
 
 Curve = tuple[Floats, Floats]
@@ -74,33 +86,54 @@ def _by_config(runs: dict[str, Run], by: str | None) -> dict[str, str]:
     return labels
 
 
-def returns(run: Run, x: str) -> Curve:
-    """The finite returns: each training episode's, or each evaluation's mean."""
-    episodes = cached.episodes(run)
-    if episodes.height:
-        episodes = episodes.filter(pl.col("episode_return").is_finite()).drop_nulls(x)
-    if not episodes.height:
-        raise ValueError(f"{run!r} has no finished episode with a finite return to compare")
-    at, values = episodes[x].to_numpy(), episodes["episode_return"].to_numpy()
+def curve(run: Run, quantity: str, x: str) -> Curve:
+    """The finite values: of each training episode or record, or each evaluation's mean."""
+    keys = list(dict.fromkeys((x, "env_steps", "train_steps")))
+    if quantity in run.tables.columns(layout.EPISODES):
+        rows = run.tables.read(layout.EPISODES, [*keys, quantity])
+    elif quantity in run.tables.columns(layout.LOSSES):
+        rows = run.tables.read(layout.LOSSES, [*keys, quantity])
+    elif quantity in run.tables.columns(layout.HEALTH):
+        rows = run.tables.read(layout.HEALTH, [*keys, quantity])
+    elif quantity in cached.metric_names(run):
+        rows = cached.logged_metrics(run).filter(name=quantity)
+        rows = rows.with_columns(pl.col("value").alias(quantity))
+    else:
+        rows = layer_tables.with_worker(run.tables, cached.finished_episodes(run))
+        rows = rows.with_columns(pl.Series(quantity, last_values(run, quantity, rows)))
+    if rows.height and rows[quantity].dtype.is_numeric():
+        rows = rows.filter(rows[quantity].is_finite()).drop_nulls(x)
+    if not rows.height or not rows[quantity].dtype.is_numeric():
+        raise NoData(f"it has no finished episode or record with a finite {quantity}")
+    at, values = rows[x].to_numpy(), rows[quantity].cast(pl.Float64).to_numpy()
     if run.tables.phase != "train":
-        at, values = evaluations.means(episodes, "episode_return", x)
+        at, values = evaluations.means(rows, quantity, x)
     return progress.on_axis(run, at, x), values
 
 
 def smoothed(curve: Curve, window: int) -> Curve:
-    """Of the episodes that share an x, the last one's mean stands for them."""
+    """Of the episodes that share an x, the last one's mean stands for them.
+
+    A long curve begins with its first whole window: a single episode would set the y axis.
+    """
     at, values = curve
-    last = np.append(np.diff(at) > 0, True)
-    return at[last], curves.trailing_mean(values, window)[last]
+    shown = np.append(np.diff(at) > 0, True)
+    shown[: window - 1 if len(at) >= 2 * window else 0] = False
+    return at[shown], curves.trailing_mean(values, window)[shown]
+
+
+def too_short(members: dict[str, Curve]) -> list[str]:
+    """Those that would cut their group's line to a stub, or to nothing."""
+    ends = {name: at[-1] for name, (at, _) in members.items()}
+    least = max(at[0] for at, _ in members.values())
+    if len(ends) > 2:
+        least = max(least, _STUB_SHARE * np.median(list(ends.values())))
+    return [name for name, end in ends.items() if end < least]
 
 
 def aligned(label: str, members: dict[str, Curve], seed: int) -> Group:
     start = max(at[0] for at, _ in members.values())
     end = min(at[-1] for at, _ in members.values())
-    if start > end:
-        short = min(members, key=lambda name: members[name][0][-1])
-        late = max(members, key=lambda name: members[name][0][0])
-        raise ValueError(f"{short} ends before {late} has a return, so they cannot be aligned")
     grid = np.unique(np.linspace(start, end, _GRID_POINTS))
     # Sorted, so that the order in which the runs were named does not move the interval.
     scores = np.array([np.interp(grid, *members[name]) for name in sorted(members)])

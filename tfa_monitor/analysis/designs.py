@@ -56,7 +56,7 @@ def designs(run: Run) -> Designs:
         sample = steps.stacked(sample, batch).sort(layer_tables.lottery(layer_tables.STEP))
         sample = sample.head(SAMPLE_SIZE)
         fronts = _on_any_front(steps.stacked(fronts, batch), goals)
-        best = _ranked(steps.stacked(best, batch), goals).head(BEST_COUNT)
+        best = ranked(steps.stacked(best, batch), goals).head(BEST_COUNT)
     return Designs(goals, count, feasible_count, sample, fronts, best)
 
 
@@ -120,7 +120,7 @@ def _on_any_front(frame: pl.DataFrame, goals: Sequence[Objective]) -> pl.DataFra
     return frame.filter(kept)
 
 
-def _ranked(frame: pl.DataFrame, goals: Sequence[Objective]) -> pl.DataFrame:
+def ranked(frame: pl.DataFrame, goals: Sequence[Objective]) -> pl.DataFrame:
     """Feasible designs first, by the metrics that have no target; then by the worst margin."""
     columns = [f"value_{i}" for i in range(len(goals))]
     free = [

@@ -5,7 +5,7 @@ from typing import Literal
 
 import polars as pl
 
-from tfa_monitor.analysis import cached, steps
+from tfa_monitor.analysis import cached, layer_tables, steps
 from tfa_monitor.errors import NoData
 from tfa_monitor.options import require_choice, require_count
 from tfa_monitor.store import layout
@@ -73,3 +73,20 @@ def _read(run: Run, episode: Choice) -> Episode:
     if isinstance(episode, str):
         title += f", the {episode} recorded"
     return Episode(title, rows.sort("episode_step"))
+
+
+def info_of(run: Run, episode: Episode) -> pl.DataFrame:
+    """Its env's info: `episode_step`, `name` and `value`."""
+    key = tuple(episode.steps.select(cached.episode_keys(run)).row(0))
+    if key not in (found := _infos(run)):
+        wanted = [
+            pl.col(k).eq_missing(v) for k, v in zip(cached.episode_keys(run), key, strict=True)
+        ]
+        batches = run.tables.batches(layout.METRICS, [*layer_tables.STEP, "name", "value"])
+        found[key] = pl.concat([batch.filter(wanted) for batch in batches], how="diagonal_relaxed")
+    return found[key].sort("episode_step", maintain_order=True)
+
+
+@cached.once_per_run
+def _infos(run: Run) -> dict[tuple[object, ...], pl.DataFrame]:
+    return {}

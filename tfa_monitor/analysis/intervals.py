@@ -7,6 +7,8 @@ from tfa_monitor.analysis.curves import Floats
 
 RESAMPLES = 2000
 CONFIDENCE = 0.95
+# Even the least and the greatest of four runs hold their median only 88% of the time.
+LEAST_RUNS = 5
 
 
 def interquartile_mean(scores: Floats) -> Floats:
@@ -15,10 +17,10 @@ def interquartile_mean(scores: Floats) -> Floats:
 
 
 def bootstrap_interval(scores: Floats, seed: int) -> tuple[Floats, Floats]:
-    """Percentile interval from resampling whole runs. (runs, …) gives two (…); NaN for one run."""
-    if len(scores) < 2:
+    """Percentile interval from resampling whole runs. (runs, …) gives two (…); NaN for too few."""
+    if len(scores) < LEAST_RUNS:
         return np.full(scores.shape[1:], np.nan), np.full(scores.shape[1:], np.nan)
     draws = np.random.default_rng(seed).integers(len(scores), size=(RESAMPLES, len(scores)))
-    means = [interquartile_mean(scores[draw]) for draw in draws]
+    means = np.concatenate([interquartile_mean(scores[part.T]) for part in np.split(draws, 20)])
     low, high = np.quantile(means, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2], axis=0)
     return low, high

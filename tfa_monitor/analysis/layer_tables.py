@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import polars as pl
 
 from tfa_monitor.errors import NoData
-from tfa_monitor.options import require_choice
+from tfa_monitor.options import require_choice, require_count
 from tfa_monitor.store import layout
 from tfa_monitor.store.read.tables import Tables
 
@@ -16,9 +16,9 @@ EPISODE = ["worker", "episode_id"]
 STEP = [*EPISODE, "episode_step", "env_steps"]
 EMBEDDING_COLUMNS = r"^embedding_\d+$"
 
-Period = Literal["early", "late", "all"]
+Period = Literal["early", "late", "all"] | int
 PERIODS = ("early", "late", "all")
-PERIOD_SHARE = 0.2
+PERIOD_SHARE, NEAR_SHARE = 0.2, 0.025
 
 
 class Span(NamedTuple):
@@ -68,22 +68,30 @@ def choose_layer(tables: Tables, folder: str, name: str | None) -> str:
 
 
 def span(tables: Tables, folder: str, name: str, period: Period) -> Span:
-    """Early and late are the first and last fifth of the env steps that the samples cover."""
-    require_choice("period", period, PERIODS)
-    return _spans(tables, folder, name)[period]
+    """Early and late are the first and last fifth of the env steps that the samples cover.
+
+    An env step stands for the nearest sample, and those within a fortieth of that range of it.
+    """
+    if isinstance(period, str):
+        require_choice("period", period, PERIODS)
+    else:
+        require_count("period", period, minimum=0)
+    steps = _sampled_steps(tables, folder, name)
+    first, last = steps[0], steps[-1]
+    share = PERIOD_SHARE * (last - first)
+    if isinstance(period, str):
+        ends = {"early": (first, first + share), "late": (last - share, last), "all": (first, last)}
+        within = steps.filter(steps.is_between(*ends[period]))
+    else:
+        nearest = steps[int((steps - int(period)).abs().to_numpy().argmin())]
+        within = steps.filter((steps - nearest).abs() <= NEAR_SHARE * (last - first))
+    return Span(within[0], within[-1])
 
 
 @lru_cache(maxsize=16)
-def _spans(tables: Tables, folder: str, name: str) -> dict[str, Span]:
+def _sampled_steps(tables: Tables, folder: str, name: str) -> pl.Series:
     parts = tables.batches(layout.named_table(folder, name), ["env_steps"])
     moments = [part["env_steps"].unique() for part in parts]
     if not moments:
         raise NoData(f"{name!r} has no rows yet")
-    steps = pl.concat(moments).unique().sort()
-    first, last = steps[0], steps[-1]
-    share = PERIOD_SHARE * (last - first)
-    return {
-        "early": Span(first, steps.filter(steps <= first + share)[-1]),
-        "late": Span(steps.filter(steps >= last - share)[0], last),
-        "all": Span(first, last),
-    }
+    return pl.concat(moments).unique().sort()

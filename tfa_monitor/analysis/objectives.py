@@ -33,11 +33,6 @@ def labelled(run: Run) -> dict[str, Objective]:
     return {name: Objective(name, **label) for name, label in labels.items()}
 
 
-def rounded(value: float, digits: int = 4) -> str:
-    """To significant digits, with a thousand as 1000 and not as 1e+03."""
-    return f"{float(f'{value:.{digits}g}'):g}"
-
-
 def worst_margin(objectives: Sequence[Objective], values: Floats, targets: Floats) -> Floats:
     """[row]: the least by which a row beats a target, as a share of it; 0 or more is feasible.
 

@@ -13,8 +13,9 @@ from tfa_monitor.store.read.run import Run
 MAX_BINS = 2048
 _SAMPLE_ROWS = 200_000
 _SAMPLE_CELLS = 4_000_000
-_PIECE_STEPS = 2048
+PIECE_STEPS = 2048
 _BATCH_ROWS = 60_000
+_LEAST_BINS, _BEAT_SHARE = 8, 0.002
 _KEYS = ("env_steps", "episode_id", "env_index", "episode_step", "train_steps")
 _NUMBERS = (
     *("reward", "cumulative_reward", "discount"),
@@ -35,6 +36,7 @@ class Digest:
     extremes: the rows of the best and the worst episode, which spare their figure a second pass.
     sample: rows as in steps.csv. An episode of over 2048 steps is sampled in pieces.
     non_finite: the first `env_steps` at which each column is NaN or infinite.
+    period: the env steps of one round of episodes, if all are equally long.
     """
 
     bins: pl.DataFrame = field(default_factory=pl.DataFrame)
@@ -45,6 +47,7 @@ class Digest:
     sample: pl.DataFrame = field(default_factory=pl.DataFrame)
     non_finite: dict[str, int] = field(default_factory=dict)
     bin_steps: int = 1
+    period: int = 1
     sample_stride: int = 1
 
 
@@ -62,6 +65,8 @@ def digest(run: Run) -> Digest:
         result.extremes = stacked(
             result.extremes, batch.filter(pl.col("episode_id").is_in(extremes))
         )
+    if (episodes := cached.episodes(run)).height and episodes["episode_length"].n_unique() == 1:
+        result.period = episodes["episode_length"][0] * max(result.envs.height, 1)
     return result
 
 
@@ -76,8 +81,17 @@ def recorded(run: Run) -> Digest:
 
 
 def coarse_bins(steps: Digest, most: int) -> tuple[pl.DataFrame, int]:
-    """At most `most` bins, and how many of the digest's went into each."""
-    factor = -(-steps.bins.select(pl.col("bin").max() - pl.col("bin").min() + 2).item() // most)
+    """At most `most` bins, and how many of the digest's went into each.
+
+    They hold whole rounds of episodes where they can, or they would beat against the rounds.
+    """
+    count = steps.bins.select(pl.col("bin").max() - pl.col("bin").min() + 2).item()
+    factor = least = -(-count // most)
+    for wider in range(least, count // _LEAST_BINS + 1):
+        rounds = wider * steps.bin_steps / steps.period
+        if abs(rounds - round(rounds)) <= _BEAT_SHARE * rounds:
+            factor = wider
+            break
     return _merged_bins(steps.bins, factor), factor
 
 
@@ -187,7 +201,7 @@ def _add_envs(result: Digest, batch: pl.DataFrame, keys: list[str]) -> None:
 
 def _add_to_sample(result: Digest, batch: pl.DataFrame, keys: list[str]) -> None:
     # A hash, because every n-th id would beat against the episodes that steps.csv keeps.
-    piece = pl.struct(*keys, pl.col("episode_step") // _PIECE_STEPS).hash()
+    piece = pl.struct(*keys, pl.col("episode_step") // PIECE_STEPS).hash()
     rows = batch.with_columns(piece=piece)
     sample = stacked(result.sample, rows.filter(pl.col("piece") % result.sample_stride == 0))
     while sample.height > min(_SAMPLE_ROWS, _SAMPLE_CELLS // sample.width):

@@ -18,6 +18,7 @@ def against_returns(run: Run) -> pl.DataFrame:
     Where an episode was cut off, the rewards that would have followed are unknown, and the critic's
     last estimate stands in for them; `tail_weight` is the discount on it. Such a step is kept if
     that weight is small, or if it lies in the first half of an episode that hit a time limit.
+    `began` is the same for all steps of an episode, or of a piece of a very long one.
     """
     sample = steps.recorded(run).sample
     if not sample["value"].count():
@@ -37,7 +38,10 @@ def against_returns(run: Run) -> pl.DataFrame:
     rows = rows.filter(kept, pl.col("estimate").is_finite(), pl.col("realised").is_finite())
     if not rows.height:
         raise NoData("no step with a finite value has been followed far enough to know its return")
-    return rows.select("env_steps", "estimate", "realised", "tail_weight").sort("env_steps")
+    began = pl.min("env_steps").over(*keys, pl.col("episode_step") // steps.PIECE_STEPS)
+    return rows.select("env_steps", "estimate", "realised", "tail_weight", began=began).sort(
+        "env_steps"
+    )
 
 
 def discount_factor(run: Run) -> float | None:

@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import tensorflow as tf
-from tqdm.auto import tqdm
 
 from tfa_monitor.adapters import generators, random_ops
 from tfa_monitor.adapters.agents import adapter_for
@@ -25,6 +24,7 @@ from tfa_monitor.evaluation import video as videos
 from tfa_monitor.evaluation.player import MAX_EPISODE_STEPS, keeping, never_ended
 from tfa_monitor.evaluation.trial import Trial
 from tfa_monitor.options import require_choice, require_count
+from tfa_monitor.report.bars import progress_bar
 from tfa_monitor.store import evaluations, layout
 from tfa_monitor.store.read.frames import to_pandas
 from tfa_monitor.store.read.run import Run, RunLike, as_run
@@ -71,7 +71,7 @@ def evaluate(
         undo.enter_context(keeping(agent, weights_too=True))
         trial = Trial(adapter_for(agent), env, int(episodes), int(seed), int(max_episode_steps))
         undo.enter_context(keeping(agent, weights_too=True))  # with those that it has just built
-        bar = undo.enter_context(tqdm(total=len(saves) * int(episodes), unit=" episodes"))
+        bar = undo.enter_context(progress_bar(total=len(saves) * int(episodes), unit=" episodes"))
         for index, save in enumerate(saves):
             bar.set_description(save["checkpoint"])
             if _load(save, agent):

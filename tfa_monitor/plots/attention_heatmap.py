@@ -26,6 +26,8 @@ def attention_heatmap(
 ) -> Axes:
     """A layer's mean weights over a period, for one head or the mean of all.
 
+    `period` is "early", "late", "all", or an env step to draw the samples near.
+
     `against_uniform` takes off what each neighbour would get if all got the same, without which
     the picture mostly shows how many neighbours each node has. A layer's heads share one scale.
     """
@@ -43,6 +45,7 @@ def attention_heatmap(
         ax.patch.set(hatch="////", edgecolor=_NOT_JOINED)  # a flat grey would pass for a value
         image = ax.imshow(shown, cmap=colours, vmin=bottom, vmax=top, interpolation="none")
         bar = ax.figure.colorbar(image, cax=ax.inset_axes((1.04, 0, 0.045, 1)))
+        bar.set_label("weight − uniform" if against_uniform else "share of the node's attention")
         bar.outline.set_visible(False)
 
         stride = -(-len(shown) // _MAX_TICKS)

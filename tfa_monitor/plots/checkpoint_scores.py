@@ -55,7 +55,7 @@ def checkpoint_scores(
         goal = objectives.labelled(run).get(quantity, objectives.Objective(quantity))
         title, ylabel = _WORDS.get(quantity) or (
             style.plain(goal.name, 30),
-            style.plain(goal.title, 36),
+            style.unit_axis(ax.yaxis, goal.name, goal.unit),
         )
         series.finish(ax, run, x, f"{title}, by checkpoint", ylabel)
     return ax

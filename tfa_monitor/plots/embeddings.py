@@ -33,8 +33,9 @@ def embeddings(
 ) -> Axes:
     """A sample of one embedding, projected by "pca" or "tsne".
 
-    `period` is "early", "late" or "all". `colour` is "node", a metric's name, or a column of
-    steps.csv, episodes.csv or losses.csv; by default the node, or `env_steps` if there is none.
+    `period` is "early", "late", "all", or an env step to draw the samples near. `colour` is
+    "node", a metric's name, or a column of steps.csv, episodes.csv or losses.csv; by default the
+    node, or `env_steps` if there is none.
     """
     require_count("seed", seed, minimum=0)
     with style.panel(ax) as ax:
@@ -49,7 +50,7 @@ def embeddings(
         else:
             first, second = flat.variance_shares
             ax.set(xlabel=f"PC 1 ({first:.0%} of variance)", ylabel=f"PC 2 ({second:.0%})")
-        when = "" if period == "all" else f", {period}"
+        when = f", {period}" if period in ("early", "late") else ""
         ax.set_title(style.titled(run, f"{style.plain(name, 24)}{when}: {steps_of(flat.span)}"))
     return ax
 
@@ -75,8 +76,12 @@ def _draw_points(ax: Axes, run: Run, points: Floats, values: pl.Series, colour: 
         if known.any():
             x, y = points[known].T
             dots = ax.scatter(x, y, size, numbers[known], cmap=style.SEQUENTIAL, lw=0)
-            title = labelled(run).get(colour, Objective(colour)).title
-            ax.figure.colorbar(dots, ax=ax, label=style.plain(title, 40)).outline.set_visible(False)
+            goal, bar = (
+                labelled(run).get(colour, Objective(colour)),
+                ax.figure.colorbar(dots, ax=ax),
+            )
+            bar.set_label(style.unit_axis(bar.ax.yaxis, goal.name, goal.unit))
+            bar.outline.set_visible(False)
     if not known.all():
         x, y = points[~known].T
         label = "other" if named else f"no {style.plain(colour, 24)}"

@@ -1,19 +1,18 @@
 """One episode, step by step."""
 
-from typing import Literal
-
 import polars as pl
 from matplotlib.axes import Axes
 
 from tfa_monitor.analysis import actions, curves
-from tfa_monitor.analysis.episode import Choice, find
+from tfa_monitor.analysis.episode import Choice, find, info_of
+from tfa_monitor.analysis.episode_ends import info_metrics
+from tfa_monitor.analysis.objectives import Objective
 from tfa_monitor.errors import NoData
 from tfa_monitor.options import require_choice
 from tfa_monitor.plots import series, style
 from tfa_monitor.store.read.run import Run, RunLike, as_run
 
-Quantity = Literal["reward", "cumulative_reward", "action", "probability", "value", "entropy"]
-QUANTITIES: dict[Quantity, str] = {
+QUANTITIES = {
     "reward": "Reward",
     "cumulative_reward": "Cumulative reward",
     "action": "Action",
@@ -29,15 +28,18 @@ def episode_steps(
     ax: Axes | None = None,
     *,
     episode: Choice = "best",
-    quantity: Quantity = "reward",
+    quantity: str = "reward",
 ) -> Axes:
-    """`episode` is "best", "worst" or an `episode_id`."""
+    """`episode` is "best", "worst" or an `episode_id`. `quantity` may be a key of the info."""
     run = as_run(run)
-    require_choice("quantity", quantity, list(QUANTITIES))
+    metrics = {} if quantity in QUANTITIES else {each.name: each for each in info_metrics(run)}
+    require_choice("quantity", quantity, [*QUANTITIES, *metrics])
     with style.panel(ax) as ax:
         found = find(run, episode)
-        rows, ylabel = found.steps, QUANTITIES[quantity]
-        if quantity == "action":
+        rows, ylabel = found.steps, QUANTITIES.get(quantity, "")
+        if metrics:
+            ylabel = _draw_metric(ax, info_of(run, found), metrics[quantity])
+        elif quantity == "action":
             _draw_actions(ax, run, rows)
         elif quantity not in rows.columns or not rows[quantity].count():
             raise NoData(f"the episode's steps have no {quantity}")
@@ -67,6 +69,20 @@ def _draw(ax: Axes, rows: pl.DataFrame, column: pl.Series, colour: str, label: s
         color=colour,
         label=label,
     )
+
+
+def _draw_metric(ax: Axes, info: pl.DataFrame, goal: Objective) -> str:
+    rows = info.filter(name=goal.name)
+    if not rows.height:
+        raise NoData(f"the episode's steps have no {goal.name}")
+    _draw(ax, rows, rows["value"], style.BLUE)
+    target = goal.target
+    if isinstance(target, str):
+        target = next(iter(info.filter(name=target)["value"].reverse()), None)
+    if target is not None:
+        ax.axhline(target, color=style.VERMILION, linestyle="--", lw=1.2, label="target")
+        ax.legend()
+    return style.unit_axis(ax.yaxis, goal.name, goal.unit)
 
 
 def _draw_actions(ax: Axes, run: Run, rows: pl.DataFrame) -> None:

@@ -29,7 +29,7 @@ def metric(
         series.draw_smoothed(
             ax, progress.on_axis(run, rows[x], x), rows["value"].to_numpy(), window, "record"
         )
-        unit = run.info.labels.metrics.get(name, {}).get("unit")
-        ylabel = style.plain(name, 30) + (f" ({style.plain(unit, 12)})" if unit else "")
+        unit = run.info.labels.metrics.get(name, {}).get("unit", "")
+        ylabel = style.unit_axis(ax.yaxis, name, unit)
         series.finish(ax, run, x, style.plain(name, 48), ylabel)
     return ax

@@ -44,7 +44,8 @@ def pareto(
                 draw_line(goal.target, color=style.VERMILION, linestyle="--", lw=1.2)
         corner = f"{'top' if up.sign > 0 else 'bottom'} {'right' if across.sign > 0 else 'left'}"
         ax.set_title(style.titled(run, f"Best at {corner}"))
-        ax.set(xlabel=style.plain(across.title, 40), ylabel=style.plain(up.title, 40))
+        ax.set_xlabel(style.unit_axis(ax.xaxis, across.name, across.unit))
+        ax.set_ylabel(style.unit_axis(ax.yaxis, up.name, up.unit))
         style.legend(ax, columns=2)
     return ax
 

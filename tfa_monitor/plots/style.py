@@ -7,10 +7,12 @@ from contextlib import contextmanager
 from typing import Any
 
 import matplotlib as mpl
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
+from tfa_monitor.analysis import units
 from tfa_monitor.errors import NoData
 from tfa_monitor.store import layout
 from tfa_monitor.store.read.run import Run
@@ -78,6 +80,11 @@ def plain(text: object, max_length: int = 60) -> str:
     return f"\N{ZERO WIDTH SPACE}{label}" if label.startswith("_") else label
 
 
+def as_given(label: str) -> str:
+    """Undoes the escapes of `plain`."""
+    return label.replace(r"\$", "$").removeprefix("\N{ZERO WIDTH SPACE}")
+
+
 def titled(run: Run, title: str) -> str:
     """A figure that is pasted elsewhere must still say that it shows evaluation."""
     if name := layout.evaluation_name(run.tables.phase):
@@ -91,6 +98,15 @@ def count_ticks(axis: Axis) -> None:
     axis.set_major_formatter(FuncFormatter(lambda value, _: _short(value)))
 
 
+def unit_axis(axis: Axis, name: str, unit: str) -> str:
+    """Gives the ticks of an SI unit their prefixes. Returns the axis' label."""
+    if units.base_of(unit):
+        axis.set_major_locator(MaxNLocator(5 if axis.axis_name == "x" else 7, steps=[1, 2, 5, 10]))  # type: ignore[attr-defined]
+        axis.set_major_formatter(FuncFormatter(lambda at, _: plain(units.with_unit(at, unit, 6))))
+        return plain(name, 36)
+    return plain(name, 30) + (f" ({plain(unit, 12)})" if unit else "")
+
+
 def _short(count: float) -> str:
     for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
         if abs(count) >= size:
@@ -98,9 +114,17 @@ def _short(count: float) -> str:
     return f"{count:g}"
 
 
+def _legend_inches(labels: list[str], columns: int) -> float:
+    """A cautious estimate, since measuring would take a drawing."""
+    parts = np.array_split(np.array([len(label) for label in labels], int), columns)
+    return 0.4 + sum(0.42 + 0.059 * part.max() for part in parts if len(part))
+
+
 def legend(ax: Axes, columns: int = 4) -> None:
-    """Below the axes, where it hides no data."""
+    """Below the axes, where it hides no data, in no more columns than the figure has room for."""
     handles, labels = ax.get_legend_handles_labels()
+    while columns > 1 and _legend_inches(labels, columns) > ax.figure.bbox.width / ax.figure.dpi:
+        columns -= 1
     if handles:
         below = ax.transAxes + mpl.transforms.ScaledTranslation(0, -0.42, ax.figure.dpi_scale_trans)
         ax.legend(

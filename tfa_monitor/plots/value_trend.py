@@ -8,7 +8,7 @@ from tfa_monitor.analysis import progress, values
 from tfa_monitor.plots import series, style
 from tfa_monitor.store.read.run import RunLike, as_run
 
-_STRETCHES = 60
+_LEAST_STRETCHES, _STRETCHES = 5, 60
 _STEPS_PER_STRETCH = 200
 
 
@@ -18,8 +18,13 @@ def value_trend(run: RunLike, ax: Axes | None = None, *, x: str = "env_steps") -
     progress.require_axis(x)
     with style.panel(ax) as ax:
         rows = values.against_returns(run)
-        count = int(np.clip(rows.height // _STEPS_PER_STRETCH, 5, _STRETCHES))
-        stretches = rows.group_by(pl.int_range(pl.len()) * count // pl.len(), maintain_order=True)
+        count = int(np.clip(rows.height // _STEPS_PER_STRETCH, _LEAST_STRETCHES, _STRETCHES))
+        # Whole episodes: a value falls within each, and a cut through them would draw a sawtooth.
+        place = pl.col("began").rank("dense").cast(pl.Int64) - 1
+        if rows["began"].n_unique() < _LEAST_STRETCHES:
+            place = pl.int_range(pl.len())
+        rows = rows.with_columns(stretch=place * count // (place.max() + 1)).sort("stretch")
+        stretches = rows.group_by("stretch", maintain_order=True)
         means, lows, highs = (
             stretches.agg(summary(pl.col("env_steps", "estimate", "realised")))
             for summary in (pl.Expr.mean, lambda c: c.quantile(0.1), lambda c: c.quantile(0.9))

@@ -1,13 +1,17 @@
 """Which figures a report has, and what it says under each."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from tfa_monitor import plots
-from tfa_monitor.analysis import actions, cached, evaluations, health
+from tfa_monitor.analysis import actions, best_episodes, cached, episode_ends, evaluations, health
 from tfa_monitor.analysis.episode import Choice
+from tfa_monitor.errors import NoData
 from tfa_monitor.plots.episode_steps import QUANTITIES
 from tfa_monitor.plots.health import QUANTITIES as HEALTH
+from tfa_monitor.plots.reward_parts import part_columns
 from tfa_monitor.report import evolution, network_figures
 from tfa_monitor.report.figures import Panel, ReportFigure
 from tfa_monitor.store import schema
@@ -15,6 +19,7 @@ from tfa_monitor.store.read.run import Run
 
 _HALF = (4.9, 3.2)
 _PAGE_PANELS, _MAX_PANELS = 12, 48
+_EPISODE_METRICS = 6
 _MAIN_LOSSES = ("actor_loss", "critic_loss")
 
 
@@ -41,6 +46,8 @@ def figures(run: Run, x: str, window: int | None, episode: Choice) -> Iterator[R
         "What single steps paid, and how that adds up within an episode.",
         [partial(plots.reward, run, x=x), partial(plots.cumulative_reward, run)],
     )
+    if part_columns(run):
+        yield ReportFigure("reward-parts", "Parts of the reward", "", [curve(plots.reward_parts)])
     yield ReportFigure("length", "Episode length", "", [curve(plots.episode_length)])
     yield _grid(
         "losses",
@@ -76,6 +83,7 @@ def figures(run: Run, x: str, window: int | None, episode: Choice) -> Iterator[R
         columns=2,
         panel_inches=(_HALF[0], 2.4),
     )
+    yield from _episode_metrics(run, episode)
     logged = {
         _named("evaluation-metrics", "Evaluation metrics", n): e for n, e in evaluated.items()
     }
@@ -84,6 +92,19 @@ def figures(run: Run, x: str, window: int | None, episode: Choice) -> Iterator[R
         yield from _pages(*names, "", panels)
     yield from network_figures.figures(run, x)
     yield from evolution.figures(run, x)
+
+
+def _episode_metrics(run: Run, episode: Choice) -> Iterator[ReportFigure]:
+    """To a designer, the best episode is the one that ended on the best design."""
+    if not (goals := episode_ends.objectives(run)[:_EPISODE_METRICS]):
+        return
+    title = "Design metrics through that episode"
+    if episode == "best" and not run.tables.merged and run.info.sampling.steps_every_episodes == 1:
+        with suppress(NoData):
+            for number in best_episodes.chosen(run, 1)["episode_id"]:
+                episode, title = number, "The way to the best design"
+    panels = [partial(plots.episode_steps, run, episode=episode, quantity=g.name) for g in goals]
+    yield _grid("episode-metrics", title, "", panels)
 
 
 def _health(run: Run, x: str) -> ReportFigure:
@@ -129,7 +150,8 @@ def _actions(run: Run, x: str) -> Iterator[ReportFigure]:
     for index in range(max(1, len(actions.dimensions(run)))):
         panels.append(partial(plots.action_distribution, run, dimension=index))
         panels.append(partial(plots.action_trend, run, dimension=index, x=x))
-    return _pages("actions", "Actions", "Which were taken, and how that moved.", panels)
+    pages = _pages("actions", "Actions", "Which were taken, and how that moved.", panels)
+    return (replace(page, in_pairs=True) for page in pages)
 
 
 def _value_caption(run: Run) -> str:

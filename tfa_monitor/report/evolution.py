@@ -10,7 +10,7 @@ from tfa_monitor.analysis import checkpoint_scores as scored
 from tfa_monitor.errors import NoData
 from tfa_monitor.report import summary
 from tfa_monitor.report.figures import Panel, ReportFigure
-from tfa_monitor.report.page import Table
+from tfa_monitor.report.table import Table
 from tfa_monitor.store.read.run import Run
 
 _MAX_QUANTITIES = 8
@@ -25,9 +25,13 @@ def figures(run: Run, x: str) -> Iterator[ReportFigure]:
         return
     about, source = evaluation.description, evaluation.folder.relative_to(run.path).as_posix()
     same = "the same " * about.same_starts
+    parameters = [
+        name for name, label in run.info.labels.metrics.items() if "direction" not in label
+    ]
+    quantities = sorted(scored.quantities(run), key=lambda name: name in parameters)
     panels: list[Panel] = [
         partial(plots.checkpoint_scores, run, quantity=quantity, x=x)
-        for quantity in scored.quantities(run)[:_MAX_QUANTITIES]
+        for quantity in quantities[:_MAX_QUANTITIES]
     ]
     episodes = summary.amount("episodes", about.episodes)
     caption = f"Each played {same}{episodes} (seed {about.seed}, in {source})."

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import matplotlib as mpl
 from matplotlib.axes import Axes
@@ -27,32 +28,44 @@ class ReportFigure:
     caption: str = ""
     panels: Sequence[Panel] = ()
     columns: int = 1
-    panel_inches: tuple[float, float] = style.PANEL_INCHES
+    panel_inches: tuple[float, float] = (4.9, 3.2)
     left_out_because: str = ""
+    in_pairs: bool = False  # the page keeps each two panels side by side
     film: bytes | None = None  # an animated WebP, which stands in place of panels
 
 
-def draw(figure: ReportFigure) -> tuple[Figure | None, list[str]]:
+class Drawing(NamedTuple):
+    """Each panel has an equal cell of the figure to itself, so that the page can show it alone."""
+
+    figure: Figure
+    panels: list[Axes]
+    columns: int
+    rows: int
+
+
+def draw(figure: ReportFigure) -> tuple[Drawing | None, list[str]]:
     """The drawing, if any panel has data, and the reasons of those that have none."""
     if not figure.panels:
         return None, [figure.left_out_because]
-    drawing, absences = _draw_panels(figure, figure.panels)
+    drawing = _draw_panels(figure, figure.panels)
+    absences = list(map(style.absence, drawing.panels))
     reasons = list(dict.fromkeys(filter(None, absences)))
     if reasons:
         filled = [p for p, absent in zip(figure.panels, absences, strict=True) if not absent]
-        return (_draw_panels(figure, filled)[0] if filled else None), reasons
+        return (_draw_panels(figure, filled) if filled else None), reasons
     return drawing, []
 
 
-def _draw_panels(figure: ReportFigure, panels: Sequence[Panel]) -> tuple[Figure, list[str | None]]:
+def _draw_panels(figure: ReportFigure, panels: Sequence[Panel]) -> Drawing:
     columns = min(figure.columns, len(panels))
     rows = math.ceil(len(panels) / columns)
     width, height = figure.panel_inches
-    absences = []
     with mpl.rc_context(style.RC):
-        drawing = Figure(figsize=(width * columns, height * rows), layout="constrained")
-        for place, draw_panel in enumerate(panels, start=1):
-            with style.panel(drawing.add_subplot(rows, columns, place)) as ax:
+        whole = Figure(figsize=(width * columns, height * rows), layout="constrained")
+        cells = whole.subfigures(rows, columns, squeeze=False, wspace=0, hspace=0).flat
+        drawing = Drawing(whole, [], columns, rows)
+        for draw_panel, cell in zip(panels, cells, strict=False):
+            with style.panel(cell.add_subplot()) as ax:
                 draw_panel(ax)
-            absences.append(style.absence(ax))
-    return drawing, absences
+            drawing.panels.append(ax)
+    return drawing

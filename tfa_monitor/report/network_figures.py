@@ -1,4 +1,4 @@
-"""The report's figures of design metrics, embeddings and attention, and its best designs."""
+"""The report's figures of design metrics, embeddings and attention."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -7,10 +7,9 @@ from itertools import combinations
 from tfa_monitor import plots
 from tfa_monitor.analysis import episode_ends, evaluations, projection
 from tfa_monitor.analysis.attention import head_count
+from tfa_monitor.analysis.best_episodes import with_info
 from tfa_monitor.plots.style import titled
-from tfa_monitor.report.design_table import design_table
 from tfa_monitor.report.figures import Panel, ReportFigure
-from tfa_monitor.report.page import Table
 from tfa_monitor.store import layout
 from tfa_monitor.store.read.run import Run
 
@@ -23,20 +22,10 @@ _MAX_HEADS = 4
 def figures(run: Run, x: str = "env_steps") -> list[ReportFigure]:
     """Each is drawn from training, or from evaluation if only that recorded it."""
     return [
-        *_design_figures(_with_info(run), x),
+        *_design_figures(with_info(run), x),
         *_layer_figures(run, layout.EMBEDDINGS, _embedding_figures),
         *_layer_figures(run, layout.ATTENTION, partial(_attention_figures, x=x)),
     ]
-
-
-def best_designs(run: Run) -> Table:
-    """Raises `NoData` if no key of the env's info has a direction."""
-    return design_table(_with_info(run))
-
-
-def _with_info(run: Run) -> Run:
-    phases = run, *evaluations.of_run(run).values()
-    return next((phase for phase in phases if episode_ends.info_metrics(phase)), run)
 
 
 def _first_of(shown: int, count: int, what: str) -> str:
@@ -49,6 +38,8 @@ def _design_figures(run: Run, x: str) -> Iterator[ReportFigure]:
     if not metrics:
         yield ReportFigure("design-metrics", title, left_out_because=episode_ends.NO_INFO)
         return
+    others = [metric for metric in metrics if not metric.direction] if goals else []
+    metrics = goals or metrics
     panels: list[Panel] = [
         partial(plots.design_metric, run, name=m.name, x=x) for m in metrics[:_MAX_METRICS]
     ]
@@ -58,6 +49,15 @@ def _design_figures(run: Run, x: str) -> Iterator[ReportFigure]:
         caption += " An episode is feasible if it ends with every target met."
     caption += _first_of(_MAX_METRICS, len(metrics), "metrics")
     yield ReportFigure("design-metrics", title, caption, panels, 2, (5.0, 3.3))
+    if others:
+        yield ReportFigure(
+            "design-parameters",
+            titled(run, "Design parameters"),
+            "The rest of the env's info." + _first_of(_MAX_METRICS, len(others), "numbers"),
+            [partial(plots.design_metric, run, name=m.name, x=x) for m in others[:_MAX_METRICS]],
+            columns=2,
+            panel_inches=(5.0, 3.3),
+        )
     pairs = combinations(goals[:_MAX_TRADED], 2)
     yield ReportFigure(
         "pareto",
@@ -111,6 +111,7 @@ def _embedding_figures(run: Run, name: str) -> Iterator[ReportFigure]:
         ],
         columns=2,
         panel_inches=(5.0, 3.5),
+        in_pairs=True,
     )
 
 

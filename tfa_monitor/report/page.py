@@ -2,13 +2,14 @@
 
 import base64
 import io
+import secrets
 import warnings
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-import jinja2
 import matplotlib as mpl
 from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.figure import Figure
@@ -16,114 +17,133 @@ from PIL import Image
 
 from tfa_monitor.analysis.findings import Finding
 from tfa_monitor.plots import style
+from tfa_monitor.report import drawn, templates
 from tfa_monitor.report import figures as report_figures
+from tfa_monitor.report.bars import progress_bar
 from tfa_monitor.report.cover import cover
-from tfa_monitor.report.figures import ReportFigure
-from tfa_monitor.report.summary import NO_FINDINGS, Facts, printable
+from tfa_monitor.report.figures import Drawing, ReportFigure
+from tfa_monitor.report.summary import NO_FINDINGS, Facts, Tile
+from tfa_monitor.report.table import Table
 from tfa_monitor.store import layout
 from tfa_monitor.store.files import replace_file
 
-PAGE, PDF = "index.html", "report.pdf"
-_DPI = 160
-_CSS_PIXELS_PER_INCH = 104
+PAGE, PDF, STAMP = "index.html", "report.pdf", "stamp.js"
+_DRAWN = "drawn"
+_DPI = 176
 _MAX_STEM = 120
+_TYPES = {"png": "image/png", "svg": "image/svg+xml", "csv": "text/csv", "webp": "image/webp"}
 
 
 @dataclass(frozen=True)
-class Table:
-    """Cells are plain text, which the page escapes."""
+class Page:
+    """With `findings=None`, it has no such section. `answers` stand ahead of the figures."""
 
     title: str
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    caption: str = ""
-
-    def __str__(self) -> str:
-        rows = [list(map(printable, row)) for row in (self.header, *self.rows)]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
-        return "\n".join([self.title, *lines, self.caption]).rstrip()
+    figures: Sequence[ReportFigure]
+    tiles: Sequence[Tile] = ()
+    facts: Facts = field(default_factory=list)
+    findings: Sequence[Finding] | None = None
+    answers: Sequence[Table] = ()
+    tables: Sequence[Table] = ()
 
 
-def write_page(
-    out_dir: Path,
-    title: str,
-    facts: Facts,
-    findings: Sequence[Finding] | None,
-    figures: Iterable[ReportFigure],
-    tables: Sequence[Table],
-) -> Path:
-    """With `findings=None`, the page has no such section."""
-    shown, left_out, pdf_bytes = [], [], io.BytesIO()
-    stems: set[str] = set()
-    with mpl.rc_context(style.RC), warnings.catch_warnings():
+class Picture(NamedTuple):
+    """One panel, as the page holds it."""
+
+    source: str
+    width: int
+    height: int
+    title: str
+
+
+class _Saved(NamedTuple):
+    """A figure that is left out has no pictures. `downloads` are by the file's ending."""
+
+    figure: ReportFigure
+    stem: str
+    reasons: list[str]
+    pictures: list[Picture]
+    downloads: dict[str, str]
+
+
+def data_uri(kind: str, content: bytes) -> str:
+    return f"data:{_TYPES[kind]};base64,{base64.b64encode(content).decode()}"
+
+
+def write_page(out_dir: Path, page: Page, *, live: bool = False, quiet: bool = False) -> Path:
+    """Each file is replaced whole. A `live` page loads itself anew when its stamp changes."""
+    saved, pdf_bytes, stems = [], io.BytesIO(), set[str]()
+    bar = progress_bar(
+        total=len(page.figures), unit=" figures", leave=False, **{"disable": True} if quiet else {}
+    )
+    with bar, mpl.rc_context(style.RC), warnings.catch_warnings():
         # A name in a script that the font lacks is still right on the page.
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         with PdfPages(pdf_bytes, metadata={"CreationDate": None}) as pdf:
-            _add_page(pdf, cover(title, facts, findings))
-            for figure in figures:
-                saved, reasons = _save(figure, _stem(figure.name, stems), out_dir, pdf)
-                if saved:
-                    shown.append({"figure": figure, "reasons": reasons, **saved})
-                else:
-                    left_out.append({"figure": figure, "reasons": reasons})
+            _add_page(pdf, cover(page.title, page.facts, page.findings))
+            for figure in page.figures:
+                saved.append(_save(figure, _stem(figure.name, stems), out_dir, pdf))
+                bar.update()
     replace_file(out_dir / PDF, pdf_bytes.getvalue(), durable=False)
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("tfa_monitor.report", ""),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-    )
-    html = templates.get_template("page.html").render(
-        title=title,
-        facts=facts,
-        findings=findings,
+    stamp = secrets.token_hex(16) if live else None
+    html = templates.render(
+        "page.html",
+        page=page,
+        saved=saved,
         no_findings=NO_FINDINGS,
-        shown=shown,
-        left_out=left_out,
-        tables=[table for table in tables if table.rows],
         pdf=PDF,
+        stamp=stamp,
+        stamp_file=STAMP,
     )
     replace_file(out_dir / PAGE, html.encode(errors="replace"), durable=False)
+    if live:
+        replace_file(out_dir / STAMP, f'follow("{stamp}");\n'.encode(), durable=False)
     return out_dir / PAGE
 
 
-def _save(
-    figure: ReportFigure, stem: str, out_dir: Path, pdf: PdfPages
-) -> tuple[dict[str, Any], list[str]]:
-    png, svg = out_dir / f"{stem}.png", out_dir / f"{stem}.svg"
+def _save(figure: ReportFigure, stem: str, out_dir: Path, pdf: PdfPages) -> _Saved:
+    files, pictures, reasons = {}, [], list[str]()
     if figure.film:
-        replace_file(out_dir / f"{stem}.webp", figure.film, durable=False)
-        width, height = Image.open(io.BytesIO(figure.film)).size
-        content = base64.b64encode(figure.film).decode()
-        return {
-            "stem": stem,
-            "kinds": ["webp"],
-            "image": content,
-            "width": width,
-            "height": height,
-        }, []
-    drawing, reasons = report_figures.draw(figure)
-    if drawing is None:
-        for stale in (
-            png,
-            svg,
-            out_dir / f"{stem}.webp",
-        ):  # an earlier report's would pass for this one's
-            stale.unlink(missing_ok=True)
-        return {}, reasons
-    out_dir.mkdir(parents=True, exist_ok=True)
-    drawing.savefig(png, dpi=_DPI)
-    drawing.set_layout_engine("none")  # laying out costs more than drawing
-    drawing.savefig(svg, dpi=_DPI, metadata={"Date": None})
-    _add_page(pdf, drawing)
-    return {
-        "stem": stem,
-        "kinds": ["png", "svg"],
-        "image": base64.b64encode(png.read_bytes()).decode(),
-        "width": round(drawing.get_figwidth() * _CSS_PIXELS_PER_INCH),
-        "height": round(drawing.get_figheight() * _CSS_PIXELS_PER_INCH),
-    }, reasons
+        files["webp"], size = figure.film, Image.open(io.BytesIO(figure.film)).size
+        pictures = [Picture(data_uri("webp", figure.film), *size, figure.title)]
+    else:
+        drawing, reasons = report_figures.draw(figure)
+        if drawing:
+            files["png"] = picture_of(drawing.figure, "png")
+            drawing.figure.set_layout_engine("none")  # laying out costs more than drawing
+            files |= {"svg": picture_of(drawing.figure, "svg"), "csv": drawn.as_csv(drawing.panels)}
+            _add_page(pdf, drawing.figure)
+            pictures = _cut_up(drawing, files["png"])
+    for kind in _TYPES:
+        # Not beside the pictures: if those go to the run's own folder, losses.csv is taken.
+        path = out_dir / (_DRAWN if kind == "csv" else "") / f"{stem}.{kind}"
+        if kind in files:
+            replace_file(path, files[kind], durable=False)
+        else:  # an earlier report's would pass for this one's
+            path.unlink(missing_ok=True)
+    downloads: dict[str, str] = {
+        kind: data_uri(kind, files[kind]) for kind in ("svg", "csv") if kind in files
+    }
+    return _Saved(figure, stem, reasons, pictures, downloads)
+
+
+def picture_of(figure: Figure, kind: str) -> bytes:
+    undated = {"Date": None} if kind == "svg" else None
+    figure.savefig(content := io.BytesIO(), format=kind, dpi=_DPI, metadata=undated)
+    return content.getvalue()
+
+
+def _cut_up(drawing: Drawing, png: bytes) -> list[Picture]:
+    """So that a wide screen can set the panels side by side, and a phone one below the other."""
+    whole, pictures = Image.open(io.BytesIO(png)).convert("RGB"), []
+    width, height = whole.width / drawing.columns, whole.height / drawing.rows
+    cells = product(range(drawing.rows), range(drawing.columns))
+    for ax, (row, column) in zip(drawing.panels, cells, strict=False):
+        part = whole.crop((column * width, row * height, (column + 1) * width, (row + 1) * height))
+        part.quantize().save(content := io.BytesIO(), "png")  # a third of the size
+        title = style.as_given(ax.get_title("left"))
+        pictures.append(Picture(data_uri("png", content.getvalue()), *part.size, title))
+    return pictures
 
 
 def _add_page(pdf: PdfPages, drawing: Figure) -> None:

@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 
 from tfa_monitor.analysis import config
 from tfa_monitor.analysis.findings.finding import some
-from tfa_monitor.report.page import Table
 from tfa_monitor.report.summary import Facts
+from tfa_monitor.report.table import Table
 from tfa_monitor.store import launches, layout
 from tfa_monitor.store.launches import Launch
 from tfa_monitor.store.read.run import Run

@@ -16,6 +16,7 @@ from tfa_monitor.store.status import WriterStatus
 
 RECENT_EPISODES = 20
 _SKIM_BYTES = 6 << 20
+_MOST_SHARES = 12
 _STATES = ("running", "dead", "failed", "paused", "finished", "unknown")
 
 
@@ -31,6 +32,8 @@ class Status:
     train_steps: int
     seconds: float
     limits: dict[str, float]
+    share_done: float | None
+    seconds_left: float | None
     recent_return: float | None
     recent_episodes: int
     last_checkpoint: dict[str, Any] | None
@@ -43,13 +46,16 @@ class Status:
     sampled: bool
 
 
-def quick_status(run_dir: Path, worker: str | None = None) -> Status:
-    """In a time that does not grow with the run: of a long table, only samples are read."""
-    return status_of(skim(run_dir, worker, _SKIM_BYTES))
+def quick_status(run_dir: Path, worker: str | None = None, share: int = 1) -> Status:
+    """In a time that does not grow with the run: of a long table, only samples are read.
+
+    One of `share` runs reads less.
+    """
+    return status_of(skim(run_dir, worker, _SKIM_BYTES // min(share, _MOST_SHARES)))
 
 
 def status_of(run: Run) -> Status:
-    states = {source.worker: _state(source) for source in run.sources}
+    states = {source.worker: state_of(source) for source in run.sources}
     # The learner speaks for the run. Without one, the worker that is most alive does.
     lead = min(run.sources, key=lambda s: (s.worker is not None, _STATES.index(states[s.worker])))
     written, counters = lead.status, progress.counters(run)
@@ -58,6 +64,10 @@ def status_of(run: Run) -> Status:
     last_save = saves.drop("worker", strict=False).tail(1).rows(named=True)
     best = checkpoints.best(saves.drop("worker", strict=False), measure := best_by(run))
     sampled = any(source.skimmed for source in run.sources)
+    standing = counters | {"count": written.iterations}
+    shares = [
+        min(standing.get(unit, 0) / limit, 1) for unit, limit in written.limits.items() if limit
+    ]
     return Status(
         state=states[lead.worker],
         error=written.error,
@@ -67,6 +77,10 @@ def status_of(run: Run) -> Status:
         train_steps=int(counters["train_steps"]),
         seconds=counters["seconds"],
         limits=written.limits,
+        share_done=max(shares, default=None),
+        seconds_left=_seconds_left(run, standing, written.limits)
+        if states[lead.worker] != "finished"
+        else None,
         recent_return=recent.select(pl.mean("episode_return")).item() if recent.height else None,
         recent_episodes=len(recent),
         last_checkpoint=last_save[0] if last_save else None,
@@ -83,6 +97,17 @@ def status_of(run: Run) -> Status:
         missing_rows={} if sampled else _missing_rows(run),
         sampled=sampled,
     )
+
+
+def _seconds_left(run: Run, now: dict[str, float], limits: dict[str, float]) -> float | None:
+    """Until the first limit, at the pace since the latest start; of iterations, since the first."""
+    start, found = vars(run.info.starts[-1]) if run.info.starts else {}, []
+    for unit, limit in limits.items():
+        done = now.get(unit, 0) - start.get(unit, 0)
+        seconds = now["seconds"] - (start["seconds"] if unit in start else 0)
+        if done > 0:
+            found.append(max(limit - now[unit], 0) * seconds / done)
+    return min(found, default=None)
 
 
 def _missing_rows(run: Run) -> dict[str, int]:
@@ -102,7 +127,7 @@ def _missing_rows(run: Run) -> dict[str, int]:
     }
 
 
-def _state(source: Source) -> str:
+def state_of(source: Source) -> str:
     state = source.status.state
     if state not in ("running", "unknown"):
         return state
@@ -111,3 +136,7 @@ def _state(source: Source) -> str:
     # It may have ended in good order since its status.json was read.
     state = WriterStatus.read(source.folder).state
     return "dead" if state == "running" else state
+
+
+def is_running(status: Status) -> bool:
+    return "running" in (status.state, *(worker["state"] for worker in status.workers.values()))

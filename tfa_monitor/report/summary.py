@@ -7,7 +7,7 @@ import textwrap
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict
-from typing import Any
+from typing import Any, NamedTuple
 
 from tfa_monitor.report.status import Status
 
@@ -21,7 +21,7 @@ def facts(status: Status) -> Facts:
     counts = {unit: getattr(status, unit) for unit in ("episodes", "env_steps", "train_steps")}
     rows = [("State", _state(status)), ("Progress", amounts(counts, ", "))]
     if status.limits:
-        rows.append(("Runs until", amounts(status.limits, " or ")))
+        rows.append(("Runs until", amounts(status.limits, " or ") + _time_left(status, "; ")))
     speed = status.env_steps / status.seconds if status.seconds else 0
     pace = f", at {speed:,.{0 if speed >= 100 else 1}f} env steps a second" if speed else ""
     rows.append(("Running time", duration(status.seconds) + pace))
@@ -50,6 +50,46 @@ def facts(status: Status) -> Facts:
     return rows
 
 
+def _time_left(status: Status, before: str = "") -> str:
+    return f"{before}about {duration(status.seconds_left)} left" if status.seconds_left else ""
+
+
+class Tile(NamedTuple):
+    """One answer of the first screen. `share` fills a bar."""
+
+    label: str
+    value: str
+    note: str = ""
+    share: float | None = None
+
+
+def tiles(status: Status, best_return: tuple[str, str] | None) -> list[Tile]:
+    done, best = status.share_done, status.best_checkpoint
+    steps, count = amount("env_steps", status.env_steps), len(status.findings)
+    recent = status.recent_return
+    found = [
+        Tile("State", status.state, f"{count or 'no'} finding{'s' * (count != 1)}"),
+        Tile("Progress", f"{status.env_steps:,}", "env steps")
+        if done is None
+        else Tile("Progress", f"{math.floor(100 * done)}%", _time_left(status) or steps, done),
+        Tile("Recent return", "none", "no episode has finished")
+        if recent is None
+        else Tile(
+            "Recent return",
+            number(recent),
+            f"mean of the last {amount('episodes', status.recent_episodes)}",
+        ),
+        Tile("Best return", *best_return or ("none",)),
+        Tile("Best checkpoint", best["checkpoint"], f"{number(best['score'])}: {best['by']}")
+        if best
+        else Tile("Best checkpoint", "none"),
+    ]
+    unit = "env_steps" if status.env_steps or not status.train_steps else "train_steps"
+    speed = getattr(status, unit) / status.seconds if status.seconds else 0
+    pace = f"{_NOUNS[unit]}s a second, over {duration(status.seconds)}"
+    return [*found, Tile("Speed", f"{speed:,.{0 if speed >= 100 else 1}f}", pace)]
+
+
 def as_text(status: Status) -> str:
     lines = [f"{label:<17}{text}" for label, text in facts(status)]
     for name, worker in status.workers.items():
@@ -64,9 +104,9 @@ def as_text(status: Status) -> str:
     return "\n".join(map(printable, lines))
 
 
-def as_json(status: Status) -> str:
+def as_json(status: Status, **more: str) -> str:
     """One line of strict JSON, in which NaN and infinity are null."""
-    return json.dumps(json.loads(json.dumps(asdict(status)), parse_constant=lambda _: None))
+    return json.dumps(json.loads(json.dumps(more | asdict(status)), parse_constant=lambda _: None))
 
 
 def printable(text: str) -> str:

@@ -8,11 +8,13 @@ import numpy as np
 import polars as pl
 
 from tfa_monitor.analysis import cached, config, curves, evaluations, progress
+from tfa_monitor.analysis.best_episodes import with_info
 from tfa_monitor.analysis.episode import Choice, require_episode
-from tfa_monitor.errors import NoData
-from tfa_monitor.report import contents, evolution, network_figures, provenance, summary
-from tfa_monitor.report.page import Table, write_page
+from tfa_monitor.report import contents, evolution, provenance, summary
+from tfa_monitor.report.design_table import design_tables
+from tfa_monitor.report.page import Page, write_page
 from tfa_monitor.report.status import RECENT_EPISODES, Status, status_of
+from tfa_monitor.report.table import Table
 from tfa_monitor.store import layout
 from tfa_monitor.store.read.run import Run, RunLike, as_run
 
@@ -27,7 +29,7 @@ def write_report(
     window: int | None = None,
     episode: Choice = "best",
 ) -> Path:
-    """Writes each figure as PNG and SVG, all as one PDF, and one page, whose path it returns.
+    """Writes each figure as PNG, SVG and CSV, all as one PDF, and one page, whose path it returns.
 
     out_dir: by default the run's report/.
     x: "episodes", "env_steps", "train_steps" or "seconds".
@@ -37,20 +39,35 @@ def write_report(
     run = as_run(run)
     if run.tables.phase != "train":
         raise ValueError(f"run must be a whole run, whose report shows evaluation too, got {run!r}")
+    return write_page(folder_of(run, out_dir), page_of(run, x, window, episode))
+
+
+def folder_of(run: Run, out_dir: str | os.PathLike[str] | None) -> Path:
+    if out_dir is not None:
+        return Path(out_dir).expanduser()
+    folder = run.path / layout.REPORT
+    return folder if run.worker is None else layout.worker_folder(folder, run.worker)
+
+
+def title_of(run: Run) -> str:
+    return run.path.resolve().name + ("" if run.worker is None else f", worker {run.worker}")
+
+
+def page_of(
+    run: Run, x: str = "env_steps", window: int | None = None, episode: Choice = "best"
+) -> Page:
     progress.require_axis(x, window)
     require_episode(run, episode)
-    title, folder = run.path.resolve().name, run.path / layout.REPORT
-    if run.worker is not None:
-        title, folder = f"{title}, worker {run.worker}", layout.worker_folder(folder, run.worker)
-    status = status_of(run)
-    return write_page(
-        folder if out_dir is None else Path(out_dir).expanduser(),
-        title,
+    status, designs = status_of(run), design_tables(with_info(run))
+    return Page(
+        title_of(run),
+        list(contents.figures(run, x, window, episode)),
+        summary.tiles(status, best_return(run)),
         _facts(run, status),
         status.findings,
-        contents.figures(run, x, window, episode),
-        [
-            *_designs(run),
+        answers=designs[:1],
+        tables=[
+            *designs[1:],
             _workers(status),
             _checkpoints(run),
             provenance.table(run),
@@ -59,6 +76,24 @@ def write_report(
             _against_parent(run),
         ],
     )
+
+
+def best_return(run: Run) -> tuple[str, str] | None:
+    """A mean, like the recent return beside it, once there are episodes enough."""
+    episodes, window = _with_finite_returns(run), RECENT_EPISODES
+    if not episodes.height:
+        return None
+    returns = episodes["episode_return"].to_numpy()
+    if episodes.height < window:
+        return summary.number(returns.max()), "in one episode"
+    means = curves.trailing_mean(returns, window)[window - 1 :]
+    at = episodes["env_steps"][int(means.argmax()) + window - 1]
+    return summary.number(means.max()), f"as a mean of {window}, at env step {at:,}"
+
+
+def _with_finite_returns(run: Run) -> pl.DataFrame:
+    episodes = cached.episodes(run)
+    return episodes.filter(pl.col("episode_return").is_finite()) if episodes.height else episodes
 
 
 def _facts(run: Run, status: Status) -> summary.Facts:
@@ -75,15 +110,10 @@ def _facts(run: Run, status: Status) -> summary.Facts:
 
 def _best_returns(run: Run) -> summary.Facts:
     facts = []
-    if (episodes := cached.episodes(run)).height:
-        episodes = episodes.filter(pl.col("episode_return").is_finite())
-    if episodes.height:
-        returns, window = episodes["episode_return"].to_numpy(), RECENT_EPISODES
+    if as_mean := best_return(run):
+        returns = _with_finite_returns(run)["episode_return"].to_numpy()
         text = f"{summary.number(returns.max())} in one episode"
-        if episodes.height >= window:
-            means = curves.trailing_mean(returns, window)[window - 1 :]
-            at = episodes["env_steps"][int(means.argmax()) + window - 1]
-            text += f"; {summary.number(means.max())} as a mean of {window}, at env step {at:,}"
+        text += f"; {' '.join(as_mean)}" * (len(returns) >= RECENT_EPISODES)
         facts.append(("Best return", text))
     for name, evaluation in evaluations.of_run(run).items():
         if (episodes := cached.episodes(evaluation)).height:
@@ -93,13 +123,6 @@ def _best_returns(run: Run) -> summary.Facts:
             text += " (an uneven sample)" * bool(evaluations.uneven_shares(episodes))
             facts.append(("Evaluation return" + f": {name}" * (name is not None), text))
     return facts
-
-
-def _designs(run: Run) -> list[Table]:
-    try:
-        return [network_figures.best_designs(run)]
-    except NoData:  # the design figures give the reason
-        return []
 
 
 def _workers(status: Status) -> Table:

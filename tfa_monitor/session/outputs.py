@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tfa_monitor.capture.buffer import StepBuffer, StepCounts
 from tfa_monitor.checkpoints.retention import Score
@@ -15,6 +15,7 @@ from tfa_monitor.rows.recorder import Recorded, Recorder, Seen
 from tfa_monitor.rows.scalars import ScalarQueue
 from tfa_monitor.rows.time_spent import MONITOR, TimeSpent
 from tfa_monitor.session.settings import Settings
+from tfa_monitor.sinks import MLflow
 from tfa_monitor.sinks.csv import CsvSink, require_same_specs
 from tfa_monitor.sinks.non_finite import NonFiniteCheck
 from tfa_monitor.sinks.tensorboard.mirror import TensorBoardMirror
@@ -27,6 +28,11 @@ from tfa_monitor.store.read.workers import WorkerEpisodes
 from tfa_monitor.store.rows import Rows
 from tfa_monitor.store.schema import Counters
 from tfa_monitor.store.status import WriterStatus
+
+if TYPE_CHECKING:
+    from tfa_monitor.sinks.mlflow.mirror import MLflowMirror
+
+_TRACKING = "Mirroring to MLflow"
 
 
 class Outputs:
@@ -56,9 +62,27 @@ class Outputs:
         self._user_sinks = {
             f"sinks[{index}] ({type(sink).__name__})": UserSink(sink)
             for index, sink in enumerate(settings.sinks)
+            if not isinstance(sink, MLflow)
         }
+        self._trackers: list[MLflowMirror] = []
         self._drained_tick, self._keeps_order = 0, False
         self._note_whole()
+
+    def start_trackers(self) -> None:
+        settings, as_side_job = self._settings, self._log.side_job(_TRACKING)
+        for given in (sink for sink in settings.sinks if isinstance(sink, MLflow)):
+            from tfa_monitor.sinks.mlflow.mirror import MLflowMirror
+
+            where = settings.root, settings.folder, settings.worker
+            self._trackers.append(
+                mirror := MLflowMirror(given, *where, self.tables.manifest, self._log)
+            )
+            self.followers.append(as_side_job(mirror.write))
+
+    def finish_trackers(self) -> None:
+        while self._trackers:
+            with self._log.side_job(_TRACKING, "and the run's folder is whole"):
+                self._trackers.pop().finish()
 
     def _note_whole(self) -> None:
         """Where all tables last agreed: a failure may leave a block in some and not in others."""
@@ -155,6 +179,8 @@ class Outputs:
                 sink(rows)
         if self.failure is None:
             self.tensorboard.keep_up(now, at_once=at_once)
+        for tracker in self._trackers:
+            tracker.evaluations.show_all_before(now[1:3])
         return now
 
     def flush(self) -> Counters:

@@ -3,9 +3,8 @@
 from collections import deque
 from typing import Any
 
-from tqdm.auto import tqdm
-
 from tfa_monitor.options import require_count, require_seconds
+from tfa_monitor.report.bars import progress_bar
 from tfa_monitor.store import layout
 from tfa_monitor.store.rows import Rows
 
@@ -40,7 +39,7 @@ class ProgressBar:
         self._total, self._returns = limits.get(self._unit), returns
         self._shown: float | None = None
         words = "iterations" if self._unit == "count" else self._unit.replace("_", " ")
-        self._bar = tqdm(
+        self._bar = progress_bar(
             total=self._total, initial=self._position(now), unit=f" {words}", mininterval=0.5
         )
 

@@ -104,6 +104,7 @@ class Session:
         self._tried_last_checkpoint = False
         self._warn_of_shared_counter()
         self._write_status("running")
+        outputs.start_trackers()
         outputs.writer.start(outputs.drain_if_crowded, self._each_second)
 
     def _warn_of_shared_counter(self) -> None:
@@ -246,9 +247,13 @@ class Session:
         except FloatingPointError as error:
             self.log.warn(f"Training has diverged: {error}.")
 
-    def _each_second(self) -> None:
-        self.outputs.catch_up()
+    def catch_up(self) -> None:
+        """Unlike `flush`, it adds no row, so that looking at a run changes none of its tables."""
+        self.outputs.writer.call(self.outputs.catch_up)
         self._write_status("running")
+
+    def _each_second(self) -> None:
+        self.catch_up()
         if self._lacks_safe_points():
             self._due_since = self._due_since or time.monotonic()
             if time.monotonic() - self._due_since > _OVERDUE_SECONDS:
@@ -291,6 +296,7 @@ class Session:
         del OPEN[self.settings.folder]
         self.loop.close_bar()
         with ExitStack() as finally_:
+            finally_.callback(self.outputs.finish_trackers)
             finally_.callback(self._lock.release)
             finally_.callback(self.loop.stop)
             finally_.callback(self.loop.shield.take_down)

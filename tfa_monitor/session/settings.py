@@ -8,7 +8,7 @@ from typing import Any
 from tfa_monitor.adapters.agents import adapter_for
 from tfa_monitor.checkpoints.objects import CheckpointedObjects
 from tfa_monitor.options import Every, Keep, Labels, Sampling, require_type
-from tfa_monitor.sinks import Sink
+from tfa_monitor.sinks import MLflow, Sink
 from tfa_monitor.store import layout
 
 
@@ -30,7 +30,7 @@ class Settings:
     labels: Labels
     config: Mapping[str, Any] | None
     worker: str | None
-    sinks: Sequence[Sink]
+    sinks: Sequence[Sink | MLflow]
 
     def __post_init__(self) -> None:
         for name, kind in {"sampling": Sampling, "labels": Labels, "sinks": Sequence}.items():
@@ -43,7 +43,7 @@ class Settings:
             raise TypeError(f"agent must be a TF-Agents agent, got {self.agent!r}")
         if not isinstance(resume := self.resume, bool | str | os.PathLike):
             raise TypeError(f"resume must be True, False or a checkpoint's path, got {resume!r}")
-        if unfit := [sink for sink in self.sinks if not isinstance(sink, Sink)]:
+        if unfit := [sink for sink in self.sinks if not isinstance(sink, Sink | MLflow)]:
             raise TypeError(f"a sink must have write, flush and close, got {unfit[0]!r}")
         self.root = self.folder = layout.local_path(self.run_dir).resolve()
         if not isinstance(resume, bool):

@@ -10,6 +10,7 @@ from tfa_monitor.options import PHASES, require_choice
 MANIFEST = "run.json"
 STATUS = "status.json"
 LOG = "train.log"
+MLFLOW = "mlflow.json"
 LOCK = ".lock"
 PAUSE_REQUEST = ".pause"
 SHIELD = ".shield"

@@ -20,7 +20,7 @@ class FileOffset(NamedTuple):
     tail: int
 
 
-def _offset(path: Path, length: int) -> FileOffset:
+def offset_at(path: Path, length: int) -> FileOffset:
     size = min(length, _CHECKED_BYTES)
     with path.open("rb") as file:
         head = zlib.crc32(file.read(size))
@@ -38,7 +38,7 @@ def take_offsets(run_dir: Path, lengths: Mapping[str, int]) -> dict[str, FileOff
         offsets[name] = FileOffset(length, -1, -1)
         if (path := run_dir / name).is_file() and path.stat().st_size >= length:
             sync(path)
-            offsets[name] = _offset(path, length)
+            offsets[name] = offset_at(path, length)
     return offsets
 
 
@@ -50,7 +50,7 @@ def past_wider_header(path: Path, offset: FileOffset) -> FileOffset:
         header = file.readline()
     was_header = len(header) > offset.length and header[offset.length - 1] == ord(",")
     same_start = zlib.crc32(header[: offset.length - 1] + b"\n") == offset.head
-    return _offset(path, len(header)) if was_header and same_start else offset
+    return offset_at(path, len(header)) if was_header and same_start else offset
 
 
 def fault(path: Path, offset: FileOffset) -> str | None:
@@ -58,7 +58,7 @@ def fault(path: Path, offset: FileOffset) -> str | None:
         return "it is missing"
     if (length := path.stat().st_size) < offset.length:
         return f"it has {length} bytes, and had {offset.length}"
-    found = _offset(path, offset.length)
+    found = offset_at(path, offset.length)
     if found.head != offset.head:
         return "its header or first rows have changed"
     return "its rows have changed" if found.tail != offset.tail else None

@@ -8,6 +8,7 @@ import polars as pl
 from tfa_monitor.errors import RunFolderError
 from tfa_monitor.store.read import parsing
 from tfa_monitor.store.read.header import Header, read_header
+from tfa_monitor.store.read.memory import Memory
 
 BLOCK_BYTES = 8 << 20
 _MAX_PIECES = 16
@@ -33,9 +34,10 @@ class TableReader:
         *,
         closed: bool,
         skim_bytes: int | None = None,
+        memory: Memory | None = None,
     ) -> None:
         self.path = path
-        self._skim_bytes = skim_bytes
+        self._skim_bytes, self._memory = skim_bytes, memory
         self.schema = parsing.polars_schema({**stored, **standard, **stored})
         self._stored = stored
         self._closed = closed
@@ -47,8 +49,21 @@ class TableReader:
             return
         if self._skim_bytes is not None and self.path.stat().st_size > self._skim_bytes:
             yield self._skim(self._header, self._skim_bytes, columns)
+        elif self._memory:
+            yield from self._old_and_new(self._memory, self._header, columns)
         else:
-            yield from self._batches(self._header, 0, None, columns)
+            yield from (batch for batch, _ in self._batches(self._header, 0, None, columns))
+
+    def _old_and_new(
+        self, memory: Memory, header: Header, columns: Sequence[str] | None
+    ) -> Iterator[pl.DataFrame]:
+        known = memory.recall(self.path, tuple(self._chosen(columns)))
+        start = known.offset.length if known.offset else 0
+        yield from list(known.batches)
+        for batch, end in self._batches(header, start, None, columns):
+            memory.add(known, self.path, start, end, batch)
+            start = end
+            yield batch
 
     def read(self, columns: Sequence[str] | None = None) -> pl.DataFrame:
         return self._joined(list(self.batches(columns)), columns)
@@ -56,7 +71,7 @@ class TableReader:
     def between(self, start: int, end: int, columns: Sequence[str]) -> pl.DataFrame:
         """The rows between two byte offsets, each of which is 0 or the end of a row."""
         batches = self._batches(self._header, start, end, columns) if self._header else ()
-        return self._joined(list(batches), columns)
+        return self._joined([batch for batch, _ in batches], columns)
 
     def end_of_whole_rows(self, start: int) -> int:
         """Where the last whole row ends, looking on from the end of an earlier one."""
@@ -100,12 +115,13 @@ class TableReader:
 
     def _batches(
         self, header: Header, start: int, end: int | None, columns: Sequence[str] | None
-    ) -> Iterator[pl.DataFrame]:
+    ) -> Iterator[tuple[pl.DataFrame, int]]:
+        """Each with the byte at which it ends."""
         start = max(start, header.rows_start_byte)
         try:
             for block in self._blocks(header, start, end):
                 if (frame := self._parse(block, header, columns)).height:
-                    yield frame
+                    yield frame, start + len(block)
                 start += len(block)
         except parsing.BadLine as bad:
             line = self._lines_before(start) + bad.line

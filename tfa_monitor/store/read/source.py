@@ -6,6 +6,7 @@ from tfa_monitor.errors import RunFolderError
 from tfa_monitor.store import layout, schema
 from tfa_monitor.store.manifest import Manifest
 from tfa_monitor.store.read.csv import TableReader
+from tfa_monitor.store.read.memory import Memory
 from tfa_monitor.store.status import WriterStatus
 
 
@@ -16,6 +17,7 @@ class Source:
         self.folder = folder
         self.worker = worker
         self.skim_bytes: int | None = None
+        self.memory: Memory | None = None
         self.manifest = Manifest.read(folder)
         self.status = WriterStatus.read(folder)
 
@@ -34,6 +36,7 @@ class Source:
             schema.column_dtypes(schema.standard_fields(name) if stored else ()),
             closed=self.status.closed,
             skim_bytes=self.skim_bytes,
+            memory=self.memory,
         )
 
     def table_names(self, phase: str = "train") -> list[str]:

@@ -1,0 +1,93 @@
+"""`report --watch` follows a run as it grows, and the open page follows it."""
+
+import math
+import os
+
+import pandas as pd
+import pytest
+
+from tests.analysis.test_findings import after
+from tests.support.browser import needs_chromium, opened
+from tests.support.folders import make_run
+from tfa_monitor.cli import main
+from tfa_monitor.report import contents, live
+from tfa_monitor.store import lock
+from tfa_monitor.store.read import memory, parsing
+
+RUNNING = {"state": "running"}
+
+
+@pytest.fixture
+def held(run_dir):
+    yield (held := lock.acquire(make_run(run_dir, [2] * 100, status=RUNNING)))
+    held.release()
+
+
+@pytest.fixture
+def few_figures(monkeypatch):
+    figures = contents.figures
+    kept = ("return", "reward", "length", "entropy")
+    monkeypatch.setattr(contents, "figures", lambda *a: (f for f in figures(*a) if f.name in kept))
+
+
+def drawn_returns(run_dir):
+    rows = pd.read_csv(run_dir / "report/drawn/return.csv")
+    return rows.query("series == 'each episode'").y.tolist()
+
+
+def test_only_new_rows_are_read_and_the_figures_are_those_of_a_fresh_report(
+    run_dir, held, monkeypatch, tmp_path
+):
+    pages = live.watch(run_dir, None, None, 0.01)
+    next(pages)
+    make_run(run_dir, [2] * 100 + [5], status=RUNNING)
+    sizes, parse = [], parsing.parse
+    monkeypatch.setattr(parsing, "parse", lambda b, *rest: sizes.append(len(b)) or parse(b, *rest))
+    next(pages)
+    assert 0 < sum(sizes) < (run_dir / "steps.csv").stat().st_size / 8
+    assert main(["report", str(run_dir), "--out", str(tmp_path / "fresh")]) == 0
+    for path in (tmp_path / "fresh/drawn").iterdir():
+        assert path.read_text() == (run_dir / "report/drawn" / path.name).read_text(), path.name
+
+
+@pytest.mark.parametrize("most_bytes", [memory.MOST_BYTES, 0])
+def test_a_rewind_and_a_half_written_row_and_the_end(
+    run_dir, held, few_figures, monkeypatch, most_bytes
+):
+    monkeypatch.setattr(memory, "MOST_BYTES", most_bytes)
+    pages = live.watch(run_dir, None, None, 0.01)
+    next(pages)
+    whole = (
+        path := make_run(run_dir, [2] * 90 + [3] * 20, status=RUNNING) / "episodes.csv"
+    ).read_bytes()
+    path.write_bytes(whole[:-9])
+    next(pages)
+    assert drawn_returns(run_dir) == [2] * 90 + [3] * 19
+    path.write_bytes(whole)
+    held.release()
+    assert "<strong>dead</strong>" in list(pages)[-1].read_text()
+    assert drawn_returns(run_dir) == [2] * 90 + [3] * 20
+
+
+def test_the_command_draws_an_ended_run_once_and_shows_its_progress(run_dir, few_figures, capsys):
+    assert main(["report", str(make_run(run_dir)), "--watch"]) == 0
+    printed = capsys.readouterr()
+    assert printed.out == f"{run_dir / 'report/index.html'}\n"
+    assert "0/4" in printed.err or "TQDM_DISABLE" in os.environ
+
+
+@needs_chromium
+def test_the_open_page_follows_and_keeps_its_place_below_a_new_finding(run_dir, held, few_figures):
+    pages = live.watch(run_dir, None, None, 0.01)
+    with opened(next(pages), width=390, height=600) as tab:
+        tab.evaluate("document.querySelector('#figure-length').scrollIntoView(); scrollBy(0, 40)")
+        before = tab.locator("#figure-length").bounding_box()["y"]
+        for count in (1, 2):
+            make_run(
+                run_dir, [2] * 100 + [9] * count, status=RUNNING, step=after(200, value=math.nan)
+            )
+            next(pages)
+            tab.get_by_text(f"{100 + count} episodes, ").wait_for()
+            tab.wait_for_load_state()
+            assert tab.locator(".tfa-finding").count() == 1
+            assert tab.locator("#figure-length").bounding_box()["y"] == pytest.approx(before, abs=2)

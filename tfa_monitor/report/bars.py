@@ -1,0 +1,34 @@
+"""A progress bar for the terminal, or for a notebook's cell."""
+
+import io
+import sys
+from html import escape
+from typing import Any
+
+from tqdm import tqdm
+
+
+class _InNotebook(tqdm):
+    """One output that is updated in place. Unlike tqdm's own, it needs no widgets."""
+
+    def __init__(self, **options: Any) -> None:
+        self._output: Any = None
+        super().__init__(file=io.StringIO(), **options)
+
+    def display(self, msg: str | None = None, pos: int | None = None) -> bool:
+        words = self.format_meter(**self.format_dict | {"ncols": 0})
+        filled = f' value="{self.n}" max="{self.total}"' if self.total else ""
+        shown = {"text/plain": words, "text/html": f"<progress{filled}></progress> {escape(words)}"}
+        if msg == "":  # it is not to be left
+            shown = {"text/plain": ""}
+        if self._output is None:
+            self._output = sys.modules["IPython.display"].display(shown, raw=True, display_id=True)
+        else:
+            self._output.update(shown, raw=True)
+        return True
+
+
+def progress_bar(**options: Any) -> Any:
+    """With tqdm's options."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython.display" in sys.modules else None
+    return (_InNotebook if hasattr(shell, "kernel") else tqdm)(**options)

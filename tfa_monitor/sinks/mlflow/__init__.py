@@ -1,0 +1,1 @@
+"""A mirror of the run in an MLflow tracker."""
