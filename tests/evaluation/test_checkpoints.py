@@ -29,7 +29,7 @@ from tfa_monitor import (
 )
 from tfa_monitor.evaluation import video
 from tfa_monitor.report import evolution
-from tfa_monitor.report.page import write_page
+from tfa_monitor.report.page import Page, write_page
 
 Q_VALUES = [[3.0, 1, 0], [0, 1, 5.0], [0, 4.0, 1]]  # so the checkpoints take 0, 2 and 1
 
@@ -123,8 +123,8 @@ def test_the_film_shows_each_ones_frames_and_is_in_the_page(trained, tmp_path):
     for left in (100, 432):
         shades = [f.convert("L").getpixel((left, 90)) for f in ImageSequence.Iterator(film)]
         np.testing.assert_allclose(shades, [0, 80, 160, 240], atol=4)
-    page = write_page(tmp_path, "run", [], None, evolution.figures(Run(trained), "train_steps"), [])
-    assert page.read_text().count("data:image/png") == 2 and "data:image/webp" in page.read_text()
+    page = write_page(tmp_path, Page("run", [*evolution.figures(Run(trained), "train_steps")]))
+    assert page.read_text().count("data:image/svg") == 2 and "data:image/webp" in page.read_text()
 
 
 def test_a_long_noisy_film_is_bounded(monkeypatch):

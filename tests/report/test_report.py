@@ -111,7 +111,7 @@ def test_each_figure_has_the_csv_of_what_it_draws(page):
     assert (means.y.tolist(), means.x_axis.iloc[0]) == ([1, 1.5, 2], "Environment steps")
     assert drawn["metrics"].panel.iloc[0] == HOSTILE
     shares = drawn["actions"].query("series == '_right'")
-    assert (shares.y_high - shares.y).tolist()[:4] == [100, 0, 100, 0]
+    assert (shares.y_high - shares.y).tolist()[:8:2] == [100, 0, 100, 0]  # two corners a step
     dots = drawn["values"].dropna(subset="value").sort_values("value")
     assert dots.y.tolist() == [1, 2, 1, 3, 2, 1]
 

@@ -62,13 +62,6 @@ def test_one_sink_serves_many_runs_and_each_gets_its_ending(tmp_path, client):
     assert endings == {"good": "FINISHED", "bad": "FAILED"}
 
 
-def test_it_draws_nothing_from_the_scripts_random_stream(run_dir, client):
-    sink, before = sinks.MLflow(client.tracking_uri, report=False), random.getstate()
-    with Monitor(run_dir, config={"rate": 1}, sinks=[sink]) as monitor:
-        monitor.record_losses(actor=1)
-    assert random.getstate() == before
-
-
 def test_a_run_that_the_tracker_has_lost_starts_a_new_one(run_dir, client):
     for _ in range(2):
         Monitor(run_dir, sinks=[sinks.MLflow(client.tracking_uri, report=False)]).close()
@@ -88,6 +81,17 @@ def test_training_and_saving_never_wait_for_the_tracker(run_dir, client, listens
             assert table(run_dir, "checkpoints").episodes.tolist() == [5]
     assert sum("did not take all of the run in time" in str(w.message) for w in warned) == 1
     assert "Finished at 5 episodes" in log(run_dir)
+
+
+def test_retries_draw_nothing_from_the_scripts_random_stream(run_dir, client, monkeypatch):
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR", "0")
+    with socket.socket() as tracker, pytest.warns(UserWarning, match="MLflow"):
+        tracker.bind(("127.0.0.1", 0))
+        sink = sinks.MLflow(f"http://127.0.0.1:{tracker.getsockname()[1]}")
+        before = random.getstate()
+        Monitor(run_dir, sinks=[sink]).close()
+    assert random.getstate() == before
 
 
 def test_points_wait_until_the_tracker_is_back(run_dir, client, monkeypatch):

@@ -8,9 +8,8 @@ from tfa_monitor.options import require_seconds, require_type
 class MLflow:
     """Logs the config, TensorBoard's scalars and the report to MLflow. It needs the extra `mlflow`.
 
-    It only holds settings, so one may serve many monitors.
-    A resume goes on in the same MLflow run. A tracker
-    that is slow or down holds up nothing but the monitor's close, by `timeout_seconds` at most.
+    It only holds settings, so one may serve many monitors. A resume goes on in the same MLflow run.
+    A tracker that is slow or down holds up only the monitor's close, by `timeout_seconds` at most.
 
     tracking_uri: by default MLflow's own, as from MLFLOW_TRACKING_URI.
     run_name: by default the name of the run's folder.

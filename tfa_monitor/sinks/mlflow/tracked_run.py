@@ -1,5 +1,6 @@
 """One run in the tracker. Every method may wait, or raise."""
 
+import random
 import re
 from collections.abc import Mapping
 from functools import cached_property
@@ -9,12 +10,18 @@ from typing import Any
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunTag
 from mlflow.exceptions import MlflowException
+from mlflow.utils import name_utils, request_utils, rest_utils
+from urllib3.util import retry
 
 from tfa_monitor.analysis import config
 from tfa_monitor.store import layout
 from tfa_monitor.store.files import read_json, write_json
 
 _LONGEST_KEY, _LONGEST_VALUE, _BATCH = 240, 6000, 100
+
+# Their ids and retries draw from Python's global generator, which is the training script's.
+for _module in (name_utils, request_utils, rest_utils, retry):
+    vars(_module)["random"] = random.SystemRandom()
 
 
 def key_for(name: str) -> str:
