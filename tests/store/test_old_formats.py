@@ -11,8 +11,8 @@ import pytest
 import tensorflow as tf
 
 from tests.support import agents, board, envs
-from tests.support.runs import episode_driver, play, table
-from tfa_monitor import Monitor, Run, plots, seed_everything, write_report
+from tests.support.runs import episode_driver, play, step_driver, table
+from tfa_monitor import Monitor, Run, Sampling, plots, seed_everything, write_report
 from tfa_monitor.store import schema
 from tfa_monitor.store.manifest import FORMAT_VERSION
 
@@ -45,6 +45,22 @@ def test_format_2_keeps_its_envs_plain_state_and_evaluations(run_dir):
     with Monitor(run_dir, agent, trackables={"own": own}) as monitor:
         monitor.attach(episode_driver(env, agent.collect_policy))
         assert (own, len(env.pyenv.envs[0].actions)) == ({"level": 3}, 6)
+
+
+def test_format_2_keeps_its_health_its_launches_and_the_pass_being_measured(run_dir):
+    """DQN after two passes of four steps and an update, each of them measured."""
+    shutil.copytree(Path(__file__).parent / "format-2-health", run_dir)
+    seed_everything(1)
+    env, agent = agents.build("dqn")
+    batch = agents.collect(envs.tf_env(3, 4), agent)
+    with Monitor(run_dir, agent, sampling=Sampling(health_every_train_steps=1)) as monitor:
+        monitor.attach(step_driver(env, agent.collect_policy, 4))
+        for _ in monitor.iterations(count=3):
+            agent.train(batch)
+    run = Run(run_dir)
+    assert run.health["learning_rate/optimizer"].tolist() == pytest.approx([0.01] * 3)
+    assert run.health.greedy_changed_share.notna().tolist() == [False, True, True]
+    assert (run.launches.launch.tolist(), run.launches.command[0]) == ([1, 2], "python train.py")
 
 
 @pytest.fixture
