@@ -84,7 +84,7 @@ def write_page(out_dir: Path, page: Page, *, live: bool = False, quiet: bool = F
             for figure in page.figures:
                 saved.append(_save(figure, _stem(figure.name, stems), out_dir, pdf))
                 bar.update()
-    replace_file(out_dir / PDF, pdf_bytes.getvalue(), durable=False)
+    replace_file(out_dir / PDF, pdf_bytes.getvalue(), durable=False, shared=True)
     stamp = secrets.token_hex(16) if live else None
     html = templates.render(
         "page.html",
@@ -95,9 +95,9 @@ def write_page(out_dir: Path, page: Page, *, live: bool = False, quiet: bool = F
         stamp=stamp,
         stamp_file=STAMP,
     )
-    replace_file(out_dir / PAGE, html.encode(errors="replace"), durable=False)
+    replace_file(out_dir / PAGE, html.encode(errors="replace"), durable=False, shared=True)
     if live:
-        replace_file(out_dir / STAMP, f'follow("{stamp}");\n'.encode(), durable=False)
+        replace_file(out_dir / STAMP, f'follow("{stamp}");\n'.encode(), durable=False, shared=True)
     return out_dir / PAGE
 
 
@@ -118,7 +118,7 @@ def _save(figure: ReportFigure, stem: str, out_dir: Path, pdf: PdfPages) -> _Sav
         # Not beside the pictures: if those go to the run's own folder, losses.csv is taken.
         path = out_dir / (_DRAWN if kind == "csv" else "") / f"{stem}.{kind}"
         if kind in files:
-            replace_file(path, files[kind], durable=False)
+            replace_file(path, files[kind], durable=False, shared=True)
         else:  # an earlier report's would pass for this one's
             path.unlink(missing_ok=True)
     downloads: dict[str, str] = {

@@ -41,9 +41,10 @@ def append(path: Path, content: bytes) -> int:
     return length + len(content)
 
 
-def replace_file(path: Path, content: bytes, *, durable: bool = True) -> None:
+def replace_file(path: Path, content: bytes, *, durable: bool = True, shared: bool = False) -> None:
+    """A file that is `shared` has no lock, so another process may be replacing it too."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.draft")
+    draft = path.with_name(f".{path.name}.{os.getpid() if shared else 'draft'}")
     draft.write_bytes(content)
     if durable:
         sync(draft)
