@@ -1,7 +1,7 @@
 """What health.csv costs a run, with the defaults: python -m benchmarks.health_cost
 
 One per cent is below the noise between two runs, so the parts are timed within one: all of its
-Python, in either thread, and the branch in an update that is not being measured.
+Python, in either thread, and the ops in an update that is not being measured.
 """
 
 import tempfile
@@ -59,7 +59,7 @@ def in_a_run(script):
         return last.seconds, sum(spent), len(run.health), last.train_steps
 
 
-def idle_branch(script, rounds=1500):
+def added_ops(script, rounds=1500):
     """Seconds that an update gains by being traced under a monitor: the median of paired calls."""
     agent, _, _, _ = scripts.build(replace(script, learning_rate=0.0), 0)
     shape = 128, agent.train_sequence_length or 8
@@ -80,11 +80,11 @@ def idle_branch(script, rounds=1500):
 def main():
     for name, script in SCRIPTS["tuning"].items():
         long = replace(script, iterations=ITERATIONS[name])
-        (seconds, python, rows, updates), branch = in_a_run(long), idle_branch(script)
+        (seconds, python, rows, updates), ops = in_a_run(long), added_ops(script)
         print(
             f"{name}: {updates:,} updates in {seconds:.0f} s, {rows} rows. Python {python:.2f} s "
-            f"({python / seconds:.2%}); the branch {branch * 1e6:.0f} µs an update "
-            f"({branch * updates / seconds:.2%})",
+            f"({python / seconds:.2%}); the ops {ops * 1e6:.0f} µs an update "
+            f"({ops * updates / seconds:.2%})",
             flush=True,
         )
 

@@ -75,6 +75,16 @@ def test_plain_descent_moves_the_weights_by_rate_times_gradient(run_dir, kind, w
     assert np.isnan(row["gradient_norm/target_q_network"])
 
 
+@pytest.mark.parametrize("wrap", [common.function, compiled])
+def test_a_large_networks_gradient_is_measured_in_that_pass_alone(run_dir, wrap):
+    env = envs.tf_env(3, 4)
+    network = networks.Sequential([tf.keras.layers.Dense(units) for units in (500, 500, 3)])
+    agent = agents.dqn(env, q_network=network, optimizer=tf.keras.optimizers.SGD(0.25))
+    row, before, after = one_update(run_dir, env, agent, lambda _: flat(network), wrap)
+    moved = np.linalg.norm(after - before)
+    assert 0 < row["gradient_norm/optimizer"] == pytest.approx(moved / 0.25, rel=1e-4)
+
+
 def test_a_q_learner_counts_the_greedy_actions_that_changed(run_dir):
     env = envs.tf_env(3, 4)
     layer = tf.keras.layers.Dense(3, kernel_initializer="zeros")

@@ -31,7 +31,7 @@ def next_due(every: int | str, now: Counters) -> tuple[float, float]:
     updates, steps = now.train_steps, now.env_steps
     if not isinstance(every, str):
         return (updates // every + 1) * every, math.inf
-    return updates + max(1, min(updates, 500), updates // 20), steps + max(4000, steps // 8)
+    return updates + max(1, min(updates, 500), updates // 8), steps + max(4000, steps // 8)
 
 
 @dataclass

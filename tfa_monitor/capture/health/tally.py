@@ -1,4 +1,4 @@
-"""Sums that a traced update adds to, during the one pass that is being measured."""
+"""Sums that a traced update adds to, read for the one pass that is being measured."""
 
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -12,7 +12,7 @@ from tfa_monitor.store.rows import Array
 
 
 class Tally:
-    """While it is not armed, an update pays for one branch. It counts the additions too.
+    """Counts the additions too. Those that are dear are made only while it is armed.
 
     It lasts as long as its owner, so a function traced under one monitor serves the next.
     """
@@ -21,7 +21,14 @@ class Tally:
         self._variables: dict[tuple[Hashable, str], tuple[Any, Any]] = {}
         self._armed_by: object = None
 
-    def add(self, key: Hashable, length: int, compute: Callable[[], list[Any]], near: Any) -> None:
+    def add(
+        self,
+        key: Hashable,
+        length: int,
+        compute: Callable[[], list[Any]],
+        near: Any,
+        is_dear: bool = False,
+    ) -> None:
         """`near` is a variable on the device that XLA would compile for."""
         if in_save_context() or (tf.executing_eagerly() and self._armed_by is None):
             return
@@ -34,10 +41,13 @@ class Tally:
         is_armed, sums = self._variables[key, device]
 
         def add_once() -> None:
-            numbers = [tf.cast(number, tf.float64) for number in (1, *compute())]
-            sums.assign_add(tf.stack(numbers), read_value=False)
+            numbers = [tf.cast(number, tf.float32) for number in (1, *compute())]
+            sums.assign_add(tf.cast(tf.stack(numbers), tf.float64), read_value=False)
 
-        tf.cond(is_armed, add_once, lambda: None)
+        if is_dear:
+            tf.cond(is_armed, add_once, lambda: None)
+        else:  # a branch would slow the whole graph by more than it saves
+            add_once()
 
     def arm(self, by: object) -> None:
         self._armed_by = by

@@ -13,6 +13,8 @@ from tfa_monitor.adapters.interception import Results, intercepting, unconverted
 from tfa_monitor.capture.health.tally import tally_of
 from tfa_monitor.store.log import Log
 
+_DEAR_WEIGHTS = 200_000
+
 
 class UpdateWatch:
     """Sees what is traced or run eagerly after it was built. It changes no update."""
@@ -42,13 +44,16 @@ class UpdateWatch:
     def _note_update(self, optimizer: Any, pairs: list[Any], results: Results) -> None:
         with self._log.side_job("Measuring the gradients"):
             near, rate = pairs[0][1], optimizers.learning_rate_used(optimizer, results)
-            if rate is not None:
-                tally_of(optimizer).add("rate", 1, lambda: [rate], near)
             if tf.distribute.get_strategy().num_replicas_in_sync > 1:
                 self._log.once("gradient_norm is empty, because each replica has only its share.")
-            else:
-                key = tuple(id(variable) for _, variable in pairs)
-                tally_of(optimizer).add(key, len(key), lambda: [_square(g) for g, _ in pairs], near)
+                pairs = []
+            key = rate is not None, tuple(id(variable) for _, variable in pairs)
+
+            def numbers() -> list[Any]:
+                return [0.0 if rate is None else rate, *(_half_square(each) for each, _ in pairs)]
+
+            size = sum(variable.shape.num_elements() or 0 for _, variable in pairs)
+            tally_of(optimizer).add(key, 1 + len(pairs), numbers, near, size > _DEAR_WEIGHTS)
 
     def _around_train(self, original: Any) -> Any:
         note = unconverted(self._note_batch)
@@ -77,14 +82,15 @@ class UpdateWatch:
         cells = {key: sums[0] / n for key, n, sums in tally_of(self._agent).take(self)}
         squares: dict[int, float] = {}
         for name, optimizer in self._learners.optimizers.items():
-            taken = {key: (n, sums) for key, n, sums in tally_of(optimizer).take(self)}
-            if rate := taken.pop("rate", None):
-                cells[f"learning_rate/{name}"] = rate[1][0] / rate[0]
-            if taken:
-                total = sum(sums.sum() for _, sums in taken.values())
-                cells[f"gradient_norm/{name}"] = np.sqrt(total / sum(n for n, _ in taken.values()))
-            for key, (count, sums) in taken.items():
-                for variable, square in zip(key, sums / count, strict=True):
+            taken = tally_of(optimizer).take(self)
+            if rates := [(n, sums[0]) for (has_rate, _), n, sums in taken if has_rate]:
+                counts, totals = zip(*rates, strict=True)
+                cells[f"learning_rate/{name}"] = sum(totals) / sum(counts)
+            if norms := [(n, 2 * sums[1:].sum()) for (_, variables), n, sums in taken if variables]:
+                counts, totals = zip(*norms, strict=True)
+                cells[f"gradient_norm/{name}"] = np.sqrt(sum(totals) / sum(counts))
+            for (_, variables), count, sums in taken:
+                for variable, square in zip(variables, 2 * sums[1:] / count, strict=True):
                     squares[variable] = squares.get(variable, 0) + square
         return cells | dict(self._of_networks(squares))
 
@@ -100,11 +106,11 @@ class UpdateWatch:
             tally_of(owner).take(self)
 
 
-def _square(gradient: Any) -> Any:
+def _half_square(gradient: Any) -> Any:
     """A variable that the loss does not reach has None for a gradient."""
     if gradient is None:
         return 0.0
     if isinstance(gradient, tf.IndexedSlices):
         rows, places = tf.unique(gradient.indices)
         gradient = tf.math.unsorted_segment_sum(gradient.values, places, tf.size(rows))
-    return tf.reduce_sum(tf.square(tf.cast(tf.abs(gradient), tf.float64)))
+    return tf.nn.l2_loss(tf.cast(gradient, tf.float32))
