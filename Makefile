@@ -12,7 +12,7 @@ demo: $(VENV)/.installed
 test: $(VENV)/.installed
 	$(BIN)/pytest -n 2 --dist worksteal -m "$(MARKS)" $(TESTS)
 
-# The demo, the examples, and other tests that take ten seconds or more each.
+# The demo, the examples, and other tests that take ten seconds or more, alone or as a set.
 test-slow:
 	$(MAKE) test MARKS=slow
 

@@ -22,7 +22,7 @@ from tfa_monitor.rows.recent_steps import RecentObservations, RecentValues
 from tfa_monitor.rows.time_spent import TimeSpent
 from tfa_monitor.session.health import Health
 
-ITERATIONS = {"ppo": 1020, "dqn": 48_000, "sac": 24_000}  # two or three minutes each
+ITERATIONS = {"ppo": 720, "dqn": 33_000, "sac": 18_000}  # about two minutes each
 # The loop waits for these, so the clock times them. The writer's are timed by its own CPU time.
 IN_THE_LOOP = [(Health, "__init__"), (Health, "at"), (TimeSpent, "enter"), (TimeSpent, "leave")]
 IN_THE_LOOP += [(UpdateWatch, "_note_update"), (UpdateWatch, "_note_batch")]

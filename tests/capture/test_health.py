@@ -158,6 +158,7 @@ def test_explained_variance_and_a_constant_part_of_the_observation(run_dir):
     assert "no update was seen" in log(run_dir)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", agents.ALL)
 def test_every_family_has_its_cells(run_dir, name):
     env, agent = agents.build(name)

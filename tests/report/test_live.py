@@ -35,6 +35,7 @@ def drawn_returns(run_dir):
     return rows.query("series == 'each episode'").y.tolist()
 
 
+@pytest.mark.slow
 def test_only_new_rows_are_read_and_the_figures_are_those_of_a_fresh_report(
     run_dir, held, monkeypatch, tmp_path
 ):
@@ -77,6 +78,7 @@ def test_the_command_draws_an_ended_run_once_and_shows_its_progress(run_dir, few
 
 
 @needs_chromium
+@pytest.mark.slow
 def test_the_open_page_follows_and_keeps_its_place_below_a_new_finding(run_dir, held, few_figures):
     pages = live.watch(run_dir, None, None, 0.01)
     with opened(next(pages), width=390, height=600) as tab:

@@ -11,7 +11,7 @@ from tests.support import board, envs
 from tests.support.runs import log, play, random_policy, table
 from tfa_monitor import Monitor, sinks
 
-pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::FutureWarning")]
 
 
 @pytest.fixture
