@@ -8,31 +8,32 @@ import argparse
 import tempfile
 import time
 from contextlib import redirect_stderr
-from pathlib import Path
 
 import numpy as np
 
-from benchmarks.overhead import WORKS, Race
+from benchmarks.loops import WORKS, Loop
 from tfa_monitor import Monitor, seed_everything
 from tfa_monitor.adapters import seeding
 
 SAVES = 5
+PASSES = {"dqn-loop": 500, "cartpole-1": 6, "cartpole-32": 3, "in-graph-256": 2}
 
 
-def turn(work, exact):
+def turn(name, exact):
     """Seconds for the steps, and for one checkpoint."""
     if exact:
         seed_everything(0)
     with tempfile.TemporaryDirectory() as folder, open(f"{folder}/console", "w") as console:
-        race = Race(work, Path(folder))
-        with redirect_stderr(console), Monitor(f"{folder}/run", race.agent) as monitor:
-            monitor.attach(driver := race.driver())
-            driver.run(), monitor.save()
+        loop = Loop(WORKS[name])
+        with redirect_stderr(console), Monitor(f"{folder}/run", loop.agent) as monitor:
+            loop.join(monitor)
+            for _ in range(2):  # the second traces health's probe
+                loop.one_pass(), monitor.end_iteration()
+            monitor.save()
             began = time.perf_counter()
-            for _ in range(work.iterations // 3):
-                driver.run()
-                if race.learn:
-                    monitor.record_losses(race.learn())
+            for _ in range(PASSES[name]):
+                if (losses := loop.one_pass()) is not None:
+                    monitor.record_losses(losses)
                 monitor.end_iteration()
             monitor.flush()
             stepping, saves = time.perf_counter() - began, []
@@ -46,14 +47,14 @@ def turn(work, exact):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--work", nargs="+", choices=WORKS, default=list(WORKS))
+    parser.add_argument("--work", nargs="+", choices=PASSES, default=list(PASSES))
     parser.add_argument("--rounds", type=int, default=9)
     options = parser.parse_args()
     for name in options.work:
         pairs = []
         for number in range(options.rounds):
             order = (False, True) if number % 2 else (True, False)
-            times = {exact: turn(WORKS[name], exact) for exact in order}
+            times = {exact: turn(name, exact) for exact in order}
             pairs.append([times[False], times[True]])
         plain, exact = np.moveaxis(pairs, 0, -1)
         low, middle, high = np.percentile(exact[0] / plain[0], [25, 50, 75])

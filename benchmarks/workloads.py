@@ -1,25 +1,60 @@
-"""The agents, envs and rival observers that the benchmarks time."""
-
-import csv
+"""The agents and envs that the benchmarks time."""
 
 import numpy as np
 import tensorflow as tf
+from tf_agents.agents.ddpg.critic_network import CriticNetwork
 from tf_agents.agents.dqn.dqn_agent import DqnAgent
 from tf_agents.agents.ppo.ppo_clip_agent import PPOClipAgent
+from tf_agents.agents.sac.sac_agent import SacAgent
+from tf_agents.agents.sac.tanh_normal_projection_network import TanhNormalProjectionNetwork
 from tf_agents.environments import BatchedPyEnvironment, TFEnvironment, TFPyEnvironment, suite_gym
+from tf_agents.environments.py_environment import PyEnvironment
 from tf_agents.metrics import tf_metrics
 from tf_agents.networks.actor_distribution_network import ActorDistributionNetwork
 from tf_agents.networks.q_network import QNetwork
 from tf_agents.networks.value_network import ValueNetwork
-from tf_agents.specs import BoundedTensorSpec
+from tf_agents.specs import BoundedArraySpec, BoundedTensorSpec
 from tf_agents.trajectories import time_step as ts
 
 LAYERS = {"fc_layer_params": (64, 64)}
 
 
-def cartpoles(count):
-    envs = [suite_gym.load("CartPole-v0") for _ in range(count)]
+def _batch(envs):
     return TFPyEnvironment(BatchedPyEnvironment(envs, multithreading=False))
+
+
+def cartpoles(count):
+    return _batch([suite_gym.load("CartPole-v0") for _ in range(count)])
+
+
+def pendulum():
+    return _batch([suite_gym.load("Pendulum-v1")])
+
+
+def screens(count):
+    return _batch([Screen(seed) for seed in range(count)])
+
+
+class Screen(PyEnvironment):
+    """Atari's frames and six actions, with no emulator to hide the monitor's time behind."""
+
+    def __init__(self, seed):
+        super().__init__(handle_auto_reset=True)
+        self._rng = np.random.default_rng(seed)
+        self._frames = self._rng.integers(0, 255, (16, 84, 84, 4), np.uint8)
+
+    def observation_spec(self):
+        return BoundedArraySpec((84, 84, 4), np.uint8, 0, 254)  # TF-Agents overflows at 255
+
+    def action_spec(self):
+        return BoundedArraySpec((), np.int32, 0, 5)
+
+    def _reset(self):
+        return ts.restart(self._frames[0])
+
+    def _step(self, action):
+        frame, ends = self._frames[self._rng.integers(16)], self._rng.random() < 1 / 800
+        return (ts.termination if ends else ts.transition)(frame, float(action == 0))
 
 
 class Drift(TFEnvironment):
@@ -51,30 +86,48 @@ class Drift(TFEnvironment):
         return self._current_time_step()
 
 
-def ppo(env):
-    agent = PPOClipAgent(
-        env.time_step_spec(),
-        env.action_spec(),
-        tf.keras.optimizers.Adam(),
-        ActorDistributionNetwork(env.observation_spec(), env.action_spec(), **LAYERS),
-        ValueNetwork(env.observation_spec(), **LAYERS),
-        num_epochs=1,
-        train_step_counter=tf.Variable(0, dtype=tf.int64),
+def _ready(kind, env, *args, **options):
+    counter = tf.Variable(0, dtype=tf.int64)
+    agent = kind(
+        env.time_step_spec(), env.action_spec(), *args, train_step_counter=counter, **options
     )
     agent.initialize()
     return agent
+
+
+def ppo(env):
+    actor = ActorDistributionNetwork(env.observation_spec(), env.action_spec(), **LAYERS)
+    critic = ValueNetwork(env.observation_spec(), **LAYERS)
+    return _ready(PPOClipAgent, env, tf.keras.optimizers.Adam(), actor, critic, num_epochs=1)
+
+
+def atari_ppo(env):
+    def layers():
+        return {
+            "preprocessing_layers": tf.keras.layers.Lambda(lambda x: tf.cast(x, tf.float32) / 255),
+            "conv_layer_params": [(32, 8, 4), (64, 4, 2), (64, 3, 1)],
+            "fc_layer_params": (512,),
+        }
+
+    actor = ActorDistributionNetwork(env.observation_spec(), env.action_spec(), **layers())
+    critic = ValueNetwork(env.observation_spec(), **layers())
+    options = {"num_epochs": 3, "normalize_observations": False}
+    return _ready(PPOClipAgent, env, tf.keras.optimizers.Adam(2.5e-4), actor, critic, **options)
+
+
+def sac(env):
+    seen, actions, wide = env.observation_spec(), env.action_spec(), (256, 256)
+    actor = ActorDistributionNetwork(
+        seen, actions, fc_layer_params=wide, continuous_projection_net=TanhNormalProjectionNetwork
+    )
+    critic = CriticNetwork((seen, actions), joint_fc_layer_params=wide)
+    optimizers = (tf.keras.optimizers.Adam(3e-4) for _ in range(3))
+    return _ready(SacAgent, env, critic, actor, *optimizers, target_update_tau=0.005, gamma=0.99)
 
 
 def dqn(env):
-    agent = DqnAgent(
-        env.time_step_spec(),
-        env.action_spec(),
-        QNetwork(env.observation_spec(), env.action_spec(), **LAYERS),
-        tf.keras.optimizers.Adam(),
-        train_step_counter=tf.Variable(0, dtype=tf.int64),
-    )
-    agent.initialize()
-    return agent
+    network = QNetwork(env.observation_spec(), env.action_spec(), **LAYERS)
+    return _ready(DqnAgent, env, network, tf.keras.optimizers.Adam())
 
 
 def stock_metrics(batch_size):
@@ -84,24 +137,3 @@ def stock_metrics(batch_size):
         tf_metrics.AverageReturnMetric(batch_size=batch_size),
         tf_metrics.AverageEpisodeLengthMetric(batch_size=batch_size),
     ]
-
-
-def observer_by_hand(agent, file):
-    """What people write: `tf.numpy_function` and `csv.writer` at each step."""
-    writer = csv.writer(file)
-
-    def write(*columns):
-        writer.writerows(np.column_stack(columns).tolist())
-
-    def observe(step):
-        if isinstance(agent, DqnAgent):
-            numbers = [agent._q_network(step.observation)[0]]
-        else:
-            chances = tf.nn.softmax(step.policy_info["dist_params"]["logits"])
-            entropy = -tf.reduce_sum(tf.math.xlogy(chances, chances), axis=1)
-            value, _ = agent.collect_policy.apply_value_network(step.observation, step.step_type)
-            numbers = [chances, entropy, value]
-        tf.numpy_function(write, [step.observation, step.action, step.reward, *numbers], [])
-        return ()
-
-    return observe

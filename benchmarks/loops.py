@@ -1,0 +1,98 @@
+"""The loops that are timed, each written as its users write it."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import tensorflow as tf
+from tf_agents.drivers.dynamic_step_driver import DynamicStepDriver
+from tf_agents.replay_buffers.tf_uniform_replay_buffer import TFUniformReplayBuffer
+from tf_agents.trajectories import trajectory
+from tf_agents.utils import common
+
+from benchmarks import workloads
+
+
+class Work(NamedTuple):
+    """A pass collects `steps` over all envs. With a `batch`, it trains too: "all" is on-policy."""
+
+    make_env: Callable
+    make_agent: Callable
+    steps: int
+    batch: int | str | None = None
+    has_driver: bool = True
+
+
+_CARTPOLE, _DRIFT = partial(workloads.cartpoles, 1), partial(workloads.Drift, 256)
+WORKS = {
+    "dqn-loop": Work(_CARTPOLE, workloads.dqn, 1, 64),
+    "sac-loop": Work(workloads.pendulum, workloads.sac, 1, 256),
+    "atari-loop": Work(partial(workloads.screens, 8), workloads.atari_ppo, 8 * 32, "all"),
+    "watch-loop": Work(_CARTPOLE, workloads.dqn, 1, 64, has_driver=False),
+    "sac-collect": Work(workloads.pendulum, workloads.sac, 500),
+    "cartpole-1": Work(_CARTPOLE, workloads.ppo, 500),
+    "cartpole-32": Work(partial(workloads.cartpoles, 32), workloads.ppo, 3200),
+    "in-graph-256": Work(_DRIFT, workloads.ppo, 256 * 500),
+}
+
+
+class Loop:
+    """Nothing is traced before the first pass, so a monitor that is added by then sees it all."""
+
+    def __init__(self, work):
+        self.work, self.env = work, work.make_env()
+        self.agent = agent = work.make_agent(self.env)
+        self.observers, self.learn = [], None
+        if work.batch:
+            length = 2 * work.steps // self.env.batch_size if work.batch == "all" else 10_000
+            self._buffer = TFUniformReplayBuffer(agent.collect_data_spec, self.env.batch_size, length)
+            self.observers.append(self._buffer.add_batch)
+            self.learn = self._on_policy() if work.batch == "all" else self._off_policy()
+        self.driver = DynamicStepDriver(
+            self.env, agent.collect_policy, [*self.observers], None, work.steps
+        )
+        self.driver.run = common.function(self.driver.run)
+
+    def add(self, observers):
+        self.observers += observers
+        self.driver.observers.extend(observers)
+
+    def _off_policy(self):
+        DynamicStepDriver(self.env, self.agent.collect_policy, self.observers, num_steps=20).run()
+        options = tf.data.Options()
+        options.autotune.enabled = False  # whose thread takes up to a minute to end
+        dataset = self._buffer.as_dataset(sample_batch_size=self.work.batch, num_steps=2)
+        batches = iter(dataset.prefetch(3).with_options(options))
+        return common.function(lambda: self.agent.train(next(batches)[0]))
+
+    def _on_policy(self):
+        length = self.work.steps // self.env.batch_size
+
+        def learn():
+            # An episode's end lengthens a run, and a new length would be traced anew.
+            experience = tf.nest.map_structure(lambda x: x[:, :length], self._buffer.gather_all())
+            losses = self.agent.train(experience)
+            self._buffer.clear()
+            return losses
+
+        return common.function(learn)
+
+    def collect(self):
+        if self.work.has_driver:
+            self.driver.run()
+            return
+        time_step = self.env.current_time_step()
+        chosen = self.agent.collect_policy.action(time_step)
+        step = trajectory.from_transition(time_step, chosen, self.env.step(chosen.action))
+        for observer in self.observers:
+            observer(step)
+
+    def one_pass(self):
+        self.collect()
+        return self.learn() if self.learn else None
+
+    def join(self, monitor):
+        if self.work.has_driver:
+            monitor.attach(self.driver)
+        else:
+            monitor.watch(self.env, self.agent.collect_policy)
