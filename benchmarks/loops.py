@@ -45,7 +45,9 @@ class Loop:
         self.observers, self.learn = [], None
         if work.batch:
             length = 2 * work.steps // self.env.batch_size if work.batch == "all" else 10_000
-            self._buffer = TFUniformReplayBuffer(agent.collect_data_spec, self.env.batch_size, length)
+            self._buffer = TFUniformReplayBuffer(
+                agent.collect_data_spec, self.env.batch_size, length
+            )
             self.observers.append(self._buffer.add_batch)
             self.learn = self._on_policy() if work.batch == "all" else self._off_policy()
         self.driver = DynamicStepDriver(

@@ -1,8 +1,8 @@
 """What the monitor costs, as time over the same loop without it: python -m benchmarks.overhead
 
 Each contender has an env and an agent of its own. They take turns in random order, and each turn is
-divided by the bare loop's in the same round. A monitor's turn ends with a flush, so that none of its
-work falls to a rival. All is built several times, because a graph's speed varies between traces.
+divided by the bare loop's in the same round. A monitor's turn ends with a flush, so that none of
+its work falls to a rival. All is built several times, because each trace has a speed of its own.
 """
 
 import argparse
@@ -85,7 +85,9 @@ def race(work, names, rounds, seconds, order):
 def measure(name, options):
     work, order = WORKS[name], random.Random(0)
     names = ["bare", *options.only] if options.only else contenders_of(name)
-    races = [race(work, names, options.rounds, options.seconds, order) for _ in range(options.builds)]
+    races = [
+        race(work, names, options.rounds, options.seconds, order) for _ in range(options.builds)
+    ]
     times = {each: np.concatenate([one[each] for one in races]) for each in names}
     print(f"{name}: steps a second; time over the bare loop's as median (quartiles)")
     for contender, seconds in times.items():

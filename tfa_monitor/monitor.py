@@ -216,10 +216,7 @@ class Monitor:
         self, loss_info: Any = None, *, actor: Any = None, critic: Any = None
     ) -> None:
         """One row of losses.csv, from `agent.train`, `Learner.run`, or two numbers."""
-        session = self._session.ready()
-        session.record_losses(
-            user_values.losses(session.settings.adapter, loss_info, actor, critic)
-        )
+        self._session.ready().losses.record(loss_info, actor, critic)
 
     def record_metrics(
         self, metrics: Mapping[str, Any], *, phase: str = "train", name: str | None = None

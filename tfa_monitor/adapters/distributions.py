@@ -1,5 +1,6 @@
 """Probability and entropy of an action, from the distribution of each of its leaves."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -8,9 +9,10 @@ import tensorflow as tf
 import tensorflow_probability as tfp
 from tf_agents.distributions.gumbel_softmax import GumbelSoftmax
 from tf_agents.distributions.shifted_categorical import ShiftedCategorical
+from tf_agents.distributions.utils import SquashToSpecNormal
 
 from tfa_monitor.adapters import specs
-from tfa_monitor.rows.plan import logits_cell
+from tfa_monitor.rows.plan import NormalPart, logits_cell
 
 tfd = tfp.distributions
 ENTROPY_DRAWS = 32
@@ -39,12 +41,18 @@ class Measured(NamedTuple):
     """`cells` by field key. `has_density` is a scalar, False in a step where they mean nothing.
 
     `may_be_clipped` says for each leaf whether an action at a bound may stand for others beyond.
+    `has_draws` says that an entropy is estimated from random draws.
     """
 
     cells: dict[str, Any]
     has_density: Any
-    entropy_is_estimate: bool
+    has_draws: bool
     may_be_clipped: list[bool]
+    normal_parts: Sequence[NormalPart] = ()
+
+    @property
+    def entropy_is_estimate(self) -> bool:
+        return self.has_draws or any(part.squashed_to for part in self.normal_parts)
 
 
 def is_point(leaf: Any) -> bool:
@@ -109,21 +117,44 @@ def _within(drawn: range | None, spec: Any) -> bool:
     return drawn is not None and bool(low.max() <= drawn.start and drawn.stop - 1 <= high.min())
 
 
+def _normal(leaf: Any, action: Any, key: str) -> tuple[NormalPart, dict[str, Any]] | None:
+    """Its part and its cells, if the distribution is a stock normal one, plain or squashed."""
+    squashed_to = None
+    if type(leaf) is SquashToSpecNormal:
+        squashed_to = np.asarray(leaf.action_means), np.asarray(leaf.action_magnitudes)
+        leaf = leaf.input_distribution
+    if type(leaf) is tfd.Independent:
+        leaf = leaf.distribution
+    if type(leaf) is tfd.Normal:
+        given = leaf.loc, leaf.scale
+    elif type(leaf) is tfd.MultivariateNormalDiag:
+        given = leaf.loc, getattr(leaf.scale, "diag", None)
+    else:
+        return None
+    if any(each is None for each in given) or action.dtype not in (tf.float32, tf.float64):
+        return None
+    part, shape = NormalPart(key, squashed_to), action.shape
+    tensors = map(tf.convert_to_tensor, given)
+    whole = (each if each.shape == shape else tf.broadcast_to(each, shape) for each in tensors)
+    return part, dict(zip(part.cells, whole, strict=True))
+
+
 def _over_parts(tensor: Any, keep: int = 1) -> Any:
     rank = tensor.shape.rank
     return tensor if rank <= keep else tf.reduce_sum(tensor, axis=list(range(keep, rank)))
 
 
 def measure(leaves: list[Any], actions: list[Any], owner: Any, seed: Any, clips: bool) -> Measured:
-    """A discrete leaf gives only its table, from which `rows.probabilities` adds its share later.
+    """A discrete leaf gives only its table, and a normal one its parameters: `rows` adds the rest.
 
     `seed` is a function that returns a stateless seed: the global random stream stays untouched.
     """
-    cells, logs, entropies, clipped = {}, [], [], []
+    cells, logs, entropies, clipped, normal_parts = {}, [], [], [], []
     has_density: Any = True
     estimated, action_specs = False, specs.action_leaves(owner)
-    tables = specs.probability_fields(owner)
-    for leaf, action, spec, field in zip(leaves, actions, action_specs, tables, strict=True):
+    tables, own = specs.probability_fields(owner), specs.fields("action", owner.action_spec)
+    each = zip(leaves, actions, action_specs, tables, own, strict=True)
+    for leaf, action, spec, field, action_field in each:
         if isinstance(leaf, Noise):
             has_density = tf.logical_and(has_density, tf.reduce_all(tf.not_equal(leaf.scale, 0)))
             leaf = tfd.Normal(leaf.centre, tf.abs(tf.cast(leaf.scale, spec.dtype)))
@@ -136,6 +167,9 @@ def measure(leaves: list[Any], actions: list[Any], owner: Any, seed: Any, clips:
             cells.update(table)
         elif is_point(leaf):
             raise NotKnownError("the policy is deterministic, so its action has no density")
+        elif normal := _normal(leaf, action, action_field.key):
+            normal_parts.append(normal[0])
+            cells.update(normal[1])
         else:
             logs.append(tf.cast(_over_parts(leaf.log_prob(action)), tf.float32))
             try:
@@ -149,4 +183,4 @@ def measure(leaves: list[Any], actions: list[Any], owner: Any, seed: Any, clips:
         cells["log_probability"], cells["entropy"] = tf.add_n(logs), tf.add_n(entropies)
         if not any(spec.dtype.is_floating for spec in action_specs):
             cells["probability"] = tf.exp(cells["log_probability"])
-    return Measured(cells, has_density, estimated, clipped)
+    return Measured(cells, has_density, estimated, clipped, normal_parts)

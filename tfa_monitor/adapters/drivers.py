@@ -1,16 +1,26 @@
 """Adds observers to a driver or an Actor, and takes them off again."""
 
 import math
+import threading
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from numbers import Real
 from typing import Any
 
 import tensorflow as tf
 from tf_agents.drivers.driver import Driver
+from tf_agents.metrics.tf_metric import TFStepMetric
+from tf_agents.replay_buffers.replay_buffer import ReplayBuffer
 from tf_agents.train.actor import Actor
 
-from tfa_monitor.adapters.tensorflow_internals import jit_compile, uses_autograph
+from tfa_monitor.adapters.hooks import Hook
+from tfa_monitor.adapters.interception import unconverted
+from tfa_monitor.adapters.overrides import is_from_tf_agents
+from tfa_monitor.adapters.tensorflow_internals import is_compiling, jit_compile, uses_autograph
 
 _LISTS = ("_transition_observers", "_observers")
+_LONG_RUN_STEPS = 32
+Around = Callable[[], AbstractContextManager[None]]
 
 
 class DriverSlot:
@@ -24,6 +34,7 @@ class DriverSlot:
         self._added: list[Any] = []
         self._found: dict[str, Any] = {}
         self._runs: tuple[Any, Any] | None = None
+        self._hook: Hook | None = None
 
     @property
     def is_compiled(self) -> bool:
@@ -40,20 +51,60 @@ class DriverSlot:
             return 0
         return math.ceil(float(limit) / int(self.driver.env.batch_size or 1))
 
-    def add(self, transition_observer: Any, trajectory_observers: list[Any]) -> bool:
-        """Returns whether `run` had been traced, and so had to be wrapped anew."""
+    @property
+    def has_long_runs(self) -> bool:
+        """In a graph, and long enough to repay what is done at their two ends."""
+        is_in_graph = hasattr(self.driver, "_run_fn") or hasattr(self.driver.run, "python_function")
+        return is_in_graph and not self.is_compiled and not 0 < self.steps_per_run < _LONG_RUN_STEPS
+
+    def add(
+        self, transition_observer: Any, trajectory_observers: list[Any], around: Around | None
+    ) -> bool:
+        """Returns whether `run` had been traced, and so had to be wrapped anew.
+
+        `around` encloses each trace of a run in which nothing is likely to change a weight.
+        """
         driver = self.driver
         self._found = {name: getattr(driver, name) for name in _LISTS}
         # New lists, because the old ones may be the user's own, and shared with other drivers.
         driver._transition_observers = [*driver.transition_observers, transition_observer]
         driver._observers = [*driver.observers, *trajectory_observers]
         self._added = [transition_observer, *trajectory_observers]
-        if _is_traced(driver.run):
-            self._runs = driver.run, _untraced(driver.run)
+        was_traced, wrap = _is_traced(driver.run), None
+        if around and hasattr(driver, "_run_fn"):  # a Dynamic driver's, however `run` is wrapped
+            self._hook = Hook(driver, "_run_fn", self._enclosing(around))
+        elif around:
+            wrap = self._enclosing(around)
+        if was_traced or wrap:
+            self._runs = driver.run, _untraced(driver.run, wrap)
             driver.run = self._runs[1]
-        return self._runs is not None
+        return was_traced
+
+    def _enclosing(self, around: Around) -> Callable[[Any], Any]:
+        block = unconverted(lambda: around() if self._is_undisturbed() else nullcontext())
+
+        def wrap(original: Any) -> Any:
+            def run(*args: Any, **kwargs: Any) -> Any:
+                with block():
+                    return original(*args, **kwargs)
+
+            return run
+
+        return wrap
+
+    def _is_undisturbed(self) -> bool:
+        """An observer of the user's, or another thread, may train or move a normaliser."""
+        main = threading.main_thread()
+        others = (thread for thread in threading.enumerate() if thread is not main)
+        is_alone = threading.current_thread() is main and all(each.daemon for each in others)
+        own = self._added[0] if self._added else None
+        observers = *self.driver.observers, *self.driver.transition_observers
+        are_stock = all(each is own or _only_looks(each) for each in observers)
+        return is_alone and are_stock and not (tf.executing_eagerly() or is_compiling())
 
     def remove(self) -> None:
+        if self._hook:
+            self._hook.remove()
         for name, found in self._found.items():
             kept = [o for o in getattr(self.driver, name) if all(o is not a for a in self._added)]
             setattr(self.driver, name, found if [*map(id, kept)] == [*map(id, found)] else kept)
@@ -62,17 +113,22 @@ class DriverSlot:
         self._found, self._runs, self._added = {}, None, []
 
 
+def _only_looks(observer: Any) -> bool:
+    owner = getattr(observer, "__self__", observer)
+    return isinstance(owner, ReplayBuffer | TFStepMetric) and is_from_tf_agents(type(owner))
+
+
 def _is_traced(function: Any) -> bool:
     if not hasattr(function, "python_function"):
         return False
     return function.experimental_get_tracing_count() > 0 or _is_traced(function.python_function)
 
 
-def _untraced(function: Any) -> Any:
+def _untraced(function: Any, wrap: Callable[[Any], Any] | None) -> Any:
     """A TFDriver that the user wraps once more has a trace at each level."""
     if not hasattr(function, "python_function"):
-        return function
-    inner = _untraced(function.python_function)
+        return wrap(function) if wrap else function
+    inner = _untraced(function.python_function, wrap)
     return tf.function(
         inner,
         autograph=uses_autograph(function),

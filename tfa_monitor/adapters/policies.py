@@ -76,11 +76,11 @@ class PolicyChain:
         self._registered = registered_distribution(source)
         if saved and not self._registered and (is_bare or is_stock(policy, (PyTFEagerPolicyBase,))):
             self._registered = saved.distribution
-        self._is_known = bool(self._registered) or is_stock(source, _SAMPLERS + _UNIFORM)
+        self.is_known = bool(self._registered) or is_stock(source, _SAMPLERS + _UNIFORM)
         if wraps_tf and not is_stock(policy, (PyTFEagerPolicyBase,)):
             self._registered, self._explorers = registered_distribution(policy), []
-            self._source, self._is_known = policy, bool(self._registered)
-        self._is_sampled = self._is_known and not (self._registered or isinstance(source, _UNIFORM))
+            self._source, self.is_known = policy, bool(self._registered)
+        self._is_sampled = self.is_known and not (self._registered or isinstance(source, _UNIFORM))
         passing = list(
             takewhile(lambda p: isinstance(p, PolicyInfoUpdaterWrapper), self._explorers)
         )
@@ -93,7 +93,7 @@ class PolicyChain:
         )
         self.schedules = Schedules(self.chain)
         has_q = isinstance(core, _HAVE_Q_VALUES) and is_from_tf_agents(type(core)._distribution)
-        self._q_methods = _q_methods(core) if has_q and self._is_known else []
+        self._q_methods = _q_methods(core) if has_q and self.is_known else []
         self.is_thompson = (
             bool(self._q_methods and self._is_sampled)
             and getattr(core, "_exploration_strategy", None) == ExplorationStrategy.sampling
@@ -142,6 +142,13 @@ class PolicyChain:
             return not self._registered
         return all(method in results for method in self.methods if method not in self._q_methods)
 
+    @property
+    def needs_only_results(self) -> bool:
+        """Whether describing an action reads nothing in Python that the user may change."""
+        splitter = getattr(self.policy, "observation_and_action_constraint_splitter", None)
+        splits = splitter or getattr(self.core, "observation_and_action_constraint_splitter", None)
+        return self._is_sampled and not (splits or self.adds_noise or self.is_thompson)
+
     def state_in_use(self, time_step: Any, state: Any) -> Any:
         """A policy given no state, or a first step, starts from its initial state."""
         policy = self.tf_policy
@@ -180,7 +187,7 @@ class PolicyChain:
             leaves = tf.nest.flatten(step.action)
             if self.is_thompson and self._q_methods[0] in results:
                 leaves = [self._thompson(time_step, *results[self._q_methods[0]].result)]
-        elif self._is_known:
+        elif self.is_known:
             leaves = exploration.uniform(source, time_step)
         else:
             raise NotKnownError(
@@ -209,7 +216,7 @@ class PolicyChain:
 
     def run_networks(self, time_step: Any, state: Any) -> None:
         """For their layers, where `distributions` would not run them."""
-        if not self._is_known and isinstance(source := self._source, TFPolicy):
+        if not self.is_known and isinstance(source := self._source, TFPolicy):
             _ask(source, time_step, state)
 
     def q_values(self, time_step: Any, results: Results) -> dict[str, Any]:

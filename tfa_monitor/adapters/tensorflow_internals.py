@@ -1,6 +1,6 @@
 """Every use of TensorFlow's private names. Each has a test that fails if it goes away."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import tensorflow as tf
@@ -12,6 +12,7 @@ from tensorflow.python.eager.context import context
 from tensorflow.python.eager.execute import execute
 from tensorflow.python.framework.config import disable_op_determinism
 from tensorflow.python.framework.config import is_op_determinism_enabled as is_deterministic
+from tensorflow.python.framework.ops import EagerTensor
 from tensorflow.python.ops import gen_random_ops, stateful_random_ops
 from tensorflow.python.ops.control_flow_util import GraphOrParentsInXlaContext
 from tensorflow.python.ops.resource_variable_ops import ResourceVariable
@@ -20,7 +21,7 @@ from tensorflow.python.training.checkpoint_state_pb2 import CheckpointState
 
 __all__ = ["CheckpointState", "TensorProto", "Trackable", "TrackableObjectGraph"]
 __all__ += ["disable_op_determinism", "flat_paths", "flatten_up_to", "is_deterministic"]
-__all__ += ["OwnedIterator", "eager_context", "gen_random_ops", "in_save_context"]
+__all__ += ["EagerTensor", "OwnedIterator", "eager_context", "gen_random_ops", "in_save_context"]
 
 Trackable = tf.__internal__.tracking.Trackable
 flat_paths = tf.__internal__.nest.yield_flat_paths
@@ -33,24 +34,50 @@ def local_variable(value: Any, dtype: Any, device: str = "CPU:0") -> Any:
         return ResourceVariable(value, dtype=dtype, trainable=False)
 
 
-def reader(*variables: Any) -> Callable[[], list[Any]]:
-    """Gives the values as Python numbers, in one op for each device.
+def is_plain_variable(variable: Any) -> bool:
+    """Of numbers, of one shape, and on one device."""
+    is_numeric = variable.dtype.is_numeric or variable.dtype.is_bool
+    return type(variable) is ResourceVariable and is_numeric and variable.shape.is_fully_defined()
+
+
+def array_reader(*variables: Any) -> Callable[[], list[Any]]:
+    """Gives the values as arrays that nothing will change, in one op for each device.
 
     Between two traced calls an eager op takes about 0.1 ms, and `variable.numpy()` runs two.
     """
     with tf.init_scope():
         handles = [getattr(variable, "_primary", variable).handle for variable in variables]
     if len({handle.device for handle in handles}) > 1:
-        each = [reader(variable) for variable in variables]
+        each = [array_reader(variable) for variable in variables]
         return lambda: [read()[0] for read in each]
     count = len(handles)
     attributes = "N", count, "dtypes", [variable.dtype.as_datatype_enum for variable in variables]
 
     def read() -> list[Any]:
         values = execute(b"_ReadVariablesOp", count, handles, attributes, context())
-        return [value._numpy().tolist() for value in values]
+        return [value._numpy() for value in values]
 
     return read
+
+
+def reader(*variables: Any) -> Callable[[], list[Any]]:
+    """As `array_reader`, with Python numbers."""
+    read = array_reader(*variables)
+    return lambda: [array.tolist() for array in read()]
+
+
+def call_unchecked(concrete: Any, tensors: list[Any]) -> Any:
+    """Checking the arguments against the signature takes longer than a small function does."""
+    return concrete._call_flat(tensors, concrete.captured_inputs)
+
+
+def with_stand_ins(concrete: Any, handles: Mapping[int, Any]) -> Callable[[list[Any]], Any]:
+    """The traced function on other variables. `handles` are theirs, by the id of those replaced."""
+    captured = [
+        handles[id(each)] if each.dtype == tf.resource else each
+        for each in concrete.captured_inputs
+    ]
+    return lambda inputs: concrete._call_flat(inputs, captured)
 
 
 def is_stateful(op: Any) -> bool:

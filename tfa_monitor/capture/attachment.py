@@ -4,6 +4,7 @@ from typing import Any
 
 from tfa_monitor.adapters import envs, specs
 from tfa_monitor.adapters.agents.base import AgentAdapter
+from tfa_monitor.adapters.tensorflow_internals import is_deterministic, is_plain_variable
 from tfa_monitor.capture.buffer import StepCounts
 from tfa_monitor.capture.critic import CriticCells
 from tfa_monitor.capture.env_info import EnvInfoReader
@@ -13,7 +14,7 @@ from tfa_monitor.capture.request import Request
 from tfa_monitor.capture.tensors import from_bytes
 from tfa_monitor.options import Sampling
 from tfa_monitor.rows import sampling
-from tfa_monitor.rows.plan import Known, RowPlan, logits_cell
+from tfa_monitor.rows.plan import CRITIC_CELLS, Known, RowPlan, logits_cell
 from tfa_monitor.store import layout, schema
 from tfa_monitor.store.log import Log
 from tfa_monitor.store.schema import Shapes
@@ -30,7 +31,10 @@ class Attachment:
         options: Sampling,
         counts: StepCounts,
         log: Log,
+        *,
+        has_long_runs: bool = False,
     ) -> None:
+        """`has_long_runs` says that its driver is worth deferring the critic for."""
         self.request, chain = request, request.chain
         _require_same_shapes(request, shapes)
         if request.way in ("watch", "evaluate"):
@@ -41,7 +45,14 @@ class Attachment:
         keys, keep_state = tuple(dict.fromkeys(request.info)), options.env_state_every_episodes
         self.env_info = EnvInfoReader(request.env, keys, keep_state is not None, log)
         self.critic_state = from_critic.state
-        self.observer = StepObserver(request, from_policy, from_critic, self.env_info, counts)
+        # A batch rounds otherwise than a step, and an exact resume would change the batches.
+        may_defer = has_long_runs and from_policy.changes_nothing and not is_deterministic()
+        has_counter = counts.train_step is not None and is_plain_variable(counts.train_step)
+        batched = from_critic.batched(request) if may_defer and has_counter else None
+        self.defers_critic = batched is not None
+        self.observer = StepObserver(
+            request, from_policy, from_critic, self.env_info, counts, batched, log
+        )
         actions = list(zip(shapes.actions, specs.action_leaves(request), strict=True))
         measured = from_policy.measured
         drawn = set(measured.cells) & set(from_policy.specs)
@@ -52,7 +63,10 @@ class Attachment:
         ]
         for table, _, _ in discrete_parts:
             drawn |= {table, "entropy", "log_probability", "probability"}
-        if_asked = ("value", "value_scale") if request.way == "watch" else ()
+        normal_parts = [part for part in measured.normal_parts if part.cells[0] in drawn]
+        if normal_parts:
+            drawn |= {"entropy", "log_probability"}
+        if_asked = CRITIC_CELLS if request.way == "watch" else ()
         self.plan = RowPlan(
             phase=request.phase,
             env=envs.identity(request.env),
@@ -69,6 +83,7 @@ class Attachment:
             varying=self.observer.varying,
             unpack=from_bytes,
             discrete_parts=discrete_parts,
+            normal_parts=normal_parts,
             entropy_is_estimate=measured.entropy_is_estimate or chain.is_thompson,
             clipped_at={
                 field.key: specs.bounds(spec)

@@ -3,14 +3,14 @@
 import math
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from tfa_monitor.adapters.tensorflow_internals import at_each_call, local_variable, reader
-from tfa_monitor.rows.plan import Block
+from tfa_monitor.rows.plan import TICK, Block
 from tfa_monitor.rows.recorder import Seen
 
 _MOST_BYTES = 16 << 20
@@ -18,6 +18,9 @@ _MOST_STEPS = 8192
 _MOST_STEPS_OF_UNKNOWN_SIZE = 128
 # A compiled call cannot wait for the writer, so the ring must hold all of its steps.
 _COMPILED_BYTES, _COMPILED_STEPS, _MOST_COMPILED_BYTES = 64 << 20, 1 << 17, 1 << 30
+
+# A step goes straight on while the tensor is true. Otherwise it first calls the function.
+Gate = tuple[Any, Callable[[], None]]
 
 
 class StepCounts:
@@ -55,7 +58,7 @@ class StepCounts:
     def read(self) -> tuple[int, int, Seen]:
         """The train steps, the tick, and training's steps."""
         train_steps, tick, *drivers = self._source[0]()
-        by_types = [sum(counts) for counts in zip(*drivers, strict=True)]
+        by_types = drivers[0] if len(drivers) == 1 else [*map(sum, zip(*drivers, strict=True))]
         return int(train_steps), tick, Seen.of(by_types) if drivers else Seen()
 
     def go_on_from(self, tick: int) -> None:
@@ -101,10 +104,18 @@ class StepBuffer:
             self._limit.assign(self.capacity)
             self._slots.assign(self.capacity)
 
-    def put(self, cells: Mapping[str, Any], counts: Any, *, may_wait: bool, varies: bool) -> None:
+    def put(
+        self,
+        cells: Mapping[str, Any],
+        counts: Any,
+        *,
+        may_wait: bool,
+        varies: bool,
+        gate: Gate | None = None,
+    ) -> None:
         """Its first trace fixes the layout. Adds the step to `counts`, if it is given."""
         by_dtype: dict[Any, dict[str, Any]] = {}
-        for name, tensor in cells.items():
+        for name, tensor in sorted(cells.items(), key=lambda cell: cell[1].shape.rank > 0):
             by_dtype.setdefault(tensor.dtype, {})[name] = tensor
         packed = [_pack(list(group.values())) for group in by_dtype.values()]
         if not self._rings:
@@ -113,11 +124,7 @@ class StepBuffer:
 
         step = self._written.read_value()
         if may_wait:
-            step = tf.cond(
-                step < self._limit,
-                lambda: step,
-                lambda: tf.reshape(tf.numpy_function(self._wait_for_room, [step], tf.int64), []),
-            )
+            step = self._once_let_through(step, gate)
         with tf.control_dependencies([self._begun.assign(step, read_value=False)]):
             slot = step % self._slots.read_value()
         writes = [
@@ -134,10 +141,27 @@ class StepBuffer:
                 )
                 tf.raw_ops.ResourceScatterAdd(resource=counts.handle, indices=kinds, updates=one)
 
-    def _wait_for_room(self, step: Any) -> Any:
-        with self._room:
-            self._room.wait_for(lambda: step < self._taken + self.capacity or not self._is_open)
-        return step
+    def _once_let_through(self, step: Any, gate: Gate | None) -> Any:
+        """One branch serves both the gate and a full ring: a second would cost every step."""
+
+        def wait(number: Any) -> Any:
+            with self._room:
+                self._room.wait_for(
+                    lambda: number < self._taken + self.capacity or not self._is_open
+                )
+            if gate:
+                gate[1]()
+            return number
+
+        has_room = step < self._limit
+        return tf.cond(
+            has_room & gate[0] if gate else has_room,
+            lambda: step,
+            lambda: tf.reshape(tf.numpy_function(wait, [step], tf.int64), []),
+        )
+
+    def after_last_step(self) -> Any:
+        return self._written.read_value()
 
     def time_of_compiled_call(self) -> Any:
         return at_each_call(self._before_compiled_call, tf.TensorSpec([], tf.float64))
@@ -173,19 +197,25 @@ class StepBuffer:
 
     def take(self) -> Block | None:
         with self._room:
-            steps = self.size()
-            if not steps:
+            if block := self.peek(self._taken):
+                self._taken += len(block[TICK])
+                self._limit.assign(self._taken + self.capacity, read_value=False)
+                self._room.notify_all()
+        return block
+
+    def peek(self, first: int) -> Block | None:
+        """The steps from the `first` on, which has not been taken."""
+        with self._room:
+            steps = self.size() - (first - self._taken)
+            if steps <= 0:
                 return None
-            slots = np.arange(self._taken, self._taken + min(steps, self.capacity)) % self.capacity
+            slots = tf.constant(np.arange(first, first + min(steps, self.capacity)) % self.capacity)
             arrays = [np.asarray(ring.sparse_read(slots)) for ring in self._rings]
             if self.size() > self.capacity:
                 raise OverflowError(
                     "one call of a jit_compile=True function took more steps than the buffer had "
                     f"room for, at most {self.capacity:,} of each env: take fewer in a call"
                 )
-            self._taken += steps
-            self._limit.assign(self._taken + self.capacity, read_value=False)
-            self._room.notify_all()
         block = {}
         for group, array in zip(self._groups, arrays, strict=True):
             array, start = array.reshape(steps, -1), 0
@@ -212,6 +242,10 @@ class StepBuffer:
 
 
 def _pack(tensors: list[Any]) -> Any:
+    """In as few ops as can be. The scalars come first."""
     if len(tensors) == 1:
         return tensors[0]
-    return tf.concat([t if t.shape.rank == 1 else tf.reshape(t, [-1]) for t in tensors], axis=0)
+    scalars = [t for t in tensors if not t.shape.rank]
+    parts = [tf.stack(scalars)] if scalars else []
+    parts += [t if t.shape.rank == 1 else tf.reshape(t, [-1]) for t in tensors[len(scalars) :]]
+    return tf.concat(parts, axis=0) if len(parts) > 1 else parts[0]

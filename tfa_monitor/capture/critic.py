@@ -11,6 +11,7 @@ from tfa_monitor.adapters.distributions import NotKnownError
 from tfa_monitor.adapters.interception import Results, intercepting
 from tfa_monitor.adapters.registry import registered
 from tfa_monitor.adapters.tensorflow_internals import local_variable
+from tfa_monitor.capture.batched_critic import BatchedCritic
 from tfa_monitor.capture.request import Request
 from tfa_monitor.capture.tracing import ForwardPass, specs_of
 from tfa_monitor.errors import LayerError
@@ -36,10 +37,12 @@ class CriticCells:
         self.emitted = isinstance(info, Mapping) and EMITTED_VALUE in info
         self._pass: ForwardPass | None = None
         self._initial: Any = []
+        self._critic: Critic | None = None
         has_value = self.emitted or "value" in from_policy
         if not has_value or registered(adapter.agent, "value"):
             try:
-                self._pass = self._trace(adapter.critic(chain), request)
+                self._critic = adapter.critic(chain)
+                self._pass = self._trace(self._critic, request)
             except NotKnownError as error:
                 log.once(f"{chain.name}: value is empty, because {error}.")
         self._scaled = (has_value or self._pass) and adapter.acts_with(chain)
@@ -95,9 +98,34 @@ class CriticCells:
         cells = dict(self._pass(time_step, action, self._state_at(time_step))) if self._pass else {}
         for variable, state in zip(self.state, cells.pop(_STATE, ()), strict=True):
             variable.assign(state, read_value=False)
-        if self._scaled:
-            cells["value_scale"] = tf.reshape(tf.cast(self._adapter.value_scale(), tf.float32), [])
-        return cells
+        return cells | self._scale()
+
+    def _scale(self) -> dict[str, Any]:
+        if not self._scaled:
+            return {}
+        return {"value_scale": tf.reshape(tf.cast(self._adapter.value_scale(), tf.float32), [])}
+
+    def blanks(self) -> dict[str, Any]:
+        """In place of `read`, in a step that leaves them for later."""
+        scale = {"value_scale": tf.zeros([])} if self._scaled else {}
+        return {"value": tf.zeros([self._batch_size]), **scale}
+
+    def batched(self, request: Request) -> BatchedCritic | None:
+        """None for a critic that must run in the step."""
+        is_stock = not registered(self._adapter.agent, "value")  # the user's may read the reward
+        critic = self._critic
+        if not (critic and self._pass and is_stock) or self.state or self._layers:
+            return None
+
+        def cells(time_step: Any, action: Any) -> dict[str, Any]:
+            value, _ = critic.compute(time_step, action, [() for _ in critic.networks])
+            value = tf.reshape(tf.cast(value, tf.float32), time_step.step_type.shape)
+            return {"value": value, **self._scale()}
+
+        try:
+            return BatchedCritic(cells, request)
+        except NotKnownError:
+            return None
 
 
 def initial_state(network: Any, batch_size: int) -> Any:

@@ -1,18 +1,23 @@
 """The observer that a driver calls: one step in, one packed row into the buffer."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 import tensorflow as tf
 
 from tfa_monitor.adapters import envs, specs
-from tfa_monitor.adapters.interception import unconverted
+from tfa_monitor.adapters.distributions import NotKnownError
+from tfa_monitor.adapters.eager_results import put_together, take_apart
+from tfa_monitor.adapters.interception import Results, unconverted
 from tfa_monitor.adapters.tensorflow_internals import at_each_call, is_compiling, is_deterministic
 from tfa_monitor.capture.action_hook import ActionCall, ActionHook, is_same
+from tfa_monitor.capture.batched_critic import BatchedCritic
 from tfa_monitor.capture.buffer import StepBuffer, StepCounts
 from tfa_monitor.capture.critic import EMITTED_VALUE, CriticCells
+from tfa_monitor.capture.deferred_critic import DeferredCritic
 from tfa_monitor.capture.env_info import EnvInfoReader
 from tfa_monitor.capture.env_order import keep_in_order
 from tfa_monitor.capture.policy import Before, PolicyCells
@@ -20,9 +25,11 @@ from tfa_monitor.capture.request import Request
 from tfa_monitor.capture.tensors import as_bytes, conform
 from tfa_monitor.capture.tracing import TracedFunction, only_after, put_after, specs_of
 from tfa_monitor.rows.episodes import LAST
-from tfa_monitor.rows.plan import KNOWN, TICK, TIME_LIMIT, Block, Known
+from tfa_monitor.rows.plan import CRITIC_WAITS, KNOWN, TICK, TIME_LIMIT, Block, Known
+from tfa_monitor.store.log import Log
 
 _TIME = tf.TensorSpec([], tf.float64)
+_MOST_TRACES = 8  # results whose form keeps changing are not worth one each
 
 
 class StepObserver:
@@ -40,6 +47,8 @@ class StepObserver:
         critic_cells: CriticCells,
         env_info: EnvInfoReader,
         counts: StepCounts,
+        batched_critic: BatchedCritic | None,
+        log: Log,
     ) -> None:
         chain, batch_size, transitions = request.chain, request.batch_size, request.transitions
         self._transitions, self._batch_size, self._env_info = transitions, batch_size, env_info
@@ -69,8 +78,14 @@ class StepObserver:
         # An in-graph env may end an episode at every step, and Python's clock would hold it up.
         self._is_timed_by_call = is_deterministic() and envs.python_env(request.env) is None
         inputs = self._step_spec, self._cell_specs, _TIME if self._is_timed_by_call else ()
+        self._deferred, self._is_deferring = None, False
+        if batched_critic:
+            self._deferred = DeferredCritic(batched_critic, self.buffer, counts.train_step, log)
         self._record = TracedFunction(partial(self._pack, may_wait=True), *inputs)
-        self._repeat_and_record: dict[tuple[Any, ...], Callable[..., Any]] = {}
+        if self._deferred:
+            deferring = partial(self._pack, may_wait=True, deferred=self._deferred)
+            self._record_deferring = TracedFunction(deferring, *inputs)
+        self._whole_steps: dict[tuple[Any, ...], TracedFunction] = {}
         self.hook = ActionHook(
             chain, policy_cells.methods, policy_cells.memory, envs.may_share_arrays(request.env)
         )
@@ -95,13 +110,15 @@ class StepObserver:
 
     def take(self) -> Block | None:
         """The steps since the last call, for the writer thread."""
-        if (block := self.buffer.take()) and self._env_info.askers:
+        if (block := (self._deferred or self.buffer).take()) and self._env_info.askers:
             block |= self._env_info.take(len(block[TICK]))
         return block
 
     def close(self) -> None:
         """On the writer thread, after the last drain."""
         self._is_open = False
+        if self._deferred:
+            self._deferred.close()
         self.buffer.close()
         self.buffer.release()
         self.hook.remove()
@@ -109,6 +126,20 @@ class StepObserver:
             hook.remove()
         self._env_info.close()
         self._counts.retire(self._own_counts)
+
+    @contextmanager
+    def deferring_critic(self) -> Iterator[None]:
+        """Around the trace of a run in which nothing is known to change the critic's weights."""
+        deferred = self._deferred
+        if not (deferred and self._is_open) or deferred.follows_each_step or self._is_deferring:
+            yield
+            return
+        self._is_deferring = True
+        try:
+            with deferred.around_run():
+                yield
+        finally:
+            self._is_deferring = False
 
     def prepare_for_xla(self) -> TracedFunction:
         """XLA has no clock and cannot wait, so both are done just before each compiled call."""
@@ -170,9 +201,7 @@ class StepObserver:
             )
             results = acted.results if is_batched else {}
             chosen = () if is_sure else self._chosen(acted)
-        if tf.executing_eagerly() and not (results and self._policy_cells.suffices(results)):
-            self._in_one_call(step, before, chosen)
-        else:
+        if not (tf.executing_eagerly() and self._in_one_call(step, before, chosen, results)):
             self._read_and_record(step, before, chosen, results)
 
     def _chosen(self, acted: ActionCall) -> Any:
@@ -202,23 +231,36 @@ class StepObserver:
         if is_compiling():
             self.prepare_for_xla()(step, cells, self.buffer.time_of_compiled_call())
         else:
-            self._record(step, cells, _time_of_call() if self._is_timed_by_call else ())
+            record = self._record_deferring if self._is_deferring else self._record
+            record(step, cells, _time_of_call() if self._is_timed_by_call else ())
 
-    def _in_one_call(self, step: dict[str, Any], before: Before | None, chosen: Any) -> None:
-        """Op by op, a repeated pass would cost a Python driver more than its own step."""
-        given = () if before is None else before, chosen
-        kind = (
-            before is None,
-            *(len(tf.nest.flatten(x)) for x in given),
-            self._policy_cells.doubts(),
-        )
-        if kind not in self._repeat_and_record:
-            self._repeat_and_record[kind] = TracedFunction(
-                lambda step, given: self._read_and_record(step, given[0] or None, given[1], {}),
-                self._step_spec,
-                specs_of(given),
-            )
-        self._repeat_and_record[kind](step, given)
+    def _in_one_call(
+        self, step: dict[str, Any], before: Before | None, chosen: Any, results: Results
+    ) -> bool:
+        """Op by op, an eager step would cost about as much again. False if it must go so."""
+        form, tensors = None, list[Any]()
+        if results and self._policy_cells.suffices(results):
+            if self.varying or not self._policy_cells.can_be_traced_apart:
+                return False
+            try:
+                form = take_apart(results, tensors)
+            except NotKnownError:
+                return False
+        given = () if before is None else before, chosen, tensors
+        sizes = (len(tf.nest.flatten(part)) for part in given[:2])
+        kind = before is None, *sizes, self._policy_cells.doubts(), form
+        if (function := self._whole_steps.get(kind)) is None:
+            if form and len(self._whole_steps) >= _MOST_TRACES:
+                return False
+
+            def whole_step(step: dict[str, Any], given: Any) -> None:
+                results = put_together(form, iter(given[2])) if form else {}
+                self._read_and_record(step, given[0] or None, given[1], results)
+
+            function = TracedFunction(whole_step, self._step_spec, specs_of(given))
+            self._whole_steps[kind] = function
+        function.call_eagerly(step, given)
+        return True
 
     def _clock(self, next_step_type: Any) -> Any:
         """TensorFlow's own refuses op determinism. Python's is dear, and few rows show a time."""
@@ -231,7 +273,13 @@ class StepObserver:
         )
 
     def _pack(
-        self, step: dict[str, Any], from_policy: dict[str, Any], now: Any, *, may_wait: bool
+        self,
+        step: dict[str, Any],
+        from_policy: dict[str, Any],
+        now: Any,
+        *,
+        may_wait: bool,
+        deferred: DeferredCritic | None = None,
     ) -> None:
         """Without a tensor for `now`, it reads the clock itself."""
         time_step, following, shapes = step["time_step"], step["next"], self._shapes
@@ -251,7 +299,11 @@ class StepObserver:
         cells.update(from_policy)
         if self._critic_cells.emitted:
             cells["value"] = step["emitted"]
-        for name, tensor in self._critic_cells.read(time_step, step["action"]).items():
+        if self._deferred:
+            cells[CRITIC_WAITS] = tf.constant(int(deferred is not None))
+        critic = self._critic_cells
+        found = critic.blanks() if deferred else critic.read(time_step, step["action"])
+        for name, tensor in found.items():
             if tensor.shape.rank:
                 tensor.set_shape([self._batch_size, *tensor.shape[1:]])
             cells[name] = tensor
@@ -274,6 +326,7 @@ class StepObserver:
                 self._own_counts,
                 may_wait=may_wait,
                 varies=bool(self.varying),
+                gate=deferred.gate(cells["train_steps"]) if deferred else None,
             )
 
 

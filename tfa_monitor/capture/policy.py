@@ -64,7 +64,8 @@ class PolicyCells:
         elif chain.is_thompson:
             self._say("probabilities and entropy are estimates, by numerical integration")
         elif self.measured.entropy_is_estimate:
-            self._say(f"entropy has no closed form, and is estimated from {ENTROPY_DRAWS} draws")
+            way = f"from {ENTROPY_DRAWS} draws" if self.measured.has_draws else "by integration"
+            self._say(f"entropy has no closed form, and is estimated {way}")
 
     def _try_out(self) -> ForwardPass:
         """Traces the pass without running it, to learn what it gives and what it touches."""
@@ -85,10 +86,20 @@ class PolicyCells:
             self._reason = f"tracing it failed: {error!r}"
             return ForwardPass(self._state_cells, *self._inputs)
 
+    @property
+    def changes_nothing(self) -> bool:
+        """Whether acting is known to leave every variable of the networks as it is."""
+        return self._chain.is_known and not self._trial.written
+
     def suffices(self, results: Results) -> bool:
         return self._chain.is_described_by(results) and all(
             layer.method in results for layer in self._layers if layer.cell in self.specs
         )
+
+    @property
+    def can_be_traced_apart(self) -> bool:
+        """Whether a trace of `read`, on results that suffice, holds for every step."""
+        return self._chain.needs_only_results and not self._layers
 
     def doubts(self) -> tuple[bool, bool]:
         """What may change from step to step, and makes `read` trace something else."""

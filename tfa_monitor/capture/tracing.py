@@ -12,7 +12,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfa_monitor.adapters import random_ops
-from tfa_monitor.adapters.tensorflow_internals import is_stateful, run_after
+from tfa_monitor.adapters.tensorflow_internals import call_unchecked, is_stateful, run_after
 
 _SMALL_STEP_NUMBERS = 1000
 _DRAWS = re.compile(r"(?!Stateless).*(Random|Multinomial|TruncatedNormal|RngReadAndSkip)")
@@ -39,6 +39,10 @@ class TracedFunction:
 
     def __call__(self, *args: Any) -> Any:
         return self.concrete(*tf.nest.flatten(args))
+
+    def call_eagerly(self, *args: Any) -> None:
+        """Quicker, for tensors that are known to fit."""
+        call_unchecked(self.concrete, tf.nest.flatten(args, expand_composites=True))
 
     @property
     def output_specs(self) -> dict[str, Any]:

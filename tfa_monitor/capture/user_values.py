@@ -1,60 +1,19 @@
 """Checks what the user's loop gives: losses, metrics and arrays."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from tfa_monitor.adapters.agents.base import AgentAdapter
 from tfa_monitor.capture.edges import edge_list
 from tfa_monitor.capture.env_info import flat_numbers
 from tfa_monitor.capture.layers import require_layout
 from tfa_monitor.options import require_type
 from tfa_monitor.rows.layers import edge_rows, layer_rows
-from tfa_monitor.rows.scalars import ScalarQueue
 from tfa_monitor.store import layout
-from tfa_monitor.store.log import Log
 from tfa_monitor.store.rows import Rows
 from tfa_monitor.store.schema import Counters
-
-
-def losses(adapter: AgentAdapter, loss_info: Any, actor: Any, critic: Any) -> dict[str, Any]:
-    if loss_info is None and actor is None and critic is None:
-        raise TypeError("record_losses needs loss_info, actor or critic, got none")
-    if loss_info is not None and not hasattr(loss_info, "extra"):
-        raise TypeError(
-            "loss_info must be the LossInfo from agent.train (for numbers, use actor= and "
-            f"critic=), got {loss_info!r}"
-        )
-    found = {} if loss_info is None else adapter.losses(loss_info)
-    given = {"actor_loss": actor, "critic_loss": critic}
-    found.update({name: loss for name, loss in given.items() if loss is not None})
-    return {name: loss for name, loss in found.items() if loss is not None}
-
-
-def record_losses(
-    scalars: ScalarQueue, take: Callable[[dict[str, Any]], None], found: Mapping[str, Any], log: Log
-) -> None:
-    if empty := [name for name in scalars.loss_names if name not in found]:
-        log.once(
-            f"{', '.join(empty)}: empty in losses.csv, because the agent has none, reports only a "
-            "placeholder, or had it summed by a Learner over a batch of unknown size."
-        )
-
-    def add(*values: Any) -> None:
-        if scalars.is_open:
-            take(dict(zip(found, values, strict=True)))
-        else:
-            log.warn(
-                "A function that was traced with record_losses of a closed Monitor still runs, "
-                "and its losses are recorded nowhere: trace it anew."
-            )
-
-    if tf.executing_eagerly():
-        add(*found.values())
-    else:
-        tf.numpy_function(add, list(found.values()), [])
 
 
 def require_eager(method: str) -> None:

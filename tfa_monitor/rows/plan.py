@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,9 @@ TICK = "tick"  # orders the steps of all drivers
 KNOWN = "known"
 TIME_LIMIT = "time_limit"  # the env itself says that an ending was a cut
 CRITIC_SAW_ALL = "critic_saw_all"  # it has been run on each step of the episode so far
+CRITIC_WAITS = "critic_waits"  # the step left the critic's cells to be computed later
+CRITIC_IN_DOUBT = "critic_in_doubt"  # and by then, the weights that acted were not known
+CRITIC_CELLS = "value", "value_scale"
 INFO, ENV_STATE = "info", "env_state"
 
 
@@ -25,6 +28,20 @@ class Known:
 
     NOTHING, NETWORK, ALL = range(3)  # NETWORK is all but probabilities and entropy
     NOT_ASKED = -1  # something else chose the action, so the critic's value is left out too
+
+
+class NormalPart(NamedTuple):
+    """A part of the action that is drawn from normals, one for each of its numbers.
+
+    With `squashed_to`, a centre and a reach, the action is centre + reach × tanh(draw).
+    """
+
+    action: str
+    squashed_to: tuple[Array, Array] | None
+
+    @property
+    def cells(self) -> tuple[str, str]:
+        return f"mean of {self.action}", f"scale of {self.action}"
 
 
 def logits_cell(table: str) -> str:
@@ -65,6 +82,7 @@ class RowPlan:
     varying: Collection[str]
     unpack: Callable[[Array], list[Array]]
     discrete_parts: Sequence[tuple[str, str, int]]
+    normal_parts: Sequence[NormalPart]
     entropy_is_estimate: bool
     clipped_at: Mapping[str, tuple[Array, Array]]
     state_fields: Sequence[Field]
@@ -74,11 +92,14 @@ class RowPlan:
     times_each_step: Callable[[], bool]
 
     def is_empty(self, name: str, block: Block) -> Array | None:
-        """Where a cell of the block means nothing, as [time, batch]; None if it always holds."""
-        if name not in self.from_policy and name not in self.from_recurrent_critic:
+        """Where a cell of the block means nothing, as [time, batch]; None if it holds in all."""
+        in_doubt = block.get(CRITIC_IN_DOUBT) if name in CRITIC_CELLS else None
+        is_recurrent = name in self.from_recurrent_critic
+        if name not in self.from_policy and not is_recurrent and in_doubt is None:
             return None
         shape = block["step_type"].shape
         empty = block[KNOWN].reshape(shape[0], -1) < self.from_policy.get(name, Known.NOT_ASKED)
-        if name in self.from_recurrent_critic:
+        if is_recurrent:
             return np.asarray(empty | ~block[CRITIC_SAW_ALL])
-        return np.broadcast_to(empty, shape)
+        empty = empty if in_doubt is None else empty | in_doubt[:, None]
+        return np.broadcast_to(empty, shape) if empty.any() else None

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tfa_monitor.rows.densities import add_densities
 from tfa_monitor.rows.episodes import FIRST, LAST, MID, EpisodeTracker
 from tfa_monitor.rows.plan import CRITIC_SAW_ALL, KNOWN, TICK, Block, Known, RowPlan
 from tfa_monitor.rows.probabilities import add_probabilities
@@ -43,10 +44,13 @@ class Recorded(NamedTuple):
 
     def ahead_to(self, now: Seen) -> tuple[int, int] | None:
         """The episodes and env steps, with the steps that are still buffered; None if in doubt."""
-        new = Seen(*(max(a - b, 0) for a, b in zip(now, self.seen, strict=True)))
-        if (new.endings and self.may_end_unseen_episode) or (new.repeated_endings and self.may_pad):
+        endings, steps, repeated_endings = now
+        seen = self.seen
+        endings, steps = max(endings - seen.endings, 0), max(steps - seen.steps, 0)
+        may_be_padding = self.may_pad and repeated_endings > seen.repeated_endings
+        if (endings and self.may_end_unseen_episode) or may_be_padding:
             return None
-        return self.episodes + new.endings, self.env_steps + new.steps
+        return self.episodes + endings, self.env_steps + steps
 
 
 @dataclass
@@ -155,6 +159,7 @@ class Recorder:
             if env == id(plan.env) and other is not tracker:
                 unrecorded[f"{other_phase}, cut off by a reset"] += other.cut_open_episodes()
         tracker.hand_over(plan.policy if _was_asked(block[KNOWN][:1])[0] else "unknown")
+        add_densities(plan, block)
         add_probabilities(plan, block)
         workers = Counters() if phase == "train" else outside
         episodes, steps = progress.episodes + workers[0], progress.env_steps + workers[1]

@@ -13,7 +13,7 @@ def chosen(every: int | str | None, first_gap: int, episode_id: Array, step: Arr
     if every is None:
         return np.zeros(episode_id.shape, bool)
     if every != "auto":
-        return np.asarray(episode_id % int(every) == 0)
+        return np.asarray(episode_id // int(every) * int(every) == episode_id)  # % is far slower
     doublings = np.log2(episode_id // (first_gap * _SAMPLES_PER_DOUBLING) + 1).astype(np.int64)
     return (episode_id % (first_gap << doublings) == 0) & (step < _STEPS_PER_SAMPLE)  # type: ignore[no-any-return]
 

@@ -1,27 +1,26 @@
 """Losses and metrics that the user's loop gives. They wait here to be written in blocks."""
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
 
 from tfa_monitor.store import layout, schema
-from tfa_monitor.store.read.parsing import polars_schema
-from tfa_monitor.store.rows import Rows
+from tfa_monitor.store.rows import Array, Rows, with_gaps
 from tfa_monitor.store.schema import Counters
 
 _OF_A_STEP = [field for field in schema.STEP_KEYS if field not in schema.COUNTERS]
+Numbers = Sequence[tuple[str, float]]
 
 
 class _Entry(NamedTuple):
-    """One call's numbers. `phase` is None for losses."""
+    """One call's numbers, or what gives them. `phase` is None for losses."""
 
     tick: int
     counters: Counters
     phase: str | None
-    numbers: Sequence[tuple[str, float]]
+    numbers: Any
 
 
 class ScalarQueue:
@@ -37,13 +36,11 @@ class ScalarQueue:
         self.tick: Callable[[], int] = int
         self._entries: deque[_Entry] = deque()
 
-    def add_losses(self, counters: Counters, losses: Mapping[str, Any]) -> None:
-        means = [(name, _mean(name, value)) for name, value in losses.items() if value is not None]
-        self._entries.append(_Entry(self.tick(), counters, None, means))
+    def add_losses(self, counters: Counters, losses: Numbers | Callable[[], Numbers]) -> None:
+        """A function is called later, on the writer thread."""
+        self._entries.append(_Entry(self.tick(), counters, None, losses))
 
-    def add_metrics(
-        self, counters: Counters, phase: str, numbers: Sequence[tuple[str, float]]
-    ) -> None:
+    def add_metrics(self, counters: Counters, phase: str, numbers: Numbers) -> None:
         self._entries.append(_Entry(self.tick(), counters, phase, numbers))
 
     def take(
@@ -55,7 +52,8 @@ class ScalarQueue:
         """
         entries = []
         while self._entries and self._entries[0].tick <= tick:
-            entries.append(self._entries.popleft())
+            at, counters, phase, given = self._entries.popleft()
+            entries.append(_Entry(at, counters, phase, given() if callable(given) else given))
         usual: set[str] = set()
         if losses := [entry for entry in entries if entry.phase is None]:
             fields = loss_fields(name for name, _ in losses[0].numbers)
@@ -74,13 +72,20 @@ class ScalarQueue:
 
 
 def rows_of(table: str, phase: str, fields: Sequence[schema.Field], rows: list[Any]) -> Rows:
-    given = schema.column_dtypes(field for field in fields if field not in _OF_A_STEP)
-    return Rows.from_frame(
-        table, phase, pl.DataFrame(rows, polars_schema(given), orient="row"), fields
-    )
+    """`rows` are tuples, with None for an empty cell."""
+    given = (field for field in fields if field not in _OF_A_STEP)
+    columns = zip(given, zip(*rows, strict=True), strict=True)
+    return Rows(table, phase, fields, {f.key: _column(f, cells) for f, cells in columns})
 
 
-def _mean(name: str, value: Any) -> float:
+def _column(field: schema.Field, cells: Sequence[Any]) -> Array:
+    if field.dtype == "string":
+        return np.array(cells, object)
+    empty = np.array([cell is None for cell in cells])
+    return with_gaps(np.array([0 if cell is None else cell for cell in cells], field.dtype), empty)
+
+
+def mean(name: str, value: Any) -> float:
     array = np.asarray(value.numpy() if hasattr(value, "numpy") else value)
     if array.dtype.kind not in "biuf" or not array.size:
         raise TypeError(f"{name} must be a number or an array of numbers, got {value!r}")

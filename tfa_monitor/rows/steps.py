@@ -50,6 +50,15 @@ def amounts(plan: RowPlan, block: Block) -> Array:
     return found
 
 
+def _pick(array: Array, at: Places) -> Array:
+    """`array[at]`. For most of a block, a copy and one index are quicker than two indices."""
+    times, envs = at
+    places = array.shape[0] * array.shape[1]
+    if 4 * len(times) < places:
+        return np.asarray(array[at])
+    return array.reshape(places, *array.shape[2:]).take(times * array.shape[1] + envs, axis=0)
+
+
 class BlockRows:
     """The rows of every table for one block. `start` holds training's counters before it."""
 
@@ -133,18 +142,18 @@ class BlockRows:
         times, envs = at
         match name:
             case "env_steps" if self._real_so_far is not None:
-                return start.env_steps + self._real_so_far[at]  # type: ignore[no-any-return]
+                return start.env_steps + _pick(self._real_so_far, at)
             case "episodes":
                 flat = times * episodes.real.shape[1] + envs
                 return np.asarray(self._finished_at.searchsorted(flat, "right") + start.episodes)
             case "env_steps" | "train_steps" if name not in block:
                 return np.full(len(times), getattr(start, name))
             case "episode_id":
-                return episodes.episode_id[at]
+                return _pick(episodes.episode_id, at)
             case "env_index":
                 return envs
             case "episode_step":
-                return with_gaps(episodes.episode_step[at], episodes.joined[at])
+                return with_gaps(_pick(episodes.episode_step, at), _pick(episodes.joined, at))
             case "episode_length":
                 return episodes.episode_step[at] + 1
             case "policy":
@@ -167,9 +176,8 @@ class BlockRows:
                 flags = np.full(len(times), self._plan.entropy_is_estimate)
                 return with_gaps(flags, self._is_empty("entropy", at))
             case _ if name.startswith(("cumulative_reward", "episode_return")):
-                return with_gaps(
-                    episodes.sums[times, self._sum_index(field), envs], episodes.joined[at]
-                )
+                sums = np.moveaxis(episodes.sums, 1, 2)[:, :, self._sum_index(field)]
+                return with_gaps(_pick(sums, at), _pick(episodes.joined, at))
             case _ if name in block:
                 return self._captured(name, at)
         return None
@@ -188,7 +196,7 @@ class BlockRows:
 
     def _captured(self, name: str, at: Places) -> Array:
         array = self._block[name]
-        values = array[at[0]] if array.ndim == 1 else array[at]
+        values = array[at[0]] if array.ndim == 1 else _pick(array, at)
         empty = self._is_empty(name, at)
         if name in ("log_probability", "probability"):
             for action_name, (low, high) in self._plan.clipped_at.items():

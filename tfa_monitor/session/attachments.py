@@ -52,9 +52,10 @@ class Attachments:
         if counts.train_step is None and isinstance(slot.train_step, tf.Variable):
             counts.count_train_steps_by(slot.train_step)
         self._all_open.add(self)
-        self._slots[slot] = attachment = self._new(request, is_compiled=slot.is_compiled)
+        self._slots[slot] = attachment = self._new(request, slot)
         attachment.observer.buffer.longest_call = slot.steps_per_run
-        if slot.add(attachment.observer, lacking):
+        around = attachment.observer.deferring_critic if attachment.defers_critic else None
+        if slot.add(attachment.observer, lacking, around):
             self._log.info(
                 "driver.run had been traced, so it was wrapped anew. A reference to the old "
                 "function would run without the monitor."
@@ -147,15 +148,21 @@ class Attachments:
         stored = self._outputs.tables.manifest.tables.get(layout.STEPS, ())
         return replace(shapes, estimates=schema.ESTIMATED in stored)
 
-    def _new(self, request: Request, *, is_compiled: bool = False) -> Attachment:
+    def _new(self, request: Request, slot: DriverSlot | None = None) -> Attachment:
         settings, outputs = self._settings, self._outputs
         self._check_against_others(request)
         shapes = self._shapes or outputs.writer.call(lambda: self._prepare_tables(request))
         self._shapes = shapes
         new = Attachment(
-            request, settings.adapter, shapes, settings.sampling, outputs.counts, self._log
+            request,
+            settings.adapter,
+            shapes,
+            settings.sampling,
+            outputs.counts,
+            self._log,
+            has_long_runs=bool(slot and slot.has_long_runs),
         )
-        if is_compiled:
+        if slot and slot.is_compiled:
             try:
                 new.observer.prepare_for_xla()
             except ValueError:

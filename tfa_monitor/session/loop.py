@@ -84,8 +84,11 @@ class Loop:
     def _safe_point(self) -> Counters:
         session = self._session
         session.thread = threading.current_thread()
-        with session.outputs.timed() as now:
+        now = session.outputs.enter()
+        try:
             session.at_safe_point(now)
+        finally:
+            session.outputs.leave()
         if SIGNALS.pending or os.access(self._request, os.F_OK):
             self._pause(SIGNALS.pending.name if SIGNALS.pending else "pause")
         return now

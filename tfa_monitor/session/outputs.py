@@ -36,7 +36,7 @@ _TRACKING = "Mirroring to MLflow"
 
 
 class Outputs:
-    """Belongs to the writer thread, but for `counters`, `timed`, `append`, `snapshot`, `scalars`.
+    """Belongs to the writer thread, but for the counters, the timing, `append` and `snapshot`.
 
     After a `failure` nothing more is written, and no driver waits for room in its buffer.
     """
@@ -99,18 +99,26 @@ class Outputs:
         done = self.recorder.recorded
         return self._counters(done, self.counts.read())
 
-    @contextmanager
-    def timed(self, activity: int = MONITOR) -> Iterator[Counters]:
+    def enter(self) -> Counters:
         """The loop has called the monitor. It gives the counters, whose reading it needs anyway."""
         done = self.recorder.recorded
         train_steps, tick, _ = counts = self.counts.read()
-        if spent := self.time_spent:
-            spent.enter(tick, train_steps)
+        if self.time_spent:
+            self.time_spent.enter(tick, train_steps)
+        return self._counters(done, counts)
+
+    def leave(self, activity: int = MONITOR) -> None:
+        if self.time_spent:
+            self.time_spent.leave(activity)
+
+    @contextmanager
+    def timed(self, activity: int = MONITOR) -> Iterator[Counters]:
+        """`enter` and `leave`, for a call that does not come at every step."""
+        now = self.enter()
         try:
-            yield self._counters(done, counts)
+            yield now
         finally:
-            if spent:
-                spent.leave(activity)
+            self.leave(activity)
 
     def _counters(self, done: Recorded, counts: tuple[int, int, Seen]) -> Counters:
         train_steps, _, seen = counts

@@ -11,7 +11,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfa_monitor.adapters import seeding, variables
-from tfa_monitor.capture import user_values
+from tfa_monitor.capture.losses import Losses
 from tfa_monitor.capture.stock_metrics import StockMetrics
 from tfa_monitor.checkpoints import schedule
 from tfa_monitor.checkpoints.saver import Saver
@@ -90,6 +90,7 @@ class Session:
             outputs.followers.append(self.saver.score.write)
         self.attachments = Attachments(settings, outputs, log, self.exact)
         self.evaluator = Evaluator(self.attachments, log)
+        self.losses = Losses(settings.adapter, outputs.scalars, self._take_losses, log)
         self.at_start = self.counters()
         saved = start.state.exact if self.exact else None
         logged_at = Counters(*saved.metrics_logged_at) if saved else self.at_start
@@ -190,16 +191,14 @@ class Session:
         elif self.exact and self.exact.owes_a_save and not self.loop.is_in_a_pass:
             self._save_unless_ruined("safe point")
 
-    def record_losses(self, found: dict[str, Any]) -> None:
-        is_eager = tf.executing_eagerly()
-
-        def take(losses: dict[str, Any]) -> None:
-            with self.outputs.timed() as now:
-                self.outputs.scalars.add_losses(now, losses)
-                if self.health and is_eager:
-                    self.health.at(now, safe_point=False)
-
-        user_values.record_losses(self.outputs.scalars, take, found, self.log)
+    def _take_losses(self, losses: Any, is_eager: bool) -> None:
+        now = self.outputs.enter()
+        try:
+            self.outputs.scalars.add_losses(now, losses)
+            if self.health and is_eager:
+                self.health.at(now, safe_point=False)
+        finally:
+            self.outputs.leave()
 
     def _close_health(self) -> None:
         if self.health:

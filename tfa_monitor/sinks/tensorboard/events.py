@@ -9,6 +9,7 @@ import struct
 import textwrap
 import time
 from collections.abc import Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -56,8 +57,13 @@ def write_graph(tensorboard: Path, name: str, graph_def: bytes) -> None:
 
 
 def _record(payload: bytes) -> bytes:
-    length = struct.pack("<Q", len(payload))
-    return length + _masked_checksum(length) + payload + _masked_checksum(payload)
+    return _heading(len(payload)) + payload + _masked_checksum(payload)
+
+
+@lru_cache(maxsize=256)
+def _heading(size: int) -> bytes:
+    length = struct.pack("<Q", size)
+    return length + _masked_checksum(length)
 
 
 def _masked_checksum(data: bytes) -> bytes:

@@ -24,12 +24,12 @@ class WorkerEpisodes:
 
     def __init__(self, run_dir: Path, position: dict[str, dict[str, int]], log: Log) -> None:
         self._folder, self._log = run_dir / layout.WORKERS, log
-        self._known = dict(position)
+        self._name, self._known = os.fspath(self._folder), dict(position)
         self.position = position
 
     def _latest(self) -> dict[str, dict[str, int]]:
         """A worker whose status cannot be read stays where it was last seen."""
-        if not os.access(self._folder, os.F_OK):  # quicker than exists(), and called often
+        if not os.access(self._name, os.F_OK):  # quicker than exists(), and called often
             return {}
         latest = {}
         with self._log.side_job(f"Listing {self._folder}"):
@@ -49,7 +49,7 @@ class WorkerEpisodes:
 
     def totals(self) -> tuple[int, int]:
         """Episodes and env steps that have reached the disk, over all workers."""
-        return _totals(self._latest())
+        return _totals(latest) if (latest := self._latest()) else (0, 0)
 
     def new_episodes(self) -> Rows | None:
         """Episodes finished since the last call, in order of time, with run-wide counters."""
