@@ -14,6 +14,7 @@ from contextlib import ExitStack, redirect_stderr
 import numpy as np
 
 from benchmarks import workloads
+from benchmarks.floors import Floor
 from benchmarks.loops import WORKS, Loop
 from tfa_monitor import Monitor, Sampling
 
@@ -52,12 +53,15 @@ CONTENDERS = {
     "stock-metrics": lambda loop, stack: plain(loop, stack, with_metrics=True),
     "monitor": monitored,
     "sampled": lambda loop, stack: monitored(loop, stack, SAMPLINGS["sampled"]),
+    "floor": lambda loop, stack: Floor(loop, stack).turn,
+    "sampled-floor": lambda loop, stack: Floor(loop, stack, keep_one_in=100).turn,
 }
 
 
 def contenders_of(name):
     others = ["stock-metrics"] * (WORKS[name].batch is None)
-    return ["bare", *others, "monitor", *["sampled"] * name.startswith("in-graph")]
+    sampled = ["sampled", "sampled-floor"] * name.startswith("in-graph")
+    return ["bare", *others, "monitor", "floor", *sampled]
 
 
 def timed(turn, passes):

@@ -167,19 +167,25 @@ def test_a_policy_that_draws_inside_has_no_probability_and_says_why(run_dir):
     assert "draws at random inside" in log(run_dir)
 
 
-def test_a_squashed_policys_entropy_is_a_marked_estimate(run_dir):
-    env = envs.tf_env(*[100] * 20, action_spec=envs.CONTINUOUS)
+@pytest.mark.parametrize(("mean", "scale"), [(0.0, 1.0), (1.5, 0.05), (-0.5, 2.5)])
+def test_a_squashed_policys_entropy_is_a_marked_estimate(run_dir, mean, scale):
+    env = envs.tf_env(100, 100, action_spec=envs.CONTINUOUS)
 
     def squashed(batch):
-        normal = tfd.MultivariateNormalDiag(tf.zeros([batch, 2]), tf.ones([batch, 2]))
+        normal = tfd.MultivariateNormalDiag(tf.fill([batch, 2], mean), tf.fill([batch, 2], scale))
         return SquashToSpecNormal(normal, env.action_spec())
 
-    steps = record(run_dir, env, Drawing(env, squashed), steps=1000)
-    assert steps.entropy.mean() == pytest.approx(2.73, abs=0.015)
+    steps = record(run_dir, env, Drawing(env, squashed), steps=100)
+    drawn = stats.norm(mean, scale)
+    ends = {"lb": mean - 9 * scale, "ub": mean + 9 * scale}
+    stretch = drawn.expect(lambda x: np.log(2 / np.cosh(x) ** 2), **ends)
+    np.testing.assert_allclose(steps.entropy, 2 * (drawn.entropy() + stretch), atol=1e-4)
     assert steps.entropy_is_estimate.all()
-    inner = np.arctanh(steps[["action_0", "action_1"]].to_numpy() / 2)
-    density = stats.norm.logpdf(inner) - np.log(2 * (1 - np.tanh(inner) ** 2))
-    np.testing.assert_allclose(steps.log_probability, density.sum(axis=1), atol=1e-2)
+    inside = steps[(steps[["action_0", "action_1"]].abs() < 1.99).all(axis=1)]
+    inner = np.arctanh(inside[["action_0", "action_1"]].to_numpy() / 2)
+    density = drawn.logpdf(inner) - np.log(2 / np.cosh(inner) ** 2)
+    np.testing.assert_allclose(inside.log_probability, density.sum(axis=1), atol=1e-3)
+    assert np.isfinite(steps.log_probability).all()
 
 
 def test_a_clipped_action_has_no_density(run_dir):

@@ -106,3 +106,27 @@ def test_a_dataset_shows_its_stages_and_whether_a_map_reads_its_input():
     assert [kind for kind, _ in internals.stages(ignoring)] == ["Map", "Scan", "Repeat", "Tensor"]
     assert [internals.ignores_its_input(each) for each in (ignoring, reading)] == [True, False]
     assert isinstance(iter(reading), internals.OwnedIterator)
+
+
+def test_an_array_that_was_read_does_not_follow_its_variable():
+    weights = tf.Variable([1.0, 2.0])
+    [before] = internals.array_reader(weights)()
+    weights.assign_add([1.0, 1.0])
+    weights.scatter_update(tf.IndexedSlices([9.0], [0]))
+    assert before.tolist() == [1, 2]
+
+
+def test_plain_variables_and_eager_tensors_are_told_from_others():
+    with tf.distribute.MirroredStrategy(["CPU:0"]).scope():
+        mirrored = tf.Variable(1.0)
+    kinds = tf.Variable(1.0), tf.Variable("text"), tf.Variable([1.0], shape=[None]), mirrored
+    assert [*map(internals.is_plain_variable, kinds)] == [True, False, False, False]
+    assert type(tf.constant(1)) is internals.EagerTensor
+
+
+def test_a_trace_is_called_flat_and_with_other_variables():
+    own, other = tf.Variable(2.0), tf.Variable(5.0)
+    times = tf.function(lambda x: own * x).get_concrete_function(tf.TensorSpec([]))
+    on_other = internals.with_stand_ins(times, {id(own.handle): other.handle})
+    three = [tf.constant(3.0)]
+    assert (internals.call_unchecked(times, three), on_other(three)) == (6, 15)

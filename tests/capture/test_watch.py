@@ -6,9 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import tensorflow as tf
+import tensorflow_probability as tfp
 from tf_agents.drivers.py_driver import PyDriver
 from tf_agents.metrics import py_metrics, tf_metrics
+from tf_agents.policies import TFPolicy
 from tf_agents.policies.py_tf_eager_policy import PyTFEagerPolicy
+from tf_agents.trajectories import PolicyStep
 from tf_agents.trajectories import time_step as ts
 from tf_agents.utils import common
 
@@ -260,3 +263,43 @@ def test_an_env_that_does_not_restart_is_warned_of(run_dir, ends):
         monitor.attach(driver := step_driver(env, steps=9, traced=False))
         driver.run(maximum_iterations=6)
     assert table(run_dir, "episodes").episode_length.tolist() == [3]
+
+
+def test_an_epsilon_from_python_is_that_of_each_eager_step(run_dir):
+    env, now = envs.tf_env(30), [0.0]
+    network = agents.constant_network([1.0, 2.0, 0.0])
+    agent = agents.dqn(env, q_network=network, epsilon_greedy=lambda: now[0])
+    epsilons = np.linspace(0.9, 0.0, 12)
+    with Monitor(run_dir, agent) as monitor:
+        monitor.watch(env, agent.collect_policy)
+        for now[0] in epsilons.tolist():
+            env.step(agent.collect_policy.action(env.current_time_step()).action)
+    np.testing.assert_allclose(table(run_dir, "steps").probability_0, epsilons / 3, atol=1e-6)
+
+
+class OwnCategorical(tfp.distributions.Categorical):
+    """Built with other arguments than its base class."""
+
+    def __init__(self, favourite):
+        super().__init__(probs=0.1 + 0.7 * tf.one_hot([favourite], 3))
+
+
+@pytest.mark.parametrize("is_stock", [True, False])
+def test_a_distribution_that_python_makes_anew_is_that_of_each_eager_step(run_dir, is_stock):
+    env, favourites = envs.tf_env(30), [0, 2, 2, 1, 0]
+
+    class Fickle(TFPolicy):
+        favourite = 0
+
+        def _distribution(self, time_step, policy_state):
+            own = OwnCategorical(self.favourite)
+            stock = tfp.distributions.Categorical(probs=own.probs)
+            return PolicyStep(stock if is_stock else own, policy_state)
+
+    policy = Fickle(env.time_step_spec(), env.action_spec())
+    with Monitor(run_dir) as monitor:
+        monitor.watch(env, policy)
+        for policy.favourite in favourites:
+            env.step(policy.action(env.current_time_step()).action)
+    found = table(run_dir, "steps").filter(regex=r"^probability_\d")
+    np.testing.assert_allclose(found, 0.1 + 0.7 * np.eye(3)[favourites], atol=1e-6)

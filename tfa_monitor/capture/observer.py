@@ -20,12 +20,12 @@ from tfa_monitor.capture.critic import EMITTED_VALUE, CriticCells
 from tfa_monitor.capture.deferred_critic import DeferredCritic
 from tfa_monitor.capture.env_info import EnvInfoReader
 from tfa_monitor.capture.env_order import keep_in_order
+from tfa_monitor.capture.packing import StepPacker
 from tfa_monitor.capture.policy import Before, PolicyCells
 from tfa_monitor.capture.request import Request
 from tfa_monitor.capture.tensors import as_bytes, conform
 from tfa_monitor.capture.tracing import TracedFunction, only_after, put_after, specs_of
-from tfa_monitor.rows.episodes import LAST
-from tfa_monitor.rows.plan import CRITIC_WAITS, KNOWN, TICK, TIME_LIMIT, Block, Known
+from tfa_monitor.rows.plan import KNOWN, TICK, Block, Known
 from tfa_monitor.store.log import Log
 
 _TIME = tf.TensorSpec([], tf.float64)
@@ -52,17 +52,15 @@ class StepObserver:
     ) -> None:
         chain, batch_size, transitions = request.chain, request.batch_size, request.transitions
         self._transitions, self._batch_size, self._env_info = transitions, batch_size, env_info
-        self._policy_cells, self._critic_cells, self._counts = policy_cells, critic_cells, counts
-        self._own_counts = counts.of_training_driver() if request.phase == "train" else None
-        self._shapes = specs.shapes(request, q_values=False)
+        self._policy_cells, self._critic_cells = policy_cells, critic_cells
         self._is_watch = request.way == "watch"
         self._is_tf_policy = chain.policy is chain.tf_policy
         self.buffer = StepBuffer()
         self.was_called = False
-        # The cells that go through the buffer as bytes.
-        self.varying = {
-            v.field.prefixed(p).key for v in self._shapes.varying for p in ("", "final_")
-        }
+        self._packer = packer = StepPacker(
+            request, critic_cells, env_info, counts, self.buffer, may_defer=bool(batched_critic)
+        )
+        self.varying = packer.varying
         self._is_open = True
         time_step = specs.batched(request.time_step_spec, batch_size)
         self._step_spec = {
@@ -81,9 +79,9 @@ class StepObserver:
         self._deferred, self._is_deferring = None, False
         if batched_critic:
             self._deferred = DeferredCritic(batched_critic, self.buffer, counts.train_step, log)
-        self._record = TracedFunction(partial(self._pack, may_wait=True), *inputs)
+        self._record = TracedFunction(partial(packer.pack, may_wait=True), *inputs)
         if self._deferred:
-            deferring = partial(self._pack, may_wait=True, deferred=self._deferred)
+            deferring = partial(packer.pack, may_wait=True, deferred=self._deferred)
             self._record_deferring = TracedFunction(deferring, *inputs)
         self._whole_steps: dict[tuple[Any, ...], TracedFunction] = {}
         self.hook = ActionHook(
@@ -125,7 +123,7 @@ class StepObserver:
         for hook in self._env_hooks:
             hook.remove()
         self._env_info.close()
-        self._counts.retire(self._own_counts)
+        self._packer.close()
 
     @contextmanager
     def deferring_critic(self) -> Iterator[None]:
@@ -150,7 +148,8 @@ class StepObserver:
             )
         if self._record_compiled is None:
             inputs = self._step_spec, self._cell_specs, _TIME
-            self._record_compiled = TracedFunction(partial(self._pack, may_wait=False), *inputs)
+            pack = partial(self._packer.pack, may_wait=False)
+            self._record_compiled = TracedFunction(pack, *inputs)
         return self._record_compiled
 
     def _observe(self, given: Any) -> None:
@@ -261,73 +260,6 @@ class StepObserver:
             self._whole_steps[kind] = function
         function.call_eagerly(step, given)
         return True
-
-    def _clock(self, next_step_type: Any) -> Any:
-        """TensorFlow's own refuses op determinism. Python's is dear, and few rows show a time."""
-        if not is_deterministic():
-            return tf.ensure_shape(tf.timestamp(), [])
-        return tf.cond(
-            (tf.reduce_max(next_step_type) == LAST) | bool(self._env_info.askers),
-            lambda: tf.reshape(tf.numpy_function(time.time, [], tf.float64), []),
-            lambda: tf.zeros([], tf.float64),
-        )
-
-    def _pack(
-        self,
-        step: dict[str, Any],
-        from_policy: dict[str, Any],
-        now: Any,
-        *,
-        may_wait: bool,
-        deferred: DeferredCritic | None = None,
-    ) -> None:
-        """Without a tensor for `now`, it reads the clock itself."""
-        time_step, following, shapes = step["time_step"], step["next"], self._shapes
-        cells = {"step_type": time_step.step_type, "next_step_type": following.step_type}
-        leaves = [
-            (shapes.actions, tf.nest.flatten(step["action"])),
-            (shapes.rewards, tf.nest.flatten(following.reward)),
-            ([shapes.discount], [following.discount]),
-        ]
-        for prefix, observation in (("", time_step.observation), ("final_", following.observation)):
-            fixed, varying = specs.by_size(observation, self._step_spec["time_step"].observation)
-            leaves.append(([field.prefixed(prefix) for field in shapes.observations], fixed))
-            leaves.append(([each.field.prefixed(prefix) for each in shapes.varying], varying))
-        for fields, tensors in leaves:
-            for field, leaf in zip(fields, tensors, strict=False):
-                cells[field.key] = tf.cast(leaf, field.dtype)
-        cells.update(from_policy)
-        if self._critic_cells.emitted:
-            cells["value"] = step["emitted"]
-        if self._deferred:
-            cells[CRITIC_WAITS] = tf.constant(int(deferred is not None))
-        critic = self._critic_cells
-        found = critic.blanks() if deferred else critic.read(time_step, step["action"])
-        for name, tensor in found.items():
-            if tensor.shape.rank:
-                tensor.set_shape([self._batch_size, *tensor.shape[1:]])
-            cells[name] = tensor
-        if self._counts.train_step is not None:
-            cells["train_steps"] = tf.convert_to_tensor(self._counts.train_step)
-        with tf.control_dependencies([following.step_type]):
-            cells["wall_time"] = now if tf.is_tensor(now) else self._clock(following.step_type)
-        if self._env_info.knows_time_limits:
-            cells[TIME_LIMIT] = self._env_info.time_limits(following.step_type)
-        for name, tensor in cells.items():
-            if name in self.varying or not tensor.shape.is_fully_defined():
-                cells[name] = as_bytes(tensor)
-                self.varying.add(name)
-        asked = []
-        if self._env_info.askers:
-            asked = [tf.numpy_function(self._env_info, [following.step_type], [])]
-        with tf.control_dependencies([op for op in asked if isinstance(op, tf.Operation)]):
-            self.buffer.put(
-                {**cells, TICK: self._counts.next_tick()},
-                self._own_counts,
-                may_wait=may_wait,
-                varies=bool(self.varying),
-                gate=deferred.gate(cells["train_steps"]) if deferred else None,
-            )
 
 
 def _now() -> Any:

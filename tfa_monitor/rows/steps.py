@@ -56,7 +56,8 @@ def _pick(array: Array, at: Places) -> Array:
     places = array.shape[0] * array.shape[1]
     if 4 * len(times) < places:
         return np.asarray(array[at])
-    return array.reshape(places, *array.shape[2:]).take(times * array.shape[1] + envs, axis=0)
+    flat = array.reshape(places, *array.shape[2:])
+    return np.asarray(flat.take(times * array.shape[1] + envs, axis=0))
 
 
 class BlockRows:
