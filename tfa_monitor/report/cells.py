@@ -8,7 +8,8 @@ from tfa_monitor.analysis import cached
 from tfa_monitor.analysis.findings import Finding
 from tfa_monitor.report import figures, summary, templates
 from tfa_monitor.report.figures import ReportFigure
-from tfa_monitor.report.page import data_uri, picture_of
+from tfa_monitor.report.page import data_uri
+from tfa_monitor.report.pictures import as_png, pixels_of
 from tfa_monitor.report.status import quick_status
 from tfa_monitor.report.table import Table
 from tfa_monitor.report.write import best_return, title_of
@@ -32,7 +33,7 @@ def cell(
     tables: Sequence[Table] = (),
 ) -> str:
     drawing = figures.draw(figure)[0]
-    picture = drawing and data_uri("png", picture_of(drawing.figure, "png"))
+    picture = drawing and data_uri("png", as_png(pixels_of(drawing.figure)))
     return templates.render(
         "cell.html", title=title, tiles=tiles, findings=findings, picture=picture, tables=tables
     )

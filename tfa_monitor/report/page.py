@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 import matplotlib as mpl
 from matplotlib.backends.backend_pdf import PdfPages
-from matplotlib.figure import Figure
 from PIL import Image
 
 from tfa_monitor.analysis.findings import Finding
@@ -22,6 +21,7 @@ from tfa_monitor.report import figures as report_figures
 from tfa_monitor.report.bars import progress_bar
 from tfa_monitor.report.cover import cover
 from tfa_monitor.report.figures import Drawing, ReportFigure
+from tfa_monitor.report.pictures import add_page, as_png, as_small_png, as_svg, pixels_of
 from tfa_monitor.report.summary import NO_FINDINGS, Facts, Tile
 from tfa_monitor.report.table import Table
 from tfa_monitor.store import layout
@@ -29,7 +29,6 @@ from tfa_monitor.store.files import replace_file
 
 PAGE, PDF, STAMP = "index.html", "report.pdf", "stamp.js"
 _DRAWN = "drawn"
-_DPI = 176
 _MAX_STEM = 120
 _TYPES = {"png": "image/png", "svg": "image/svg+xml", "csv": "text/csv", "webp": "image/webp"}
 
@@ -80,7 +79,7 @@ def write_page(out_dir: Path, page: Page, *, live: bool = False, quiet: bool = F
         # A name in a script that the font lacks is still right on the page.
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         with PdfPages(pdf_bytes, metadata={"CreationDate": None}) as pdf:
-            _add_page(pdf, cover(page.title, page.facts, page.findings))
+            add_page(pdf, cover(page.title, page.facts, page.findings))
             for figure in page.figures:
                 saved.append(_save(figure, _stem(figure.name, stems), out_dir, pdf))
                 bar.update()
@@ -109,11 +108,14 @@ def _save(figure: ReportFigure, stem: str, out_dir: Path, pdf: PdfPages) -> _Sav
     else:
         drawing, reasons = report_figures.draw(figure)
         if drawing:
-            files["png"] = picture_of(drawing.figure, "png")
-            drawing.figure.set_layout_engine("none")  # laying out costs more than drawing
-            files |= {"svg": picture_of(drawing.figure, "svg"), "csv": drawn.as_csv(drawing.panels)}
-            _add_page(pdf, drawing.figure)
-            pictures = _cut_up(drawing, files["png"])
+            pixels = pixels_of(drawing.figure)
+            files = {
+                "png": as_png(pixels),
+                "svg": as_svg(drawing.figure),
+                "csv": drawn.as_csv(drawing.panels),
+            }
+            add_page(pdf, drawing.figure)
+            pictures = _cut_up(drawing, pixels)
     for kind in _TYPES:
         # Not beside the pictures: if those go to the run's own folder, losses.csv is taken.
         path = out_dir / (_DRAWN if kind == "csv" else "") / f"{stem}.{kind}"
@@ -127,27 +129,15 @@ def _save(figure: ReportFigure, stem: str, out_dir: Path, pdf: PdfPages) -> _Sav
     return _Saved(figure, stem, reasons, pictures, downloads)
 
 
-def picture_of(figure: Figure, kind: str) -> bytes:
-    undated = {"Date": None} if kind == "svg" else None
-    figure.savefig(content := io.BytesIO(), format=kind, dpi=_DPI, metadata=undated)
-    return content.getvalue()
-
-
-def _cut_up(drawing: Drawing, png: bytes) -> list[Picture]:
+def _cut_up(drawing: Drawing, whole: Image.Image) -> list[Picture]:
     """So that a wide screen can set the panels side by side, and a phone one below the other."""
-    whole, pictures = Image.open(io.BytesIO(png)).convert("RGB"), []
-    width, height = whole.width / drawing.columns, whole.height / drawing.rows
+    width, height, pictures = whole.width / drawing.columns, whole.height / drawing.rows, []
     cells = product(range(drawing.rows), range(drawing.columns))
     for ax, (row, column) in zip(drawing.panels, cells, strict=False):
         part = whole.crop((column * width, row * height, (column + 1) * width, (row + 1) * height))
-        part.quantize().save(content := io.BytesIO(), "png")  # a third of the size
         title = style.as_given(ax.get_title("left"))
-        pictures.append(Picture(data_uri("png", content.getvalue()), *part.size, title))
+        pictures.append(Picture(data_uri("png", as_small_png(part)), *part.size, title))
     return pictures
-
-
-def _add_page(pdf: PdfPages, drawing: Figure) -> None:
-    pdf.savefig(drawing, dpi=_DPI)  # type: ignore[no-untyped-call]
 
 
 def _stem(name: str, taken: set[str]) -> str:
