@@ -134,9 +134,10 @@ def test_both_paths_give_the_same_cells(tmp_path, batches, truth, schedule):
             monitor.attach(ppo.driver)
             schedule(ppo)
         steps, episodes = table(folder, "steps"), table(folder, "episodes")
-        if schedule is in_another_thread:  # a step is still being recorded as the next begins
-            episodes = episodes[~episodes.episode_id.isin(steps.episode_id[MID_RUN - 1])]
-            steps = steps.drop(MID_RUN - 1)
+        if schedule is in_another_thread:  # the steps that an update overlaps have no one truth
+            overlapped = [*MID_RUN - 1, *MID_RUN]
+            episodes = episodes[~episodes.episode_id.isin(steps.episode_id[overlapped])]
+            steps = steps.drop(overlapped)
         assert_true(steps, truth)
         tables.append({"steps": steps, "episodes": episodes})
     assert max(batches) > 2
