@@ -2,7 +2,6 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse.csgraph import shortest_path
 
 from tfa_monitor.analysis.curves import Floats
 
@@ -41,5 +40,7 @@ def _spread(points: Floats) -> Floats:
 
 def _hops(joined: NDArray[np.bool_]) -> Floats:
     """Shortest paths; parts that no path joins are one hop further apart than any others."""
+    from scipy.sparse.csgraph import shortest_path
+
     hops = shortest_path(joined, unweighted=True)
     return np.where(np.isfinite(hops), hops, hops[np.isfinite(hops)].max() + 1)

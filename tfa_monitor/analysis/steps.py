@@ -1,6 +1,8 @@
 """All that the figures and findings need of steps.csv, from one pass in bounded memory."""
 
+import threading
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -56,7 +58,7 @@ def digest(run: Run) -> Digest:
     dimensions = actions.dimensions(run)
     keys = cached.episode_keys(run)
     result, extremes = Digest(), _extreme_ids(run)
-    for batch in _gathered(run.tables.batches(layout.STEPS, columns(run))):
+    for batch in _read_ahead(_gathered(run.tables.batches(layout.STEPS, columns(run)))):
         _add_to_bins(result, batch, dimensions)
         _add_envs(result, batch, [*keys[:-1], "env_index"])
         _add_to_sample(result, batch, keys)
@@ -124,6 +126,18 @@ def _gathered(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
             held = []
     if sum(map(len, held)):
         yield pl.concat(held, how="diagonal_relaxed", rechunk=True)
+
+
+def _read_ahead(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Parses the next batch while this one is summed up."""
+    if not threading.main_thread().is_alive():  # a run that closes at exit gets no new thread
+        yield from batches
+        return
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = reader.submit(next, batches, None)
+            yield batch
 
 
 def stacked(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:

@@ -31,7 +31,8 @@ def against_returns(run: Run) -> pl.DataFrame:
     rows = with_returns(sample, keys, gamma)
     kept = pl.col("tail_weight") <= MAX_TAIL_WEIGHT
     if (finished := cached.episodes(run)).height:
-        lengths = finished.select(*keys, "episode_length").unique(keys)
+        sampled = pl.col("episode_id").is_in(rows["episode_id"].unique().implode())
+        lengths = finished.select(*keys, "episode_length").filter(sampled).unique(keys)
         rows = rows.join(lengths, on=keys, how="left", nulls_equal=True)
         early = pl.col("episode_step") < pl.col("episode_length") // 2
         kept = kept | (early & (pl.col("last_step") + 1 == pl.col("episode_length")))

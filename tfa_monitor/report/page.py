@@ -1,10 +1,12 @@
 """Writes a folder of figures, the page that holds them, and the same as a PDF."""
 
 import base64
+import gc
 import io
 import secrets
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
@@ -81,7 +83,8 @@ def write_page(out_dir: Path, page: Page, *, live: bool = False, quiet: bool = F
         with PdfPages(pdf_bytes, metadata={"CreationDate": None}) as pdf:
             add_page(pdf, cover(page.title, page.facts, page.findings))
             for figure in page.figures:
-                saved.append(_save(figure, _stem(figure.name, stems), out_dir, pdf))
+                with _collected_at_once():
+                    saved.append(_save(figure, _stem(figure.name, stems), out_dir, pdf))
                 bar.update()
     replace_file(out_dir / PDF, pdf_bytes.getvalue(), durable=False, shared=True)
     stamp = secrets.token_hex(16) if live else None
@@ -98,6 +101,19 @@ def write_page(out_dir: Path, page: Page, *, live: bool = False, quiet: bool = F
     if live:
         replace_file(out_dir / STAMP, f'follow("{stamp}");\n'.encode(), durable=False, shared=True)
     return out_dir / PAGE
+
+
+@contextmanager
+def _collected_at_once() -> Iterator[None]:
+    """A figure is a web of cycles: one that grew old would hold its pixels for many more."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.collect(0)
+        if was_enabled:
+            gc.enable()
 
 
 def _save(figure: ReportFigure, stem: str, out_dir: Path, pdf: PdfPages) -> _Saved:

@@ -1,8 +1,13 @@
 """A figure in each format, laid out once: laying out costs more than drawing."""
 
 import io
+import math
+from typing import Any
 
 import matplotlib as mpl
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.figure import Figure
@@ -14,13 +19,33 @@ _DPI = 176
 def pixels_of(figure: Figure) -> Image.Image:
     """Also fixes the layout for the formats that follow."""
     figure.set_dpi(_DPI)
+    for ax in figure.axes:
+        _pin_title(ax)
     canvas = FigureCanvasAgg(figure)
     canvas.draw()  # type: ignore[no-untyped-call]
     # The engine "none" is still an engine, for which `savefig` would draw each format twice.
     with mpl.rc_context({"figure.autolayout": False, "figure.constrained_layout.use": False}):
         figure.set_layout_engine(None)
+    for axis in (axis for ax in figure.axes for axis in (ax.xaxis, ax.yaxis)):
+        _pin_label(axis)
     pixels = canvas.buffer_rgba()  # type: ignore[no-untyped-call]
     return Image.frombuffer("RGBA", canvas.get_width_height(), pixels).convert("RGB")
+
+
+def _pin_title(ax: Axes) -> None:
+    """Or each pass measures all tick labels, to lift it over a power of ten that few axes show."""
+    if title := ax.get_title("left"):
+        formatter = ax.yaxis.get_major_formatter()
+        formatter.set_locs(ax.get_yticks())  # type: ignore[arg-type]
+        if not formatter.get_offset():
+            ax.set_title(title, y=1)
+
+
+def _pin_label(axis: Axis) -> None:
+    """Where it stands now, in inches, which every format shares."""
+    label, inches = axis.label, axis.figure.dpi_scale_trans
+    x, y = (label.get_transform() - inches).transform(label.get_position())
+    axis.set_label_coords(x, y, inches)
 
 
 def as_png(pixels: Image.Image) -> bytes:
@@ -39,5 +64,18 @@ def as_svg(figure: Figure) -> bytes:
     return content.getvalue()
 
 
+class _CopiedCrops(Artist):
+    """An open PDF keeps each rasterized part as a view of a whole page's pixels: up to 20 MB."""
+
+    zorder = -math.inf
+
+    def draw(self, renderer: Any) -> None:
+        draw_image = renderer.draw_image
+        draw_image.__self__.draw_image = lambda gc, x, y, pixels, *more: draw_image(
+            gc, x, y, pixels.copy(), *more
+        )
+
+
 def add_page(pdf: PdfPages, figure: Figure) -> None:
+    figure.add_artist(_CopiedCrops())
     pdf.savefig(figure, dpi=_DPI)  # type: ignore[no-untyped-call]

@@ -78,6 +78,7 @@ def page_of(
     )
 
 
+@cached.once_per_run
 def best_return(run: Run) -> tuple[str, str] | None:
     """A mean, like the recent return beside it, once there are episodes enough."""
     episodes, window = _with_finite_returns(run), RECENT_EPISODES
@@ -92,8 +93,11 @@ def best_return(run: Run) -> tuple[str, str] | None:
 
 
 def _with_finite_returns(run: Run) -> pl.DataFrame:
-    episodes = cached.episodes(run)
-    return episodes.filter(pl.col("episode_return").is_finite()) if episodes.height else episodes
+    if not (episodes := cached.episodes(run)).height:
+        return episodes
+    return episodes.select("env_steps", "episode_return").filter(
+        pl.col("episode_return").is_finite()
+    )
 
 
 def _facts(run: Run, status: Status) -> summary.Facts:

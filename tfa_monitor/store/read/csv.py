@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import BinaryIO
 
 import polars as pl
 
@@ -132,7 +133,7 @@ class TableReader:
         rest = b""
         with self.path.open("rb") as file:
             remaining = (self.path.stat().st_size if stop is None else stop) - file.seek(start)
-            while remaining > 0 and (chunk := file.read(min(BLOCK_BYTES, remaining))):
+            while remaining > 0 and (chunk := file.read(min(_block_size(file), remaining))):
                 remaining -= len(chunk)
                 chunk = rest + chunk
                 end = _end_of_rows(chunk)
@@ -149,6 +150,15 @@ class TableReader:
         with self.path.open("rb") as file:
             sizes = (min(BLOCK_BYTES, byte - done) for done in range(0, byte, BLOCK_BYTES))
             return sum(file.read(size).count(b"\n") for size in sizes)
+
+
+def _block_size(file: BinaryIO) -> int:
+    """A block that ends with a line need not be cut and joined, which copies it twice."""
+    start = file.tell()
+    file.seek(start + BLOCK_BYTES)
+    size = BLOCK_BYTES + len(file.readline(BLOCK_BYTES))
+    file.seek(start)
+    return size
 
 
 def _end_of_rows(chunk: bytes) -> int:

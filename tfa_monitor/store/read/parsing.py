@@ -47,8 +47,9 @@ def parse(block: bytes, header: Header, schema: Schema) -> pl.DataFrame:
 
 def count_separators(block: bytes, separator: str) -> int:
     outside_quotes = b"".join(block.split(b'"')[::2]) if b'"' in block else block
-    # Several times faster than bytes.count.
-    return int(np.count_nonzero(np.frombuffer(outside_quotes, np.uint8) == ord(separator)))
+    # Several times faster than bytes.count, in pieces that fit the processor's cache.
+    pieces = np.array_split(np.frombuffer(outside_quotes, np.uint8), 1 + (len(block) >> 18))
+    return sum(int(np.count_nonzero(piece == ord(separator))) for piece in pieces)
 
 
 def _parse_as_written(block: bytes, header: Header, schema: Schema) -> pl.DataFrame | None:
