@@ -54,8 +54,8 @@ def as_png(pixels: Image.Image) -> bytes:
 
 
 def as_small_png(pixels: Image.Image) -> bytes:
-    """In 256 colours, which take a third of the size."""
-    pixels.quantize(method=Image.Quantize.FASTOCTREE).save(content := io.BytesIO(), "png")
+    """In 256 colours, which take a third of the size. The quicker octree bands a colour bar."""
+    pixels.quantize().save(content := io.BytesIO(), "png")
     return content.getvalue()
 
 
