@@ -1,7 +1,8 @@
 """Only the work that no monitor could avoid: keep each step, run the critic, format the rows.
 
-It has no episodes, probabilities, health, TensorBoard, status or checks, and its cells mean
-nothing: there are just as many of them as in steps.csv and losses.csv.
+A loss also needs one read of the counters. There are no episodes, probabilities, health,
+TensorBoard, status or checks, and the cells mean nothing: there are just as many of them as in
+steps.csv and losses.csv.
 """
 
 import tempfile
@@ -12,6 +13,8 @@ import numpy as np
 import polars as pl
 import tensorflow as tf
 from tf_agents.agents import DqnAgent, SacAgent
+
+from tfa_monitor.adapters.tensorflow_internals import reader
 
 _RING_STEPS, _STEPS_IN_A_BLOCK, _SECONDS_IN_A_BLOCK = 4096, 500, 1.0
 _CRITIC_ROWS = 4096
@@ -43,6 +46,7 @@ class Floor:
         width = self._seen + 3 + bool(self._critic and loop.learn)
         self._ring = tf.Variable(tf.zeros([_RING_STEPS, env.batch_size, width]))
         self._count = tf.Variable(0)
+        self._read_counters = reader(loop.agent.train_step_counter, self._count)
         self._steps, self._losses, self._writing = [], [], None
         loop.add([self._keep if loop.work.has_driver else self._steps.append])
 
@@ -98,7 +102,7 @@ class Floor:
         loop, steps, began = self._loop, 0, time.monotonic()
         for _ in range(passes):
             if (losses := loop.one_pass()) is not None:
-                self._losses.append([losses.loss, *losses.extra[:2]])
+                self._losses.append([*self._read_counters(), losses.loss, *losses.extra[:2]])
             steps += loop.work.steps // loop.env.batch_size
             if steps >= _STEPS_IN_A_BLOCK or time.monotonic() - began > _SECONDS_IN_A_BLOCK:
                 self._hand_over()

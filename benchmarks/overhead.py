@@ -6,6 +6,7 @@ its work falls to a rival. All is built several times, because each trace has a 
 """
 
 import argparse
+import math
 import random
 import tempfile
 import time
@@ -18,6 +19,8 @@ from benchmarks.floors import Floor
 from benchmarks.loops import WORKS, Loop
 from tfa_monitor import Monitor, Sampling
 
+# TensorFlow takes each op for a slow one, and hands it to a thread, until it has timed it often.
+_WARM_UP_STEPS, _WARM_UP_SECONDS = 2000, 15
 SAMPLINGS = {"monitor": Sampling(), "sampled": Sampling(steps_every_episodes=100)}
 
 
@@ -74,16 +77,21 @@ def race(work, names, rounds, seconds, order):
     """Each contender's seconds a pass, in each round."""
     with ExitStack() as stack:
         stack.enter_context(redirect_stderr(stack.enter_context(tempfile.TemporaryFile("w"))))
-        turns = {name: CONTENDERS[name](Loop(work), stack) for name in names}
+        loops = {name: Loop(work) for name in names}
+        steps_of_each_env = work.steps / loops["bare"].env.batch_size
+        turns = {name: CONTENDERS[name](loop, stack) for name, loop in loops.items()}
         for turn in turns.values():
             turn(2)
         trial = max(1, round(0.3 / timed(turns["bare"], 1)))
         passes = max(1, round(seconds * trial / timed(turns["bare"], trial)))
+        warm_up = min(_WARM_UP_STEPS / steps_of_each_env, passes * _WARM_UP_SECONDS / seconds)
+        for turn in turns.values():
+            turn(math.ceil(warm_up))
         times = {name: [] for name in names}
-        for _ in range(1 + rounds):
+        for _ in range(rounds):
             for name in order.sample(names, len(names)):
                 times[name].append(timed(turns[name], passes) / passes)
-        return {name: each[1:] for name, each in times.items()}
+        return times
 
 
 def measure(name, options):

@@ -1,8 +1,9 @@
-"""Times the report and `status` on a very long run and on 64 workers, and a sweep of 100 runs.
+"""Times the report and `status` on the op-amp example, a very long run, 64 workers and a sweep.
 
 python -m benchmarks.reading [--out DIR] [--repeats 3]
 
-The tables are generated, in the monitor's format and with CartPole's columns. They take 4.5 GB.
+The example is trained once, and needs ngspice. The other tables are generated, in the monitor's
+format and with CartPole's columns. They take 4.5 GB.
 """
 
 import argparse
@@ -142,6 +143,10 @@ def command(*arguments):
     return f"from tfa_monitor.cli import main; raise SystemExit(main({list(map(str, arguments))}))"
 
 
+def floor(run_dir):
+    return f"from benchmarks.report_floor import main; main({str(run_dir)!r})"
+
+
 def check_spike(run_dir):
     from matplotlib.figure import Figure
 
@@ -169,9 +174,15 @@ def main():
         for seed, folder in enumerate(sweep):
             config = {"learning_rate": 10.0 ** -(seed % 10), "seed": seed}
             pool.apply(generate, (folder, SWEEP_EPISODES, TABLES, seed, config))
+    if not (small := options.out / "opamp").exists():
+        train = [sys.executable, "-m", "examples.opamp.train", "--run-dir", small]
+        subprocess.run(train, check=True, capture_output=True)
     frame = f"from tfa_monitor import Run; Run({str(many)!r})"
     for label, code in {
+        "op-amp example: report": command("report", small),
+        "op-amp example: floor": floor(small),
         "10 million steps: report": command("report", long),
+        "10 million steps: floor": floor(long),
         "10 million steps: status": command("status", long),
         "64 workers: Run.episodes": f"{frame}.episodes",
         "64 workers: Run.steps": f"{frame}.steps",

@@ -34,6 +34,8 @@ def _collect_and_train(name, run_dir=None):
         if monitor:
             monitor.record_losses(losses[-1])
     if monitor:
+        for again in losses:  # from the third on, they are read by their places
+            monitor.record_losses(again)
         monitor.close()
     assert any(not np.array_equal(before[k], agents.weights(agent)[k]) for k in before)
     return [batch.action.numpy() for batch in batches], agents.weights(agent), losses
@@ -70,7 +72,8 @@ def test_an_agent_is_recorded_whole_and_trains_as_if_unwatched(run_dir, name):
         [np.nan if loss is None else float(loss) for loss in (i.loss, *_expected_losses(name, i))]
         for i in watched[2]
     ]
-    np.testing.assert_equal(losses[["loss", "actor_loss", "critic_loss"]].to_numpy(), expected)
+    np.testing.assert_equal(losses[["loss", "actor_loss", "critic_loss"]].to_numpy(), expected * 2)
+    np.testing.assert_equal(*np.split(losses.loc[:, "loss":].to_numpy(), 2))
     for path in run_dir.glob("*.csv"):
         assert [c for c in table(run_dir, path.stem).columns if not _documented(c)] == []
 

@@ -1,5 +1,7 @@
 """Where an episode ends, and why."""
 
+import itertools
+
 import gym
 import pytest
 from tf_agents.drivers.py_driver import PyDriver
@@ -7,7 +9,7 @@ from tf_agents.environments import TFPyEnvironment, gym_wrapper, suite_gym, wrap
 from tf_agents.policies.random_py_policy import RandomPyPolicy
 
 from tests.support import envs
-from tests.support.runs import record, table
+from tests.support.runs import record, step_driver, table
 from tfa_monitor import Monitor
 
 
@@ -53,6 +55,28 @@ def test_gyms_own_time_limit_is_a_truncation(run_dir, traced):
     record(run_dir, TFPyEnvironment(envs.batch(*map(limited, (2, 3, 9)))), steps=18, traced=traced)
     ends = table(run_dir, "episodes").groupby("env_index").end.agg(set).tolist()
     assert ends == [{"terminated"}, {"terminated"}, {"truncated"}]
+
+
+@pytest.mark.parametrize("lengths", [(2, 9, 9, 3, 9, 1), (9, 2, 1)])
+def test_each_ending_keeps_its_own_kind_across_flushes(run_dir, lengths):
+    class Changing(envs.PowerGym):
+        def reset(self):
+            self.length = next(coming)
+            return super().reset()
+
+    coming = itertools.cycle(lengths)
+    env = TFPyEnvironment(gym_wrapper.GymWrapper(gym.wrappers.TimeLimit(Changing(0), 4)))
+    with Monitor(run_dir) as monitor:
+        monitor.attach(driver := step_driver(env, steps=5))
+        for _ in range(12):
+            driver.run()
+            monitor.flush()
+    episodes = table(run_dir, "episodes")
+    assert len(episodes) > 12
+    expected = [("truncated" if n > 4 else "terminated", min(n, 4)) for n in lengths] * 30
+    assert (
+        list(zip(episodes.end, episodes.episode_length, strict=True)) == expected[: len(episodes)]
+    )
 
 
 def test_an_env_from_the_gym_suite_is_truncated_at_its_registered_limit(run_dir):

@@ -19,7 +19,7 @@ from tfa_monitor.adapters.interception import (
     unconverted,
 )
 from tfa_monitor.adapters.policies import PolicyChain
-from tfa_monitor.adapters.tensorflow_internals import uses_autograph
+from tfa_monitor.adapters.tensorflow_internals import EagerTensor, uses_autograph
 from tfa_monitor.capture.tracing import only_after
 
 _CALLS_KEPT = 64  # between an action and its step, the env may ask the same policy many times
@@ -144,5 +144,7 @@ def copied(nest: Any) -> Any:
 
 def _deep_copy(leaf: Any) -> Any:
     """By an op that XLA and TFLite know too, since the policy may be compiled or saved."""
+    if type(leaf) is EagerTensor and tf.executing_eagerly():
+        return tf.convert_to_tensor(leaf.numpy(), leaf.dtype)  # several times as quick
     rows = leaf.shape[0] if isinstance(leaf, tf.Tensor) and leaf.shape.rank else None
     return tf.gather(leaf, list(range(rows))) if rows else leaf

@@ -3,8 +3,9 @@
 import math
 import threading
 import time
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -19,8 +20,12 @@ _MOST_STEPS_OF_UNKNOWN_SIZE = 128
 # A compiled call cannot wait for the writer, so the ring must hold all of its steps.
 _COMPILED_BYTES, _COMPILED_STEPS, _MOST_COMPILED_BYTES = 64 << 20, 1 << 17, 1 << 30
 
-# A step goes straight on while the tensor is true. Otherwise it first calls the function.
-Gate = tuple[Any, Callable[[], None]]
+
+class Gate(NamedTuple):
+    """A step goes straight on where it `is_open`. Otherwise it first gives `call` its number."""
+
+    is_open: Any
+    call: Callable[[int], None]
 
 
 class StepCounts:
@@ -111,7 +116,7 @@ class StepBuffer:
         *,
         may_wait: bool,
         varies: bool,
-        gate: Gate | None = None,
+        gates: Sequence[Gate],
     ) -> None:
         """Its first trace fixes the layout. Adds the step to `counts`, if it is given."""
         by_dtype: dict[Any, dict[str, Any]] = {}
@@ -124,7 +129,7 @@ class StepBuffer:
 
         step = self._written.read_value()
         if may_wait:
-            step = self._once_let_through(step, gate)
+            step = self._once_let_through(step, gates)
         with tf.control_dependencies([self._begun.assign(step, read_value=False)]):
             slot = step % self._slots.read_value()
         writes = [
@@ -141,24 +146,30 @@ class StepBuffer:
                 )
                 tf.raw_ops.ResourceScatterAdd(resource=counts.handle, indices=kinds, updates=one)
 
-    def _once_let_through(self, step: Any, gate: Gate | None) -> Any:
-        """One branch serves both the gate and a full ring: a second would cost every step."""
+    def _once_let_through(self, step: Any, gates: Sequence[Gate]) -> Any:
+        """One branch serves the gates and a full ring: each further one would cost every step."""
 
-        def wait(number: Any) -> Any:
+        def wait(number: Any, *are_open: Any) -> Any:
             with self._room:
                 self._room.wait_for(
                     lambda: number < self._taken + self.capacity or not self._is_open
                 )
-            if gate:
-                gate[1]()
+            for gate, is_open in zip(gates, are_open, strict=True):
+                if not is_open:
+                    gate.call(int(number))
             return number
 
-        has_room = step < self._limit
+        flags = [gate.is_open for gate in gates]
         return tf.cond(
-            has_room & gate[0] if gate else has_room,
+            reduce(tf.logical_and, flags, step < self._limit),
             lambda: step,
-            lambda: tf.reshape(tf.numpy_function(wait, [step], tf.int64), []),
+            lambda: tf.reshape(tf.numpy_function(wait, [step, *flags], tf.int64), []),
         )
+
+    @property
+    def taken(self) -> int:
+        """The number of the first step that `take` will give."""
+        return self._taken
 
     def after_last_step(self) -> Any:
         return self._written.read_value()

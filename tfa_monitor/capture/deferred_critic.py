@@ -60,7 +60,7 @@ class DeferredCritic:
         self._edges[1]()
 
     def gate(self, train_steps: Any) -> Gate:
-        return tf.equal(train_steps, self._count_in_graph), self._in_step
+        return Gate(tf.equal(train_steps, self._count_in_graph), lambda _: self._in_step())
 
     def _begin(self, *now: Array) -> Array:
         self._end(*now)  # of a run that raised

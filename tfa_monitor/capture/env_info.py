@@ -13,9 +13,11 @@ import tensorflow as tf
 
 from tfa_monitor.adapters import envs
 from tfa_monitor.adapters.env_queries import TIME_LIMIT, Answer, with_names
+from tfa_monitor.capture.buffer import Gate
 from tfa_monitor.rows.episodes import LAST
 from tfa_monitor.rows.plan import ENV_STATE, INFO, Block
 from tfa_monitor.store.log import Log
+from tfa_monitor.store.rows import Array
 
 _WIDEST_METRIC = 256
 
@@ -34,6 +36,7 @@ class EnvInfoReader:
         self._ask_time_limit: Callable[[], list[Answer]] | None = None
         if self.knows_time_limits:
             self._ask_time_limit = envs.asker(env, "get_info", (TIME_LIMIT,))
+        self._cut: dict[int, list[bool]] = {}
         self._steps: deque[list[list[Answer]]] = deque()
         self._unseen, self._offered = set(keys), set[str]()
 
@@ -42,20 +45,24 @@ class EnvInfoReader:
         if askers := self.askers:
             self._steps.append([ask() for ask in askers.values()])
 
-    def time_limits(self, next_step_type: Any) -> Any:
-        """1 for each env that was cut off, which its TF-Agents wrapper may call a true ending."""
+    def time_limit_gate(self, next_step_type: Any) -> Gate:
+        """Asks at an ending which envs were cut off: their wrapper may call that a true end."""
 
-        def ask(step_types: Any) -> Any:
-            answers = self._ask_time_limit() if self._ask_time_limit else ()
-            cut = [bool((answer.value or {}).get(TIME_LIMIT)) for answer in answers]
-            return np.array(cut, np.int32) if cut else np.zeros_like(step_types)
+        def ask(step: int) -> None:
+            if asker := self._ask_time_limit:
+                self._cut[step] = [bool((each.value or {}).get(TIME_LIMIT)) for each in asker()]
 
-        shape = next_step_type.shape
-        return tf.cond(
-            tf.reduce_max(next_step_type) == LAST,
-            lambda: tf.reshape(tf.numpy_function(ask, [next_step_type], tf.int32), shape),
-            lambda: tf.zeros(shape, tf.int32),
-        )
+        is_alone = next_step_type.shape == [1]  # then no op has to look for the greatest
+        latest = tf.reshape(next_step_type, []) if is_alone else tf.reduce_max(next_step_type)
+        return Gate(latest < LAST, ask)
+
+    def time_limits(self, first_step: int, shape: tuple[int, ...]) -> Array:
+        """For the steps that have just left the buffer, whether each env was cut off."""
+        cut = np.zeros(shape, bool)
+        for step in list(self._cut):
+            if step < first_step + len(cut):
+                cut[step - first_step] = self._cut.pop(step) or False
+        return cut
 
     def close(self) -> None:
         if self._followed is not None:

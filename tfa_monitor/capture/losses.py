@@ -23,6 +23,8 @@ class Losses:
     def __init__(self, adapter: AgentAdapter, scalars: ScalarQueue, take: Take, log: Log) -> None:
         self._adapter, self._scalars, self._take, self._log = adapter, scalars, take, log
         self._stock_extra: type | None = None  # a kind that has been read once without fault
+        # For each kind and ranks of a loss and its extras, the place of each name among them.
+        self._places: dict[tuple[Any, ...], list[tuple[str, int]]] = {}
 
     def record(self, loss_info: Any, actor: Any, critic: Any) -> None:
         is_eager, extra = tf.executing_eagerly(), getattr(loss_info, "extra", None)
@@ -40,7 +42,18 @@ class Losses:
             self._stock_extra = type(extra)
 
     def _read(self, loss_info: Any) -> Numbers:
-        return _means(self._found(loss_info, None, None))
+        tensors = loss_info.loss, *loss_info.extra
+        arrays = [tensor.numpy() for tensor in tensors]
+        kind = (type(loss_info.extra), *(array.ndim for array in arrays))
+        if places := self._places.get(kind):
+            return [(name, mean(name, arrays[place])) for name, place in places]
+        found, place_of = (
+            self._found(loss_info, None, None),
+            {id(t): i for i, t in enumerate(tensors)},
+        )
+        if len(place_of) == len(tensors) and {*map(id, found.values())} <= {*place_of}:
+            self._places[kind] = [(name, place_of[id(loss)]) for name, loss in found.items()]
+        return _means(found)
 
     def _found(self, loss_info: Any, actor: Any, critic: Any) -> dict[str, Any]:
         if loss_info is None and actor is None and critic is None:

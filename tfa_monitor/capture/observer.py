@@ -25,7 +25,7 @@ from tfa_monitor.capture.policy import Before, PolicyCells
 from tfa_monitor.capture.request import Request
 from tfa_monitor.capture.tensors import as_bytes, conform
 from tfa_monitor.capture.tracing import TracedFunction, only_after, put_after, specs_of
-from tfa_monitor.rows.plan import KNOWN, TICK, Block, Known
+from tfa_monitor.rows.plan import KNOWN, TICK, TIME_LIMIT, Block, Known
 from tfa_monitor.store.log import Log
 
 _TIME = tf.TensorSpec([], tf.float64)
@@ -108,8 +108,13 @@ class StepObserver:
 
     def take(self) -> Block | None:
         """The steps since the last call, for the writer thread."""
-        if (block := (self._deferred or self.buffer).take()) and self._env_info.askers:
+        first = self.buffer.taken
+        if not (block := (self._deferred or self.buffer).take()):
+            return None
+        if self._env_info.askers:
             block |= self._env_info.take(len(block[TICK]))
+        if self._env_info.knows_time_limits:
+            block[TIME_LIMIT] = self._env_info.time_limits(first, block["next_step_type"].shape)
         return block
 
     def close(self) -> None:

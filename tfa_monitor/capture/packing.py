@@ -14,7 +14,7 @@ from tfa_monitor.capture.env_info import EnvInfoReader
 from tfa_monitor.capture.request import Request
 from tfa_monitor.capture.tensors import as_bytes
 from tfa_monitor.rows.episodes import LAST
-from tfa_monitor.rows.plan import CRITIC_WAITS, TICK, TIME_LIMIT
+from tfa_monitor.rows.plan import CRITIC_WAITS, TICK
 
 
 class StepPacker:
@@ -47,7 +47,8 @@ class StepPacker:
     def _clock(self, next_step_type: Any) -> Any:
         """TensorFlow's own refuses op determinism. Python's is dear, and few rows show a time."""
         if not is_deterministic():
-            return tf.ensure_shape(tf.timestamp(), [])
+            (now := tf.timestamp()).set_shape([])
+            return now
         return tf.cond(
             (tf.reduce_max(next_step_type) == LAST) | bool(self._env_info.askers),
             lambda: tf.reshape(tf.numpy_function(time.time, [], tf.float64), []),
@@ -93,8 +94,9 @@ class StepPacker:
             cells["train_steps"] = tf.convert_to_tensor(self._counts.train_step)
         with tf.control_dependencies([following.step_type]):
             cells["wall_time"] = now if tf.is_tensor(now) else self._clock(following.step_type)
+        gates = [deferred.gate(cells["train_steps"])] if deferred else []
         if self._env_info.knows_time_limits:
-            cells[TIME_LIMIT] = self._env_info.time_limits(following.step_type)
+            gates.append(self._env_info.time_limit_gate(following.step_type))
         for name, tensor in cells.items():
             if name in self.varying or not tensor.shape.is_fully_defined():
                 cells[name] = as_bytes(tensor)
@@ -108,5 +110,5 @@ class StepPacker:
                 self._own_counts,
                 may_wait=may_wait,
                 varies=bool(self.varying),
-                gate=deferred.gate(cells["train_steps"]) if deferred else None,
+                gates=gates,
             )

@@ -163,7 +163,7 @@ class BlockRows:
                 going = (
                     block[self._plan.shapes.discount.key][at].reshape(len(times), -1).any(axis=1)
                 )
-                going |= block[TIME_LIMIT][at] != 0 if TIME_LIMIT in block else False
+                going |= block[TIME_LIMIT][at] if TIME_LIMIT in block else False
                 return np.array(["terminated", "truncated"], object)[going.astype(int)]  # type: ignore[no-any-return]
             case "reward" if self._plan.shapes.reward_parts:
                 parts = (block[part.key][at] for part in self._plan.shapes.reward_parts)

@@ -1,0 +1,81 @@
+"""A figure that is laid out once looks, in each format, as matplotlib alone would save it."""
+
+import gc
+import io
+import re
+import subprocess
+import sys
+import weakref
+
+import matplotlib as mpl
+import numpy as np
+import pytest
+from PIL import Image
+
+from tests.support.folders import make_run
+from tfa_monitor.plots import style
+from tfa_monitor.report.figures import ReportFigure, draw
+from tfa_monitor.report.page import Page, write_page
+
+
+def one_figure(height):
+    def panel(ax):
+        ax.plot([0, height])
+        ax.set(title="Title", xlabel="Along", ylabel="Up")
+
+    return ReportFigure("one", "One", panels=[panel] * 3, columns=2)
+
+
+def places_of_words(svg):
+    found = re.findall(
+        r"<!-- (?:Title|Along|Up) -->\s*<g[^>]*translate\(([-\d.]+) ([-\d.]+)\)", svg
+    )
+    assert len(found) == 9
+    return np.array(found, float)
+
+
+@pytest.mark.parametrize("height", [1, 3e9])  # which puts a power of ten where the title was
+def test_titles_and_labels_stand_where_savefig_puts_them(tmp_path, height):
+    write_page(tmp_path, Page("page", [one_figure(height)]))
+    plain = draw(one_figure(height))[0].figure
+    with mpl.rc_context(style.RC):
+        plain.savefig(png := io.BytesIO(), format="png", dpi=176)
+        plain.savefig(svg := io.StringIO(), format="svg")
+    own, expected = (
+        np.asarray(Image.open(x).convert("L"), int) for x in (tmp_path / "one.png", png)
+    )
+    assert (np.abs(own - expected) > 64).mean() < 0.001
+    places = places_of_words((tmp_path / "one.svg").read_text())
+    np.testing.assert_allclose(places, places_of_words(svg.getvalue()), atol=2)  # points
+
+
+@pytest.mark.parametrize("collecting", [True, False])
+def test_each_figure_is_freed_before_the_next_and_the_collector_is_left_as_it_was(
+    tmp_path, collecting
+):
+    earlier, alive = [], []
+
+    def panel(ax):
+        alive.append(sum(each() is not None for each in earlier))
+        earlier.append(weakref.ref(ax))
+
+    (gc.enable if collecting else gc.disable)()
+    try:
+        write_page(tmp_path, Page("page", [ReportFigure(n, n, panels=[panel]) for n in "abc"]))
+        assert gc.isenabled() == collecting
+    finally:
+        gc.enable()
+    assert alive == [0, 0, 0]
+
+
+def test_steps_are_read_at_exit_too_when_no_thread_may_start(run_dir):
+    code = (
+        "import atexit, sys; from tfa_monitor import plots;"
+        "from matplotlib.figure import Figure;"
+        "ax = Figure().add_subplot();"
+        "atexit.register(lambda: print(plots.reward(sys.argv[1], ax).has_data()))"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", code, make_run(run_dir)], capture_output=True, text=True, check=True
+    )
+    assert done.stdout == "True\n", done.stderr
