@@ -1,5 +1,6 @@
 """A figure that is laid out once looks, in each format, as matplotlib alone would save it."""
 
+import base64
 import gc
 import io
 import re
@@ -14,6 +15,7 @@ from PIL import Image
 
 from tests.support.folders import make_run
 from tfa_monitor.plots import style
+from tfa_monitor.report.cells import cell
 from tfa_monitor.report.figures import ReportFigure, draw
 from tfa_monitor.report.page import Page, write_page
 
@@ -47,6 +49,14 @@ def test_titles_and_labels_stand_where_savefig_puts_them(tmp_path, height):
     assert (np.abs(own - expected) > 64).mean() < 0.001
     places = places_of_words((tmp_path / "one.svg").read_text())
     np.testing.assert_allclose(places, places_of_words(svg.getvalue()), atol=2)  # points
+
+
+def test_a_notebooks_cell_shows_the_same_picture_as_the_page(tmp_path):
+    write_page(tmp_path, Page("page", [one_figure(1)]))
+    with mpl.rc_context({"axes.titlesize": 30, "axes.titlelocation": "right"}):
+        html = cell("cell", one_figure(1))
+    shown = base64.b64decode(re.search(r'base64,([^"]+)', html)[1])
+    np.testing.assert_array_equal(Image.open(io.BytesIO(shown)), Image.open(tmp_path / "one.png"))
 
 
 @pytest.mark.parametrize("collecting", [True, False])

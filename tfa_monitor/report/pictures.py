@@ -13,9 +13,12 @@ from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.figure import Figure
 from PIL import Image
 
+from tfa_monitor.plots import style
+
 _DPI = 176
 
 
+@mpl.rc_context(style.RC)
 def pixels_of(figure: Figure) -> Image.Image:
     """Also fixes the layout for the formats that follow."""
     figure.set_dpi(_DPI)
