@@ -177,5 +177,6 @@ def test_a_traced_record_losses_that_outlives_its_monitor_says_so_once(run_dir):
         train()
     with pytest.warns(match="recorded nowhere") as warned:
         train(), train()
-    assert (len(warned), len(table(run_dir, "losses"))) == (1, 1)
+    assert sum("recorded nowhere" in str(warning.message) for warning in warned) == 1
+    assert len(table(run_dir, "losses")) == 1
     assert "recorded nowhere" in log(run_dir)
