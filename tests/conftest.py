@@ -1,6 +1,7 @@
 import gc
 import os
 import sys
+import warnings
 
 import pytest
 
@@ -28,3 +29,10 @@ def unseeded():
     yield
     if seeding := sys.modules.get("tfa_monitor.adapters.seeding"):
         seeding.undo()
+
+
+@pytest.fixture
+def no_garbage():
+    """For a test that counts warnings: an earlier env warns of its thread pool when collected."""
+    with warnings.catch_warnings(action="ignore", category=ResourceWarning):
+        gc.collect()

@@ -80,6 +80,7 @@ def test_any_quantity_of_either_phase(tmp_path):
     assert compare([logging], quantity="epsilon").scores.score.tolist() == [0.5]
 
 
+@pytest.mark.usefixtures("no_garbage")
 def test_a_run_that_is_broken_or_hardly_began_is_named_and_the_rest_compared(
     scoring, tmp_path, capsys
 ):
@@ -91,8 +92,7 @@ def test_a_run_that_is_broken_or_hardly_began_is_named_and_the_rest_compared(
     with pytest.warns(UserWarning, match="is left out") as warned:
         comparison = compare([*runs, tmp_path / "f"])
     assert comparison.scores[["runs", "env_steps", "score"]].values.tolist() == [[2, 40, 3]]
-    assert sorted(comparison.left_out) == ["c", "d", "e", "f"]
-    assert sum("is left out" in str(warning.message) for warning in warned) == 4
+    assert sorted(comparison.left_out) == ["c", "d", "e", "f"] and len(warned) == 4
     assert main(["compare", *map(str, runs), "--out", str(tmp_path / "out")]) == 0
     for shown in (capsys.readouterr().out, (tmp_path / "out/index.html").read_text()):
         assert "has no header" in shown and "it ends at 2 env steps" in shown

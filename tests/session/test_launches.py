@@ -106,7 +106,8 @@ def test_a_huge_diff_is_cut_at_the_stated_size(run_dir, script, launch):
     assert 1_000_000 < len(diff) <= 2**20 and diff.endswith(b"at 1,048,576 bytes]\n")
 
 
-@pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
+@pytest.mark.usefixtures("no_garbage")
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("has_git", [True, False])
 def test_a_notebook_outside_a_repository_is_no_error(run_dir, tmp_path, monkeypatch, has_git):
     monkeypatch.setitem(sys.modules, "__main__", types.ModuleType("__main__"))

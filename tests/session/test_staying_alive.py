@@ -171,12 +171,12 @@ def test_the_end_of_the_loop_flushes_and_saves_with_no_close(run_dir):
     assert checkpoint_names(run_dir) == ["ckpt-1"]
 
 
+@pytest.mark.usefixtures("no_garbage")
 def test_a_traced_record_losses_that_outlives_its_monitor_says_so_once(run_dir):
     with Monitor(run_dir) as monitor:
         train = tf.function(lambda: monitor.record_losses(actor=1.0))
         train()
     with pytest.warns(match="recorded nowhere") as warned:
         train(), train()
-    assert sum("recorded nowhere" in str(warning.message) for warning in warned) == 1
-    assert len(table(run_dir, "losses")) == 1
+    assert (len(warned), len(table(run_dir, "losses"))) == (1, 1)
     assert "recorded nowhere" in log(run_dir)
