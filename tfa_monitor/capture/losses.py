@@ -47,10 +47,8 @@ class Losses:
         kind = (type(loss_info.extra), *(array.ndim for array in arrays))
         if places := self._places.get(kind):
             return [(name, mean(name, arrays[place])) for name, place in places]
-        found, place_of = (
-            self._found(loss_info, None, None),
-            {id(t): i for i, t in enumerate(tensors)},
-        )
+        found = self._found(loss_info, None, None)
+        place_of = {id(tensor): place for place, tensor in enumerate(tensors)}
         if len(place_of) == len(tensors) and {*map(id, found.values())} <= {*place_of}:
             self._places[kind] = [(name, place_of[id(loss)]) for name, loss in found.items()]
         return _means(found)
