@@ -3,9 +3,7 @@
 import sys
 import threading
 import time
-import traceback
 from collections.abc import Iterator
-from contextlib import ExitStack
 from typing import Any
 
 import tensorflow as tf
@@ -20,6 +18,7 @@ from tfa_monitor.report.summary import amounts
 from tfa_monitor.rows.time_spent import SAVING
 from tfa_monitor.session import provenance
 from tfa_monitor.session.attachments import Attachments
+from tfa_monitor.session.closing import close
 from tfa_monitor.session.evaluator import Evaluator
 from tfa_monitor.session.exact import ExactResume
 from tfa_monitor.session.health import Health
@@ -52,12 +51,12 @@ class Session:
             other.settings.objects.hyperparameters.remember()
         settings.objects.hyperparameters.read_given()
         settings.folder.mkdir(parents=True, exist_ok=True)
-        self._lock = lock.acquire(settings.folder)
+        self.lock = lock.acquire(settings.folder)
         try:
             self._open(settings)
         except BaseException:
-            self._close_health()
-            self._lock.release()
+            self.close_health()
+            self.lock.release()
             raise
         OPEN[settings.folder] = self
 
@@ -104,7 +103,7 @@ class Session:
         self._due_since: float | None = None
         self._tried_last_checkpoint = False
         self._warn_of_shared_counter()
-        self._write_status("running")
+        self.write_status("running")
         outputs.start_trackers()
         outputs.writer.start(outputs.drain_if_crowded, self._each_second)
 
@@ -200,7 +199,7 @@ class Session:
         finally:
             self.outputs.leave()
 
-    def _close_health(self) -> None:
+    def close_health(self) -> None:
         if self.health:
             self.health.close()
             self.health = None
@@ -213,7 +212,7 @@ class Session:
         self.require_open()
         self._log_stock_metrics()
         now = self.outputs.writer.call(self.outputs.flush)
-        self._write_status("running")
+        self.write_status("running")
         self._require_sound()
         return now
 
@@ -235,7 +234,7 @@ class Session:
         self._log_stock_metrics()
         with self.outputs.timed(SAVING):
             path = self.require_saver().save(reason, number, options)
-        self._write_status("running")
+        self.write_status("running")
         self._tried_last_checkpoint = self.outputs.failure is not None  # this was it
         self._require_sound()
         return path
@@ -249,90 +248,41 @@ class Session:
     def catch_up(self) -> None:
         """Unlike `flush`, it adds no row, so that looking at a run changes none of its tables."""
         self.outputs.writer.call(self.outputs.catch_up)
-        self._write_status("running")
+        self.write_status("running")
 
     def _each_second(self) -> None:
         self.catch_up()
-        if self._lacks_safe_points():
+        if self.lacks_safe_points():
             self._due_since = self._due_since or time.monotonic()
             if time.monotonic() - self._due_since > _OVERDUE_SECONDS:
                 self.log.announce(schedule.OVERDUE, "WARNING")
                 self._due_since = float("inf")
 
-    def _lacks_safe_points(self) -> bool:
+    def lacks_safe_points(self) -> bool:
         if self.saver is None or self.loop.is_used:
             return False
         return bool(schedule.reached(self.saver.due, self.counters()))
 
-    def _write_status(self, state: str, error: str | None = None) -> None:
+    def write_status(self, state: str, error: str | None = None) -> None:
         due, outputs = self.saver.due if self.saver else {}, self.outputs
         now, limits = self.counters(), self.loop.limits
         outputs.writer.call(lambda: outputs.write_status(now, state, error, limits, due))
 
     def pause(self, reason: str) -> None:
-        self._close(reason, "paused")
+        close(self, reason, "paused")
 
     def end(self, error: BaseException | None) -> None:
         """Closes as the script's end calls for: failed, paused by a signal, or finished."""
         if error is not None and not (isinstance(error, SystemExit) and not error.code):
             if list(OPEN.values()) == [self]:
                 SIGNALS.pending = None  # or it would pause the next run of this process
-            self._close(None, "failed", error)
+            close(self, None, "failed", error)
         elif self.final is None and SIGNALS.pending is not None:
             obey_signal(self)
         else:
-            self._close("exit", "finished")
+            close(self, "exit", "finished")
 
     def _give_way(self) -> None:
         """Saves only if nothing has happened since a safe point: a cell may have died anywhere."""
         safe = self.loop.last_safe_point
-        self._close("takeover" if safe and safe[:3] == self.counters()[:3] else None, "paused")
-
-    def _close(self, save_as: str | None, state: str, error: BaseException | None = None) -> None:
-        """Saves only if `save_as` gives a reason. With an `error`, raises no second one."""
-        if OPEN.get(self.settings.folder) is not self:
-            return
-        del OPEN[self.settings.folder]
-        self.loop.close_bar()
-        with ExitStack() as finally_:
-            finally_.callback(self.outputs.finish_trackers)
-            finally_.callback(self._lock.release)
-            finally_.callback(self.loop.stop)
-            finally_.callback(self.loop.shield.take_down)
-            finally_.callback(self.attachments.forget)
-            finally_.callback(self.evaluator.forget)
-            finally_.callback(self._close_health)
-            finally_.callback(self.settings.objects.hyperparameters.remember)
-            try:
-                self._wind_down(save_as)
-            except BaseException as failure:
-                self._report("failed", error or failure)
-                if error is None:
-                    raise
-                error.add_note(f"While closing, tfa_monitor failed too: {failure!r}")
-            else:
-                self._report(state, error)
-
-    def _wind_down(self, save_as: str | None) -> None:
-        outputs, saver = self.outputs, self.saver
-        with ExitStack() as finally_:
-            finally_.callback(lambda: setattr(self, "final", self.counters()))
-            finally_.callback(outputs.writer.stop)
-            finally_.callback(outputs.writer.call, outputs.close)
-            finally_.callback(outputs.writer.call, self.attachments.close)
-            overdue = self._lacks_safe_points()
-            self.save_if_news(save_as)
-        if save_as == "exit":
-            if overdue:
-                self.log.warn(schedule.OVERDUE)
-            self.attachments.warn_of_uncalled(at_end=True, resumed=bool(self.resumed_from))
-            if saver and self.counters()[:3] != self.at_start[:3]:
-                saver.warn_of_what_never_came()
-
-    def _report(self, state: str, error: BaseException | None) -> None:
-        now = self.counters()
-        if error is not None:
-            self.log.info("".join(traceback.format_exception(error)), "ERROR")
-        self._write_status(state, None if error is None else f"{type(error).__name__}: {error}")
-        say = self.log.announce if state == "paused" else self.log.info
-        say(f"{state.capitalize()} at {now.episodes:,} episodes and {now.env_steps:,} env steps.")
+        close(self, "takeover" if safe and safe[:3] == self.counters()[:3] else None, "paused")
