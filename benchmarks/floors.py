@@ -6,7 +6,6 @@ steps.csv and losses.csv.
 """
 
 import tempfile
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -14,9 +13,10 @@ import polars as pl
 import tensorflow as tf
 from tf_agents.agents import DqnAgent, SacAgent
 
+from benchmarks.contenders import Bare
 from tfa_monitor.adapters.tensorflow_internals import reader
 
-_RING_STEPS, _STEPS_IN_A_BLOCK, _SECONDS_IN_A_BLOCK = 4096, 500, 1.0
+_RING_STEPS, _STEPS_IN_A_BLOCK, _SECONDS_IN_A_BLOCK = 4096, 2000, 1.0
 _CRITIC_ROWS = 4096
 _KEYS, _DERIVED = 5, 4  # columns of counters, and of probabilities and entropy
 
@@ -32,11 +32,13 @@ def _critic_of(agent):
     return lambda seen, _: value(seen, tf.ones(tf.shape(seen)[:1], tf.int32), ())[0]
 
 
-class Floor:
+class Floor(Bare):
     """Where nothing trains, the critic runs in batches on the other thread."""
 
     def __init__(self, loop, stack, keep_one_in=1):
-        self._loop, self._keep_one_in, env = loop, keep_one_in, loop.env
+        super().__init__(loop, stack)
+        self._keep_one_in, env = keep_one_in, loop.env
+        self._steps_kept, self._handed_over = 0, 0.0
         self._file = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         self._writer = stack.enter_context(ThreadPoolExecutor(1))
         self._critic = _critic_of(loop.agent)
@@ -54,7 +56,7 @@ class Floor:
         cells = [step.observation] * bool(self._seen) + [step.action, step.reward, step.discount]
         if self._critic and not self._later:
             cells.append(self._critic(step.observation, step.action))
-        rows = self._loop.env.batch_size
+        rows = self.loop.env.batch_size
         return tf.concat([tf.reshape(tf.cast(x, tf.float32), [rows, -1]) for x in cells], 1)
 
     def _keep(self, step):
@@ -66,7 +68,7 @@ class Floor:
     def _hand_over(self):
         steps, losses = self._steps[:], self._losses
         self._steps.clear()
-        self._losses = []
+        self._losses, self._steps_kept, self._handed_over = [], 0, self.seconds()
         block = self._ring.sparse_read(tf.range(self._count))
         self._count.assign(0)
         self._wait()
@@ -98,14 +100,15 @@ class Floor:
         frame = pl.DataFrame({str(index): column for index, column in enumerate(columns)})
         frame.write_csv(self._file, include_header=False)
 
-    def turn(self, passes):
-        loop, steps, began = self._loop, 0, time.monotonic()
+    def run(self, passes, ends_round):
+        loop = self.loop
         for _ in range(passes):
             if (losses := loop.one_pass()) is not None:
                 self._losses.append([*self._read_counters(), losses.loss, *losses.extra[:2]])
-            steps += loop.work.steps // loop.env.batch_size
-            if steps >= _STEPS_IN_A_BLOCK or time.monotonic() - began > _SECONDS_IN_A_BLOCK:
+            self._steps_kept += loop.work.steps // loop.env.batch_size
+            waited = self.seconds() - self._handed_over
+            if self._steps_kept >= _STEPS_IN_A_BLOCK or waited > _SECONDS_IN_A_BLOCK:
                 self._hand_over()
-                steps, began = 0, time.monotonic()
-        self._hand_over()
+        if ends_round:
+            self._hand_over()
         self._wait()

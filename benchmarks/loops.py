@@ -14,13 +14,17 @@ from benchmarks import workloads
 
 
 class Work(NamedTuple):
-    """A pass collects `steps` over all envs. With a `batch`, it trains too: "all" is on-policy."""
+    """A pass collects `steps` over all envs. With a `batch`, it trains too: "all" is on-policy.
+
+    A turn must be long where the writer has so much to do that it works beside the next pass.
+    """
 
     make_env: Callable
     make_agent: Callable
     steps: int
     batch: int | str | None = None
     has_driver: bool = True
+    turn_seconds: float = 0.05
 
 
 _CARTPOLE, _DRIFT = partial(workloads.cartpoles, 1), partial(workloads.Drift, 256)
@@ -32,7 +36,7 @@ WORKS = {
     "sac-collect": Work(workloads.pendulum, workloads.sac, 500),
     "cartpole-1": Work(_CARTPOLE, workloads.ppo, 500),
     "cartpole-32": Work(partial(workloads.cartpoles, 32), workloads.ppo, 3200),
-    "in-graph-256": Work(_DRIFT, workloads.ppo, 256 * 500),
+    "in-graph-256": Work(_DRIFT, workloads.ppo, 256 * 500, turn_seconds=3.0),
 }
 
 

@@ -45,7 +45,7 @@ class Outputs:
         self._settings, self.tables, self._log = settings, tables, log
         self._origin = time.monotonic() - state.progress.seconds
         self.failure: BaseException | None = None
-        self.writer = WriterThread(self._fail)
+        self.writer = WriterThread(self._fail, time.monotonic)
         self.counts = StepCounts(getattr(settings.agent, "train_step_counter", None))
         self.buffers: list[StepBuffer] = []
         self.recorder = Recorder(state.progress, self.write, log.warn)

@@ -1,7 +1,6 @@
 """The writer thread: it empties the buffers while the drivers run."""
 
 import threading
-import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
@@ -21,8 +20,10 @@ class WriterThread:
     Not a ThreadPoolExecutor, which refuses work by the time that `atexit` closes a run.
     """
 
-    def __init__(self, on_failure: Callable[[BaseException], None]) -> None:
-        self._on_failure = on_failure
+    def __init__(
+        self, on_failure: Callable[[BaseException], None], clock: Callable[[], float]
+    ) -> None:
+        self._on_failure, self._clock = on_failure, clock
         self._tasks: SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] = SimpleQueue()
         self._thread: threading.Thread | None = None
         self._stopping = threading.Lock()
@@ -52,7 +53,7 @@ class WriterThread:
             thread.join()
 
     def _run(self, drain_if_crowded: Callable[[], bool], each_second: Callable[[], None]) -> None:
-        flushed = crowded = looked = time.monotonic()
+        flushed = crowded = looked = self._clock()
         while True:
             # Each look takes the GIL from the env, so they are frequent only while buffers fill.
             pause = _LOOK_SECONDS if looked - crowded < 1 else _IDLE_LOOK_SECONDS
@@ -64,12 +65,12 @@ class WriterThread:
                 except BaseException as error:
                     job[0].set_exception(error)
                 del job  # or its result would live until the next one
-            looked = time.monotonic()
+            looked = self._clock()
             try:
                 if looked - flushed >= _FLUSH_SECONDS:
                     flushed = looked
                     each_second()
                 elif drain_if_crowded():
-                    crowded = time.monotonic()
+                    crowded = self._clock()
             except BaseException as error:
                 self._on_failure(error)

@@ -1,0 +1,76 @@
+"""A loop with and without the monitor, each of which works only in its own turns."""
+
+import tempfile
+import threading
+import time
+from unittest import mock
+
+from benchmarks import workloads
+from tfa_monitor import Monitor
+from tfa_monitor.sinks.writer_thread import WriterThread
+
+
+class Bare:
+    """`seconds` is a clock that stands still between its turns."""
+
+    def __init__(self, loop, stack):
+        self.loop, self._spent, self._began = loop, 0.0, None
+
+    def seconds(self):
+        spent, began = self._spent, self._began
+        return spent + (time.perf_counter() - began if began else 0)
+
+    def turn(self, passes, *, ends_round):
+        self._began = began = time.perf_counter()
+        self.run(passes, ends_round)
+        self._began, self._spent = None, self._spent + time.perf_counter() - began
+
+    def run(self, passes, ends_round):
+        for _ in range(passes):
+            self.loop.one_pass()
+
+
+class StockMetrics(Bare):
+    def __init__(self, loop, stack):
+        super().__init__(loop, stack)
+        loop.add(workloads.stock_metrics(loop.env.batch_size))
+
+
+class Monitored(Bare):
+    """Its writer thread goes by this clock, and a turn lasts until the writer's job is done."""
+
+    def __init__(self, loop, stack, **options):
+        super().__init__(loop, stack)
+        self._not_its_turn = threading.Lock()
+        folder = stack.enter_context(tempfile.TemporaryDirectory())
+        with mock.patch("tfa_monitor.session.outputs.WriterThread", self._writer):
+            self._monitor = stack.enter_context(Monitor(folder, loop.agent, **options))
+        loop.join(self._monitor)
+        self._iterations = self._monitor.iterations()
+        stack.callback(self._iterations.close)
+        next(self._iterations)
+        self._not_its_turn.acquire()
+        stack.callback(lambda: self._not_its_turn.locked() and self._not_its_turn.release())
+
+    def _writer(self, on_failure, _clock):
+        def in_turn(job):
+            def wait_and_do():
+                with self._not_its_turn:
+                    return job()
+
+            return wait_and_do
+
+        writer = WriterThread(on_failure, self.seconds)
+        start = writer.start
+        writer.start = lambda *jobs: start(*map(in_turn, jobs))
+        return writer
+
+    def run(self, passes, ends_round):
+        self._not_its_turn.release()
+        for _ in range(passes):
+            if (losses := self.loop.one_pass()) is not None:
+                self._monitor.record_losses(losses)
+            next(self._iterations)
+        if ends_round:
+            self._monitor.flush()
+        self._not_its_turn.acquire()
