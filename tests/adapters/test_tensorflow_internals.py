@@ -129,4 +129,4 @@ def test_a_trace_is_called_flat_and_with_other_variables():
     times = tf.function(lambda x: own * x).get_concrete_function(tf.TensorSpec([]))
     on_other = internals.with_stand_ins(times, {id(own.handle): other.handle})
     three = [tf.constant(3.0)]
-    assert (internals.call_unchecked(times, three), on_other(three)) == (6, 15)
+    assert (internals.call_unchecked(times, three), on_other(three)) == ([6], 15)

@@ -12,8 +12,9 @@ from tf_agents.distributions.utils import SquashToSpecNormal
 from tf_agents.policies.greedy_policy import DeterministicWithLogProb
 
 from tfa_monitor.adapters.distributions import NotKnownError, tfd
-from tfa_monitor.adapters.tensorflow_internals import EagerTensor
+from tfa_monitor.adapters.tensorflow_internals import EagerTensor, form_of, on_cpu
 
+_FLOATS = float, np.floating
 _CONSTANTS = (type(None), bool, int, str, tf.DType, tf.TensorSpec)
 # Each is wholly told by the arguments that it was built with.
 _DISTRIBUTIONS = {tfd.Categorical, tfd.Deterministic, tfd.Normal, tfd.MultivariateNormalDiag}
@@ -23,22 +24,22 @@ _DISTRIBUTIONS |= {tfd.Independent, DeterministicWithLogProb, SquashToSpecNormal
 def take_apart(part: Any, tensors: list[Any]) -> Any:
     """Gives the form, and adds to `tensors`. Raises NotKnownError for a class of the user's."""
     kind = type(part)
-    if isinstance(part, float | np.floating):  # an epsilon, which may differ at each step
-        return take_apart(tf.constant(part, tf.float32), tensors)
     if kind is EagerTensor:
         tensors.append(part)
-        return tf.Tensor, (part.dtype, *part.shape)
-    if isinstance(part, _CONSTANTS):
-        return None, part
+        return tf.Tensor, form_of(part)
     if kind in _DISTRIBUTIONS:
-        named = part.parameters
+        named = part.parameters.items()
     elif kind is dict:
-        named = part
+        named = part.items()
     elif kind in (tuple, list) or (isinstance(part, tuple) and hasattr(part, "_make")):
-        named = dict(enumerate(part))
+        named = enumerate(part)
+    elif isinstance(part, _FLOATS):  # an epsilon, which may differ at each step
+        return take_apart(on_cpu(float(part), tf.float32), tensors)
+    elif isinstance(part, _CONSTANTS):
+        return None, part
     else:
         raise NotKnownError(f"it holds a {kind.__name__}")
-    return kind, tuple((name, take_apart(each, tensors)) for name, each in named.items())
+    return kind, tuple([(name, take_apart(each, tensors)) for name, each in named])
 
 
 def put_together(form: Any, tensors: Iterator[Any]) -> Any:

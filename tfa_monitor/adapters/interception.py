@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from tfa_monitor.adapters.tensorflow_internals import passed_over
+
 unconverted = tf.autograph.experimental.do_not_convert
 
 
@@ -17,10 +19,10 @@ class Method:
     """A callable attribute of one object."""
 
     def __init__(self, owner: Any, name: str) -> None:
-        self.owner, self.name = owner, name
+        self.owner, self.name, self._hash = owner, name, hash((id(owner), name))
 
     def __hash__(self) -> int:
-        return hash((id(self.owner), self.name))
+        return self._hash
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Method) and other.owner is self.owner and other.name == self.name
@@ -113,7 +115,7 @@ def _bound_signature(function: Any) -> inspect.Signature:
     return inspect.signature(function.__get__(object()))
 
 
-@unconverted
+@passed_over
 def _chosen(method: Method, original: Callable[..., Any]) -> Any:
     for listener in _THREAD.listeners:
         if stand_in := listener.stand_ins.get(method):
@@ -121,7 +123,7 @@ def _chosen(method: Method, original: Callable[..., Any]) -> Any:
     return original
 
 
-@unconverted
+@passed_over
 def _keep(method: Method, args: tuple[Any, ...], result: Any) -> Any:
     for listener in _THREAD.listeners:
         if method in listener.methods and listener.graph is current_graph():

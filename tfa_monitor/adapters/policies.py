@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from itertools import takewhile
 from typing import Any
 
@@ -115,7 +116,7 @@ class PolicyChain:
         if isinstance(self._outermost[-1], OUNoisePolicy):
             exploration.seed_noise(self._outermost[-1], seed)
 
-    @property
+    @cached_property
     def methods(self) -> list[Method]:
         """The calls whose results describe an action."""
         greedy = (link for link in self._explorers if isinstance(link, EpsilonGreedyPolicy))

@@ -61,6 +61,8 @@ def by_size(nest: Any, spec: Any) -> tuple[list[Any], list[Any]]:
 def as_action(spec: Any, given: Any) -> Any:
     """What `env.step` was given, nested as the spec is: a plain list may be one leaf."""
     given = given.action if isinstance(given, PolicyStep) else given
+    if not (tf.nest.is_nested(spec) or tf.nest.is_nested(given)):
+        return given
     leaves = tf.nest.flatten(given)
     if len(leaves) != len(tf.nest.flatten(spec)):
         leaves = [np.asarray(leaf) for leaf in flatten_up_to(spec, given, check_types=False)]

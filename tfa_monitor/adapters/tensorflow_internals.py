@@ -60,6 +60,12 @@ def array_reader(*variables: Any) -> Callable[[], list[Any]]:
     return read
 
 
+def arrays_of(variables: list[Any]) -> list[Any]:
+    if variables and all(map(is_plain_variable, variables)):
+        return array_reader(*variables)()
+    return [variable.numpy() for variable in variables]
+
+
 def reader(*variables: Any) -> Callable[[], list[Any]]:
     """As `array_reader`, with Python numbers."""
     read = array_reader(*variables)
@@ -67,8 +73,35 @@ def reader(*variables: Any) -> Callable[[], list[Any]]:
 
 
 def call_unchecked(concrete: Any, tensors: list[Any]) -> Any:
-    """Checking the arguments against the signature takes longer than a small function does."""
-    return concrete._call_flat(tensors, concrete.captured_inputs)
+    """Eagerly. Checking the arguments takes longer than a small function does."""
+    inputs = [*tensors, *concrete.captured_inputs]
+    return context().call_function(concrete.name, inputs, len(concrete.outputs))
+
+
+def form_of(tensor: Any) -> tuple[int, tuple[int, ...]]:
+    """An eager tensor's dtype and shape, in a tenth of the time that its properties take."""
+    return tensor._datatype_enum(), tensor._shape_tuple()
+
+
+def is_eager_tensor_of(leaf: Any, spec: Any) -> bool:
+    is_dense = type(leaf) is EagerTensor and type(spec) is tf.TensorSpec
+    return is_dense and form_of(leaf) == (spec._dtype._type_enum, spec._shape._dims)
+
+
+def on_cpu(value: Any, dtype: Any) -> Any:
+    """An eager tensor. Unlike `tf.constant`, it runs no op."""
+    return EagerTensor(value, "/device:CPU:0", dtype._type_enum)
+
+
+def passed_over(function: Callable[..., Any]) -> Callable[..., Any]:
+    """By AutoGraph, at no cost to a call. Only for a function that runs none of the user's code."""
+    vars(function)["autograph_info__"] = None
+    return function
+
+
+def view(tensor: Any) -> Any:
+    """An eager tensor's own memory, as an array."""
+    return tensor._numpy()
 
 
 def with_stand_ins(concrete: Any, handles: Mapping[int, Any]) -> Callable[[list[Any]], Any]:

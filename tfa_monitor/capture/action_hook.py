@@ -16,10 +16,14 @@ from tfa_monitor.adapters.interception import (
     Results,
     current_graph,
     intercepting,
-    unconverted,
 )
 from tfa_monitor.adapters.policies import PolicyChain
-from tfa_monitor.adapters.tensorflow_internals import EagerTensor, uses_autograph
+from tfa_monitor.adapters.tensorflow_internals import (
+    EagerTensor,
+    on_cpu,
+    passed_over,
+    uses_autograph,
+)
 from tfa_monitor.capture.tracing import only_after
 
 _CALLS_KEPT = 64  # between an action and its step, the env may ask the same policy many times
@@ -57,13 +61,11 @@ class ActionHook:
         self._hooks = [Hook(chain.policy, "action", self._wrap)]
 
     def _wrap(self, original: Any) -> Any:
-        before, watching, after = map(unconverted, (self._before, self._watching, self._after))
-
         def action(time_step: Any, policy_state: Any = (), *args: Any, **kwargs: Any) -> Any:
-            call = before(time_step, policy_state, args[0] if args else kwargs.get("seed"))
-            with watching(call):
+            call = self._before(time_step, policy_state, args[0] if args else kwargs.get("seed"))
+            with self._watching(call):
                 step = original(time_step, policy_state, *args, **kwargs)
-            return after(call, step)
+            return self._after(call, step)
 
         return action
 
@@ -72,6 +74,7 @@ class ActionHook:
         if hasattr(vars(self._chain.policy).get("action"), "get_concrete_function"):
             self._hooks.append(Hook(self._chain.policy, "action", self._wrap))
 
+    @passed_over
     def _before(self, time_step: Any, state: Any, seed: Any) -> ActionCall | None:
         if not self._active or not hasattr(time_step, "observation"):  # a random policy takes None
             return None
@@ -83,6 +86,7 @@ class ActionHook:
         given = time_step.observation
         return ActionCall(current_graph(), given, None, seen, copied(state), None, memory, {})
 
+    @passed_over
     def _watching(self, call: ActionCall | None) -> AbstractContextManager[None]:
         if call is None or not (own := self._chain.own_functions):
             return intercepting(self._methods if call else (), call.results if call else {})
@@ -92,6 +96,7 @@ class ActionHook:
         )
         return intercepting((), {}, keepers)
 
+    @passed_over
     def _after(self, call: ActionCall | None, step: Any) -> Any:
         if call is None:
             return step
@@ -145,6 +150,6 @@ def copied(nest: Any) -> Any:
 def _deep_copy(leaf: Any) -> Any:
     """By an op that XLA and TFLite know too, since the policy may be compiled or saved."""
     if type(leaf) is EagerTensor and tf.executing_eagerly():
-        return tf.convert_to_tensor(leaf.numpy(), leaf.dtype)  # several times as quick
+        return on_cpu(leaf.numpy(), leaf.dtype)
     rows = leaf.shape[0] if isinstance(leaf, tf.Tensor) and leaf.shape.rank else None
     return tf.gather(leaf, list(range(rows))) if rows else leaf

@@ -127,11 +127,11 @@ class StepBuffer:
             self._groups = [{n: tuple(t.shape) for n, t in g.items()} for g in by_dtype.values()]
             self._allocate(packed, _MOST_STEPS_OF_UNKNOWN_SIZE if varies else _MOST_STEPS)
 
-        step = self._written.read_value()
+        step = tf.convert_to_tensor(self._written)
         if may_wait:
             step = self._once_let_through(step, gates)
         with tf.control_dependencies([self._begun.assign(step, read_value=False)]):
-            slot = step % self._slots.read_value()
+            slot = step % self._slots
         writes = [
             tf.raw_ops.ResourceScatterUpdate(resource=ring.handle, indices=slot, updates=row)
             for ring, row in zip(self._rings, packed, strict=True)
@@ -150,21 +150,21 @@ class StepBuffer:
         """One branch serves the gates and a full ring: each further one would cost every step."""
 
         def wait(number: Any, *are_open: Any) -> Any:
+            count = int(number)
             with self._room:
-                self._room.wait_for(
-                    lambda: number < self._taken + self.capacity or not self._is_open
-                )
+                while count >= self._taken + self.capacity and self._is_open:
+                    self._room.wait()
             for gate, is_open in zip(gates, are_open, strict=True):
                 if not is_open:
-                    gate.call(int(number))
+                    gate.call(count)
+            return number
+
+        def held_up() -> Any:
+            (number := tf.numpy_function(wait, [step, *flags], tf.int64)).set_shape([])
             return number
 
         flags = [gate.is_open for gate in gates]
-        return tf.cond(
-            reduce(tf.logical_and, flags, step < self._limit),
-            lambda: step,
-            lambda: tf.reshape(tf.numpy_function(wait, [step, *flags], tf.int64), []),
-        )
+        return tf.cond(reduce(tf.logical_and, flags, step < self._limit), lambda: step, held_up)
 
     @property
     def taken(self) -> int:

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from tfa_monitor.adapters import envs
 from tfa_monitor.adapters.hooks import Hook
-from tfa_monitor.adapters.interception import unconverted
+from tfa_monitor.adapters.tensorflow_internals import passed_over
 
 
 def keep_in_order(env: Any, methods: list[str], after_last_step: Callable[[], Any]) -> list[Hook]:
@@ -19,7 +19,7 @@ def keep_in_order(env: Any, methods: list[str], after_last_step: Callable[[], An
     if envs.python_env(env) in (None, env):
         return []
 
-    @unconverted
+    @passed_over
     def in_turn() -> Any:
         return tf.control_dependencies([] if tf.executing_eagerly() else [after_last_step()])
 

@@ -9,7 +9,7 @@ import tensorflow as tf
 from tfa_monitor.adapters.agents.base import AgentAdapter
 from tfa_monitor.adapters.overrides import is_from_tf_agents
 from tfa_monitor.adapters.registry import registered
-from tfa_monitor.adapters.tensorflow_internals import EagerTensor
+from tfa_monitor.adapters.tensorflow_internals import EagerTensor, view
 from tfa_monitor.rows.scalars import Numbers, ScalarQueue, mean
 from tfa_monitor.store.log import Log
 
@@ -43,7 +43,7 @@ class Losses:
 
     def _read(self, loss_info: Any) -> Numbers:
         tensors = loss_info.loss, *loss_info.extra
-        arrays = [tensor.numpy() for tensor in tensors]
+        arrays = [*map(view, tensors)]
         kind = (type(loss_info.extra), *(array.ndim for array in arrays))
         if places := self._places.get(kind):
             return [(name, mean(name, arrays[place])) for name, place in places]

@@ -23,7 +23,7 @@ from tfa_monitor.capture.env_order import keep_in_order
 from tfa_monitor.capture.packing import StepPacker
 from tfa_monitor.capture.policy import Before, PolicyCells
 from tfa_monitor.capture.request import Request
-from tfa_monitor.capture.tensors import as_bytes, conform
+from tfa_monitor.capture.tensors import as_bytes, conform, conformed_leaves
 from tfa_monitor.capture.tracing import TracedFunction, only_after, put_after, specs_of
 from tfa_monitor.rows.plan import KNOWN, TICK, TIME_LIMIT, Block, Known
 from tfa_monitor.store.log import Log
@@ -191,10 +191,10 @@ class StepObserver:
         if self._critic_cells.emitted:
             emitted = info[EMITTED_VALUE] if asked else tf.zeros([self._batch_size])
         parts = {"time_step": time_step, "action": action, "next": following, "emitted": emitted}
-        step = conform(parts, self._step_spec)
         if not asked:
-            self._put(step, self._policy_cells.blanks(Known.NOT_ASKED))
+            self._put(conform(parts, self._step_spec), self._policy_cells.blanks(Known.NOT_ASKED))
             return
+        leaves = conformed_leaves(parts, self._step_spec)
         before, results, chosen = None, {}, ()
         if acted:
             has_state = tf.nest.flatten(acted.state) and self._policy_cells.specs
@@ -205,7 +205,8 @@ class StepObserver:
             )
             results = acted.results if is_batched else {}
             chosen = () if is_sure else self._chosen(acted)
-        if not (tf.executing_eagerly() and self._in_one_call(step, before, chosen, results)):
+        if not (tf.executing_eagerly() and self._in_one_call(leaves, before, chosen, results)):
+            step = tf.nest.pack_sequence_as(self._step_spec, leaves)
             self._read_and_record(step, before, chosen, results)
 
     def _chosen(self, acted: ActionCall) -> Any:
@@ -239,7 +240,7 @@ class StepObserver:
             record(step, cells, _time_of_call() if self._is_timed_by_call else ())
 
     def _in_one_call(
-        self, step: dict[str, Any], before: Before | None, chosen: Any, results: Results
+        self, leaves: list[Any], before: Before | None, chosen: Any, results: Results
     ) -> bool:
         """Op by op, an eager step would cost about as much again. False if it must go so."""
         form, tensors = None, list[Any]()
@@ -263,7 +264,7 @@ class StepObserver:
 
             function = TracedFunction(whole_step, self._step_spec, specs_of(given))
             self._whole_steps[kind] = function
-        function.call_eagerly(step, given)
+        function.call_eagerly(leaves, given)
         return True
 
 

@@ -6,30 +6,38 @@ import numpy as np
 import tensorflow as tf
 from tf_agents.utils import nest_utils
 
-from tfa_monitor.adapters.tensorflow_internals import TensorProto
+from tfa_monitor.adapters.tensorflow_internals import TensorProto, is_eager_tensor_of, on_cpu
 from tfa_monitor.store.rows import Array
+
+_NUMPY = np.ndarray, np.generic
 
 
 def conform(nest: Any, spec: Any) -> Any:
+    return tf.nest.pack_sequence_as(spec, conformed_leaves(nest, spec))
+
+
+def conformed_leaves(nest: Any, spec: Any) -> list[Any]:
     """A Python env's arrays may lack the batch axis."""
     leaves, wanted = tf.nest.flatten(nest), tf.nest.flatten(spec)
     if len(leaves) != len(wanted):
         leaves = tf.nest.flatten(nest_utils.prune_extra_keys(spec, nest))
     pairs = zip(leaves, wanted, strict=True)
-    return tf.nest.pack_sequence_as(spec, [_conform(*pair) for pair in pairs])
+    return [leaf if is_eager_tensor_of(leaf, its) else _conform(leaf, its) for leaf, its in pairs]
 
 
 def _conform(leaf: Any, spec: Any) -> Any:
     if not isinstance(spec, tf.TensorSpec):
         ragged = isinstance(spec, tf.RaggedTensorSpec)
         return tf.cast(_as_ragged(leaf, spec.ragged_rank) if ragged else leaf, spec.dtype)
-    if tf.is_tensor(leaf) and leaf.dtype == spec.dtype and leaf.shape == spec.shape:
+    is_tensor = not isinstance(leaf, _NUMPY) and tf.is_tensor(leaf)  # which is slow to say no
+    if is_tensor and leaf.dtype == spec.dtype and leaf.shape == spec.shape:
         return leaf
     fixed = spec.shape.is_fully_defined()
-    if not tf.is_tensor(leaf):
+    if not is_tensor:
         array = np.asarray(leaf, spec.dtype.as_numpy_dtype)
-        shape = spec.shape if fixed else (1, *array.shape)[-spec.shape.rank :]
-        return tf.convert_to_tensor(array.reshape(shape), spec.dtype)
+        shape = spec.shape.as_list() if fixed else (1, *array.shape)[-spec.shape.rank :]
+        convert = on_cpu if tf.executing_eagerly() else tf.convert_to_tensor
+        return convert(array.reshape(shape), spec.dtype)
     if not isinstance(leaf, tf.Tensor | tf.Variable):
         raise TypeError(f"a {type(leaf).__name__} came where the spec is the dense {spec}")
     leaf = tf.cast(leaf, spec.dtype)

@@ -6,6 +6,7 @@ import numpy as np
 
 from tfa_monitor.adapters import networks
 from tfa_monitor.adapters.agents.base import AgentAdapter
+from tfa_monitor.adapters.tensorflow_internals import arrays_of
 from tfa_monitor.capture.health.probe import Probe
 from tfa_monitor.capture.health.updates import UpdateWatch
 from tfa_monitor.rows.policy_change import policy_change
@@ -26,9 +27,10 @@ class Meter:
         self._before: dict[int, Array] = {}
 
     def _weights(self) -> dict[str, dict[int, Array]]:
+        own = {name: networks.weights(net) for name, net in self.learners.networks.items()}
         return {
-            name: {id(variable): variable.numpy() for variable in networks.weights(network)}
-            for name, network in self.learners.networks.items()
+            name: dict(zip(map(id, each), arrays_of(each), strict=True))
+            for name, each in own.items()
         }
 
     def begin(self) -> None:
