@@ -1,8 +1,6 @@
 """All that the figures and findings need of steps.csv, from one pass in bounded memory."""
 
-import threading
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -10,6 +8,7 @@ import polars as pl
 from tfa_monitor.analysis import actions, cached
 from tfa_monitor.errors import NoData
 from tfa_monitor.store import layout
+from tfa_monitor.store.read.ahead import one_ahead
 from tfa_monitor.store.read.run import Run
 
 MAX_BINS = 2048
@@ -18,6 +17,7 @@ _SAMPLE_CELLS = 4_000_000
 PIECE_STEPS = 2048
 _BATCH_ROWS = 60_000
 _LEAST_BINS, _BEAT_SHARE = 8, 0.002
+_AMOUNTS = ("reward", "entropy", "size")
 _KEYS = ("env_steps", "episode_id", "env_index", "episode_step", "train_steps")
 _NUMBERS = (
     *("reward", "cumulative_reward", "discount"),
@@ -58,12 +58,12 @@ def digest(run: Run) -> Digest:
     dimensions = actions.dimensions(run)
     keys = cached.episode_keys(run)
     result, extremes = Digest(), _extreme_ids(run)
-    for batch in _read_ahead(_gathered(run.tables.batches(layout.STEPS, columns(run)))):
+    for batch in one_ahead(_gathered(run.tables.batches(layout.STEPS, columns(run)))):
         _add_to_bins(result, batch, dimensions)
         _add_envs(result, batch, [*keys[:-1], "env_index"])
         _add_to_sample(result, batch, keys)
         _add_non_finite(result, batch)
-        result.begun = stacked(result.begun, batch.filter(episode_step=0).select(keys))
+        result.begun = stacked(result.begun, batch.select(pl.col(keys).filter(episode_step=0)))
         result.extremes = stacked(
             result.extremes, batch.filter(pl.col("episode_id").is_in(extremes))
         )
@@ -128,18 +128,6 @@ def _gathered(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         yield pl.concat(held, how="diagonal_relaxed", rechunk=True)
 
 
-def _read_ahead(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """Parses the next batch while this one is summed up."""
-    if not threading.main_thread().is_alive():  # a run that closes at exit gets no new thread
-        yield from batches
-        return
-    with ThreadPoolExecutor(1) as reader:
-        coming = reader.submit(next, batches, None)
-        while (batch := coming.result()) is not None:
-            coming = reader.submit(next, batches, None)
-            yield batch
-
-
 def stacked(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
     return pl.concat([old, new], how="diagonal_relaxed") if old.width else new
 
@@ -152,7 +140,7 @@ def _add_to_bins(
     while last // (result.bin_steps * factor) >= MAX_BINS:
         factor *= 2
     result.bin_steps *= factor
-    batch = batch.with_columns(bin=pl.col("env_steps") // result.bin_steps)
+    batch = batch.with_columns(*_finite_amounts(), bin=pl.col("env_steps") // result.bin_steps)
     new = batch.group_by("bin").agg(_totals(dimensions))
     old = _merged_bins(result.bins, factor) if factor > 1 and result.bins.width else result.bins
     result.bins = _merged_bins(stacked(old, new), 1)
@@ -165,15 +153,23 @@ def _add_to_bins(
         result.choices[column] = counts.drop_nulls()
 
 
+def _finite_amounts() -> list[pl.Expr]:
+    size = (pl.col("value").cast(pl.Float64) * pl.col("value_scale")).abs()
+    raws = pl.col("reward"), pl.col("entropy"), size
+    return [
+        pl.when(raw.is_finite()).then(raw.cast(pl.Float64)).alias(name)
+        for name, raw in zip(_AMOUNTS, raws, strict=True)
+    ]
+
+
 def _totals(dimensions: Sequence[actions.Dimension]) -> list[pl.Expr]:
     totals = [
         pl.len().cast(pl.Int64).alias("steps"),
         pl.col("env_steps").min().alias("env_steps_min"),
         pl.col("env_steps").max().alias("env_steps_max"),
     ]
-    size = (pl.col("value").cast(pl.Float64) * pl.col("value_scale")).abs()
-    for name, raw in (("reward", pl.col("reward")), ("entropy", pl.col("entropy")), ("size", size)):
-        finite = pl.when(raw.is_finite()).then(raw.cast(pl.Float64))
+    for name in _AMOUNTS:
+        finite = pl.col(name)
         totals += [
             finite.sum().alias(f"{name}_sum"),
             finite.count().cast(pl.Int64).alias(f"{name}_count"),

@@ -5,6 +5,7 @@ import math
 from typing import Any
 
 import matplotlib as mpl
+import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
@@ -16,6 +17,7 @@ from PIL import Image
 from tfa_monitor.plots import style
 
 _DPI = 176
+_WHITE = 0xFFFFFFFF
 
 
 @mpl.rc_context(style.RC)
@@ -58,7 +60,14 @@ def as_png(pixels: Image.Image) -> bytes:
 
 def as_small_png(pixels: Image.Image) -> bytes:
     """In 256 colours, which take a third of the size. The quicker octree bands a colour bar."""
-    pixels.quantize().save(content := io.BytesIO(), "png")
+    colours = np.asarray(pixels.convert("RGBA")).view(np.uint32)[..., 0]
+    is_inked = colours != _WHITE  # most pixels are not, and choosing colours is dear for each
+    ink = Image.frombytes("RGBA", (int(is_inked.sum()), 1), colours[is_inked].tobytes())
+    ink = ink.convert("RGB").quantize(255)
+    numbers = np.zeros(colours.shape, np.uint8)
+    numbers[is_inked] = np.asarray(ink).ravel() + 1
+    (small := Image.fromarray(numbers)).putpalette([255, 255, 255, *(ink.getpalette() or ())])
+    small.save(content := io.BytesIO(), "png")
     return content.getvalue()
 
 

@@ -8,6 +8,7 @@ import polars as pl
 
 from tfa_monitor.errors import RunFolderError
 from tfa_monitor.store.read import parsing
+from tfa_monitor.store.read.ahead import one_ahead
 from tfa_monitor.store.read.header import Header, read_header
 from tfa_monitor.store.read.memory import Memory
 
@@ -119,8 +120,10 @@ class TableReader:
     ) -> Iterator[tuple[pl.DataFrame, int]]:
         """Each with the byte at which it ends."""
         start = max(start, header.rows_start_byte)
+        blocks = self._blocks(header, start, end)
+        is_long = (self.path.stat().st_size if end is None else end) - start > BLOCK_BYTES
         try:
-            for block in self._blocks(header, start, end):
+            for block in one_ahead(blocks) if is_long else blocks:
                 if (frame := self._parse(block, header, columns)).height:
                     yield frame, start + len(block)
                 start += len(block)
