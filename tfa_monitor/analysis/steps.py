@@ -141,6 +141,8 @@ def _add_to_bins(
         factor *= 2
     result.bin_steps *= factor
     batch = batch.with_columns(*_finite_amounts(), bin=pl.col("env_steps") // result.bin_steps)
+    if batch["bin"].is_sorted():  # as it is written; grouping then takes a quarter of the time
+        batch = batch.set_sorted("bin")
     new = batch.group_by("bin").agg(_totals(dimensions))
     old = _merged_bins(result.bins, factor) if factor > 1 and result.bins.width else result.bins
     result.bins = _merged_bins(stacked(old, new), 1)
