@@ -1,5 +1,6 @@
 """Each private name of TensorFlow that the monitor uses. A failure names the one that moved."""
 
+import pytest
 import tensorflow as tf
 
 from tfa_monitor.adapters import tensorflow_internals as internals
@@ -130,3 +131,40 @@ def test_a_trace_is_called_flat_and_with_other_variables():
     on_other = internals.with_stand_ins(times, {id(own.handle): other.handle})
     three = [tf.constant(3.0)]
     assert (internals.call_unchecked(times, three), on_other(three)) == ([6], 15)
+
+
+def test_an_eager_tensor_gives_its_form_and_fits_only_its_own_spec():
+    row = tf.zeros([1, 3], tf.int64)
+    assert internals.form_of(row) == (tf.int64.as_datatype_enum, (1, 3))
+    specs = ([1, 3], tf.int64), ([1, 3], tf.int32), ([3], tf.int64), ([None, 3], tf.int64)
+    fits = [internals.is_eager_tensor_of(row, tf.TensorSpec(*spec)) for spec in specs]
+    assert fits == [True, False, False, False]
+    assert not internals.is_eager_tensor_of(row.numpy(), tf.TensorSpec([1, 3], tf.int64))
+
+
+def test_a_tensor_is_made_on_the_cpu_and_viewed_as_an_array():
+    for value, dtype in ((0.25, tf.float32), ([2**53 + 1], tf.int64), ([b"a"], tf.string)):
+        tensor = internals.on_cpu(value, dtype)
+        assert tensor.dtype == dtype and tensor.device.endswith("CPU:0")
+        assert internals.view(tensor).tolist() == value
+
+
+def test_arrays_of_variables_do_not_follow_their_updates():
+    variables = [tf.Variable([1.0, 2.0]), tf.Variable(3.0, dtype=tf.float64)]
+    arrays = internals.arrays_of(variables)
+    variables[0].assign_add([1.0, 1.0])
+    variables[0].scatter_add(tf.IndexedSlices([5.0], [0]))
+    assert [array.tolist() for array in arrays] == [[1.0, 2.0], 3.0]
+
+
+def test_autograph_leaves_a_function_that_is_passed_over_as_it_is():
+    def size(x):
+        return x if x > 0 else -x
+
+    @internals.passed_over
+    def plain_size(x):
+        return x if x > 0 else -x
+
+    assert tf.function(lambda x: size(x))(tf.constant(-2)) == 2
+    with pytest.raises(tf.errors.OperatorNotAllowedInGraphError):
+        tf.function(lambda x: plain_size(x))(tf.constant(-2))

@@ -68,6 +68,17 @@ def test_any_names_survive_any_block_size(run_dir, monkeypatch):
         assert Run(run_dir).metrics[names].iloc[0].tolist() == list(range(30))
 
 
+@pytest.mark.parametrize("size", [64, 301, 10_000])
+def test_the_first_bad_line_is_named_though_later_blocks_are_read_ahead(run_dir, monkeypatch, size):
+    path = make_run(run_dir, metrics=[logged("area", i) for i in range(30)]) / "metrics.csv"
+    lines = path.read_text().splitlines()
+    lines[19] += ",1"
+    path.write_text("\n".join([*lines, '"open', "", ""]))
+    monkeypatch.setattr(csv, "BLOCK_BYTES", size)
+    with pytest.raises(RunFolderError, match=r"metrics.csv, line 20, has \d+ cells"):
+        _ = Run(run_dir).metrics
+
+
 def test_metrics_are_wide_and_a_late_name_is_empty_before(run_dir):
     rows = [
         logged("area", 1),

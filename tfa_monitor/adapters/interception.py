@@ -2,7 +2,6 @@
 
 import inspect
 import threading
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
@@ -58,7 +57,7 @@ class _ThisThread(threading.local):
 _THREAD = _ThisThread()
 # The lock covers putting a wrapper on and taking it off, and never a call.
 _PATCHING = threading.Lock()
-_USERS: Counter[Method] = Counter()
+_USERS: dict[Method, int] = {}
 _REPLACED: dict[Method, Any] = {}
 
 
@@ -76,20 +75,22 @@ def intercepting(
     patched, outer = listener.methods | set(listener.stand_ins), _THREAD.listeners
     with _PATCHING:
         for method in patched:
-            if not _USERS[method]:
+            if method not in _USERS:
                 # Not setattr, which would change what a checkpoint tracks.
                 _REPLACED[method] = vars(method.owner).get(method.name)
                 vars(method.owner)[method.name] = _wrapper(method)
-            _USERS[method] += 1
+            _USERS[method] = _USERS.get(method, 0) + 1
     _THREAD.listeners = listener, *outer
     try:
         yield
     finally:
         _THREAD.listeners = outer
         with _PATCHING:
-            _USERS.subtract(patched)
-            for method in (method for method in patched if not _USERS[method]):
-                del _USERS[method], vars(method.owner)[method.name]
+            for method in patched:
+                if others := _USERS.pop(method) - 1:
+                    _USERS[method] = others
+                    continue
+                del vars(method.owner)[method.name]
                 if (previous := _REPLACED.pop(method)) is not None:
                     vars(method.owner)[method.name] = previous
 

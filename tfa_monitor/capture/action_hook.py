@@ -102,11 +102,9 @@ class ActionHook:
             return step
         # Once a driver's loop holds a variable, TensorFlow lets an action that ignores the
         # observation step the env before `current_time_step` has read it.
-        first = [
-            call.time_step.step_type,
-            *tf.nest.flatten(call.time_step.observation) * self._copies,
-        ]
-        step = step._replace(action=only_after(first, step.action))
+        if call.graph is not None:
+            seen = tf.nest.flatten(call.time_step.observation) * self._copies
+            step = step._replace(action=only_after([call.time_step.step_type, *seen], step.action))
         calls = vars(self._this_thread).setdefault("calls", deque(maxlen=_CALLS_KEPT))
         action, info = copied((step.action, step.info))
         calls.append(
@@ -136,6 +134,8 @@ class ActionHook:
 
 def is_same(one: Any, other: Any) -> bool:
     """Whether two nests hold the very same objects."""
+    if one is other:
+        return True
     leaves, others = tf.nest.flatten(one), tf.nest.flatten(other)
     return len(leaves) == len(others) and all(a is b for a, b in zip(leaves, others, strict=True))
 

@@ -9,7 +9,7 @@ T = TypeVar("T")
 
 
 def one_ahead(items: Iterator[T]) -> Iterator[T]:
-    """The same items and errors in the same order. Another thread makes each while the last is used."""
+    """The same items and errors, in order. Another thread makes each while the last is used."""
     if not threading.main_thread().is_alive():  # a run that closes at exit gets no new thread
         yield from items
         return
