@@ -17,7 +17,7 @@ from tf_agents.agents import DqnAgent, SacAgent
 
 from benchmarks.contenders import Bare
 from tfa_monitor.adapters.tensorflow_internals import reader
-from tfa_monitor.capture.tracing import TracedFunction, specs_of
+from tfa_monitor.capture.tracing import only_after
 
 _RING_STEPS, _STEPS_IN_A_BLOCK, _SECONDS_IN_A_BLOCK = 4096, 2000, 1.0
 _CRITIC_ROWS = 4096
@@ -61,10 +61,8 @@ class Floor(Bare):
         return cells
 
     def _keep(self, step):
-        """With its ops in line, as the monitor's are: otherwise they cost twice as much."""
-        TracedFunction(self._into_rings, specs_of(step))(step)
-
-    def _into_rings(self, step):
+        # An op that is ready beside the env's step wakes another thread, which doubles the cost.
+        step = only_after(step.reward, step)
         cells = self._cells(step) | dict(enumerate(tf.nest.flatten(step.policy_info)))
         cells |= {"type": step.step_type, "next_type": step.next_step_type}
         cells |= {"train_step": self.loop.agent.train_step_counter, "clock": tf.timestamp()}

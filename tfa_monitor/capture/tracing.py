@@ -1,7 +1,8 @@
 """Functions traced once, and forward passes that leave the networks they run unchanged.
 
 TensorFlow's executor wakes a second thread whenever a slow op is ready beside any other. In a small
-step the waking costs more than the work, so the monitor's ops are made to wait in line.
+step the waking costs more than the work, so the monitor's ops are made to wait in line. Large
+networks, such as twin critics, are left to run side by side.
 """
 
 import re
@@ -14,7 +15,7 @@ import tensorflow as tf
 from tfa_monitor.adapters import random_ops
 from tfa_monitor.adapters.tensorflow_internals import call_unchecked, is_stateful, run_after
 
-_SMALL_STEP_NUMBERS = 1000
+_SMALL_STEP_NUMBERS, _SMALL_NETWORK_WEIGHTS = 1000, 50_000
 _DRAWS = re.compile(r"(?!Stateless).*(Random|Multinomial|TruncatedNormal|RngReadAndSkip)")
 _WRITES = re.compile(r"Assign.*VariableOp|ResourceScatter|ResourceStridedSliceAssign|RngRead")
 _READS = ("ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VariableShape")
@@ -29,7 +30,7 @@ class TracedFunction:
 
         def from_leaves(*leaves: Any) -> Any:
             outputs = function(*tf.nest.pack_sequence_as(specs, leaves))
-            if self.is_small:
+            if self.is_small and _weights_read() < _SMALL_NETWORK_WEIGHTS:
                 _line_up_traced_ops(outputs)
             return outputs
 
@@ -113,6 +114,11 @@ def put_after(first: Any, nest: Any) -> None:
     for before, after in product(earlier, later):
         if place[before] < place[after] and after.type != "Placeholder":
             run_after(after, before)
+
+
+def _weights_read() -> int:
+    ops = tf.compat.v1.get_default_graph().get_operations()
+    return sum(op.outputs[0].shape.num_elements() or 0 for op in ops if op.type == "ReadVariableOp")
 
 
 def _line_up_traced_ops(outputs: Any) -> None:
