@@ -13,6 +13,7 @@ from tfa_monitor.store.read.header import Header, read_header
 from tfa_monitor.store.read.memory import Memory
 
 BLOCK_BYTES = 8 << 20
+_MANY_BLOCKS = 4  # for fewer, a thread that reads ahead costs memory and saves little
 _MAX_PIECES = 16
 _MIN_PIECE_BYTES = 64 << 10
 
@@ -121,9 +122,9 @@ class TableReader:
         """Each with the byte at which it ends."""
         start = max(start, header.rows_start_byte)
         blocks = self._blocks(header, start, end)
-        is_long = (self.path.stat().st_size if end is None else end) - start > BLOCK_BYTES
+        length = (self.path.stat().st_size if end is None else end) - start
         try:
-            for block in one_ahead(blocks) if is_long else blocks:
+            for block in one_ahead(blocks) if length > _MANY_BLOCKS * BLOCK_BYTES else blocks:
                 if (frame := self._parse(block, header, columns)).height:
                     yield frame, start + len(block)
                 start += len(block)
