@@ -13,7 +13,7 @@ from tfa_monitor.store.read.header import Header, read_header
 from tfa_monitor.store.read.memory import Memory
 
 BLOCK_BYTES = 8 << 20
-_MANY_BLOCKS = 4  # for fewer, a thread that reads ahead costs memory and saves little
+_MANY_BLOCKS = 4  # for fewer, a thread that reads ahead saves little
 _MAX_PIECES = 16
 _MIN_PIECE_BYTES = 64 << 10
 
