@@ -1,13 +1,95 @@
-"""The smaller pictures that the page holds."""
+"""A figure that is laid out once looks, in each format, as matplotlib alone would save it."""
 
+import base64
+import gc
 import io
+import re
+import subprocess
+import sys
+import weakref
 
+import matplotlib as mpl
 import numpy as np
 import pytest
-from matplotlib import colormaps
 from PIL import Image
 
+from tests.support.folders import make_run
+from tfa_monitor.plots import style
+from tfa_monitor.report.cells import cell
+from tfa_monitor.report.figures import ReportFigure, draw
+from tfa_monitor.report.page import Page, write_page
 from tfa_monitor.report.pictures import as_small_png
+
+
+def one_figure(height):
+    def panel(ax):
+        ax.plot([0, height])
+        ax.set(title="Title", xlabel="Along", ylabel="Up")
+
+    return ReportFigure("one", "One", panels=[panel] * 3, columns=2)
+
+
+def places_of_words(svg):
+    found = re.findall(
+        r"<!-- (?:Title|Along|Up) -->\s*<g[^>]*translate\(([-\d.]+) ([-\d.]+)\)", svg
+    )
+    assert len(found) == 9
+    return np.array(found, float)
+
+
+@pytest.mark.parametrize("height", [1, 3e9])  # which puts a power of ten where the title was
+def test_titles_and_labels_stand_where_savefig_puts_them(tmp_path, height):
+    write_page(tmp_path, Page("page", [one_figure(height)]))
+    plain = draw(one_figure(height))[0].figure
+    with mpl.rc_context(style.RC):
+        plain.savefig(png := io.BytesIO(), format="png", dpi=176)
+        plain.savefig(svg := io.StringIO(), format="svg")
+    own, expected = (
+        np.asarray(Image.open(x).convert("L"), int) for x in (tmp_path / "one.png", png)
+    )
+    assert (np.abs(own - expected) > 64).mean() < 0.001
+    places = places_of_words((tmp_path / "one.svg").read_text())
+    np.testing.assert_allclose(places, places_of_words(svg.getvalue()), atol=2)  # points
+
+
+def test_a_notebooks_cell_shows_the_same_picture_as_the_page(tmp_path):
+    write_page(tmp_path, Page("page", [one_figure(1)]))
+    with mpl.rc_context({"axes.titlesize": 30, "axes.titlelocation": "right"}):
+        html = cell("cell", one_figure(1))
+    shown = base64.b64decode(re.search(r'base64,([^"]+)', html)[1])
+    np.testing.assert_array_equal(Image.open(io.BytesIO(shown)), Image.open(tmp_path / "one.png"))
+
+
+@pytest.mark.parametrize("collecting", [True, False])
+def test_each_figure_is_freed_before_the_next_and_the_collector_is_left_as_it_was(
+    tmp_path, collecting
+):
+    earlier, alive = [], []
+
+    def panel(ax):
+        alive.append(sum(each() is not None for each in earlier))
+        earlier.append(weakref.ref(ax))
+
+    (gc.enable if collecting else gc.disable)()
+    try:
+        write_page(tmp_path, Page("page", [ReportFigure(n, n, panels=[panel]) for n in "abc"]))
+        assert gc.isenabled() == collecting
+    finally:
+        gc.enable()
+    assert alive == [0, 0, 0]
+
+
+def test_steps_are_read_at_exit_too_when_no_thread_may_start(run_dir):
+    code = (
+        "import atexit, sys; from tfa_monitor import plots;"
+        "from matplotlib.figure import Figure;"
+        "ax = Figure().add_subplot();"
+        "atexit.register(lambda: print(plots.reward(sys.argv[1], ax).has_data()))"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", code, make_run(run_dir)], capture_output=True, text=True, check=True
+    )
+    assert done.stdout == "True\n", done.stderr
 
 
 def read_back(colours):
@@ -26,7 +108,7 @@ def test_a_picture_of_few_colours_keeps_each_pixel(paper, inks):
 
 def test_a_colour_bar_has_no_bands_and_its_paper_stays_white():
     colours = np.full((40, 256, 3), 255, np.uint8)
-    colours[:10] = colormaps["viridis"](np.arange(256), bytes=True)[:, :3]
+    colours[:10] = mpl.colormaps["viridis"](np.arange(256), bytes=True)[:, :3]
     colours[10, :100] = np.arange(100)[:, None] * 2  # the edges of letters
     found = read_back(colours)
     assert (found[11:] == 255).all()
