@@ -55,7 +55,7 @@ def array_reader(*variables: Any) -> Callable[[], list[Any]]:
 
     def read() -> list[Any]:
         values = execute(b"_ReadVariablesOp", count, handles, attributes, context())
-        return [value._numpy() for value in values]
+        return [*map(view, values)]
 
     return read
 
@@ -79,7 +79,7 @@ def call_unchecked(concrete: Any, tensors: list[Any]) -> Any:
 
 
 def form_of(tensor: Any) -> tuple[int, tuple[int, ...]]:
-    """An eager tensor's dtype and shape, in a tenth of the time that its properties take."""
+    """An eager tensor's dtype and shape, without the objects that its properties build."""
     return tensor._datatype_enum(), tensor._shape_tuple()
 
 

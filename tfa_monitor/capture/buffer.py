@@ -150,13 +150,13 @@ class StepBuffer:
         """One branch serves the gates and a full ring: each further one would cost every step."""
 
         def wait(number: Any, *are_open: Any) -> Any:
-            count = int(number)
             with self._room:
-                while count >= self._taken + self.capacity and self._is_open:
-                    self._room.wait()
+                self._room.wait_for(
+                    lambda: number < self._taken + self.capacity or not self._is_open
+                )
             for gate, is_open in zip(gates, are_open, strict=True):
                 if not is_open:
-                    gate.call(count)
+                    gate.call(int(number))
             return number
 
         def held_up() -> Any:
