@@ -8,12 +8,14 @@ import pytest
 from tfa_monitor.rows.episodes import FIRST, LAST, MID, EpisodeTracker
 
 
-def random_steps(random, times, batch):
+def random_steps(random, times, batch, ending):
     """Step types as drivers deliver them, with resets that nothing announces."""
     now, rows = random.choice([FIRST, FIRST, MID], batch), []
     for _ in range(times):
         now = np.where(random.random() < 0.08, FIRST, now)
-        following = np.where(now == LAST, FIRST, random.choice([MID, MID, LAST], batch))
+        following = np.where(
+            now == LAST, FIRST, random.choice([MID, LAST], batch, p=[1 - ending, ending])
+        )
         rows.append((now, following))
         now = following
     rewards = random.choice([0.1, 1e9, -3.7, np.nan], (times, batch), p=[0.5, 0.2, 0.28, 0.02])
@@ -38,12 +40,13 @@ def reference(types, following, rewards):
     return rows
 
 
+@pytest.mark.parametrize("ending", [0.3, 0.02])
 @pytest.mark.parametrize("seed", range(5))
-def test_blocks_of_any_size_give_the_references_accounts(seed):
+def test_blocks_of_any_size_give_the_references_accounts(seed, ending):
     random = np.random.default_rng(seed)
     for _ in range(40):
         times, batch = random.integers(1, 60), random.integers(1, 7)
-        types, following, rewards = random_steps(random, times, batch)
+        types, following, rewards = random_steps(random, times, batch, ending)
         drains = sorted({0, times, *random.integers(0, times, random.integers(0, 12))})
         ledger, rows, started = EpisodeTracker(batch, 1), [], 0
         for a, b in pairwise(drains):

@@ -1,6 +1,7 @@
 """Episode accounting: arrays in, arrays out."""
 
 import copy
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -95,15 +96,10 @@ class EpisodeTracker:
         began[times, slots] = times
         episode_step = np.arange(len(real))[:, None] - np.maximum.accumulate(began)
 
-        # Step by step, as on paper: a difference of running totals would round differently,
-        # and would carry one episode's NaN into all later ones.
-        sums, running = amounts, self._sums
-        with np.errstate(invalid="ignore", over="ignore"):
-            for now, carried in zip(sums, goes_on, strict=True):
-                running = np.add(now, running, out=now, where=carried)
+        sums = _running_sums(amounts, goes_on, self._sums)
 
         self._open, self._seen = stays_open[-1].copy(), self._seen | real.any(axis=0)
-        self._tag, self._sums = tags[-1].copy(), running.copy()
+        self._tag, self._sums = tags[-1].copy(), sums[-1].copy()
         self._length = episode_step[-1] + 1
         joined = (tags & 1).astype(bool)
         finished = (next_step_type == LAST) & ~joined
@@ -124,3 +120,22 @@ class EpisodeTracker:
         for row in np.flatnonzero(np.isin(episode_ids, list(self._shared))):
             names[row] = self._shared[int(episode_ids[row])]
         return names
+
+
+@np.errstate(invalid="ignore", over="ignore")
+def _running_sums(amounts: Array, goes_on: Array, running: Array) -> Array:
+    """In place, and in the order of the steps, as on paper.
+
+    A difference of running totals would round differently, and would carry one episode's NaN into
+    all later ones. The loop is over the steps, or over the episodes if those are fewer.
+    """
+    if 2 * np.count_nonzero(~goes_on) + goes_on.shape[1] >= len(amounts):
+        for now, carried in zip(amounts, goes_on, strict=True):
+            running = np.add(now, running, out=now, where=carried)
+        return amounts
+    np.add(amounts[0], running, out=amounts[0], where=goes_on[0])
+    for env, carried in enumerate(goes_on.T):
+        for start, end in pairwise([0, *np.flatnonzero(~carried).tolist(), len(amounts)]):
+            if end - start > 1:
+                np.add.accumulate(own := amounts[start:end, :, env], out=own)
+    return amounts
