@@ -11,6 +11,7 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 # Tests run two at a time on tiny arrays, where thread pools cost more than they save.
 for pool in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "TF_NUM_INTRAOP_THREADS"):
     os.environ.setdefault(pool, "1")
+os.environ.setdefault("TF_NUM_INTEROP_THREADS", "2")  # some tests train while an env's step waits
 
 
 def pytest_collection_finish():
@@ -36,3 +37,11 @@ def no_garbage():
     """For a test that counts warnings: an earlier env warns of its thread pool when collected."""
     with warnings.catch_warnings(action="ignore", category=ResourceWarning):
         gc.collect()
+
+
+@pytest.fixture(params=["python", "ring"])
+def either_buffer(request, monkeypatch):
+    """Steps that would go to a Python buffer by themselves, and the same through the ring."""
+    if request.param == "ring":
+        monkeypatch.setattr("tfa_monitor.capture.observer.fits", lambda *_: False)
+    return request.param

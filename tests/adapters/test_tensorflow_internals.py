@@ -1,5 +1,7 @@
 """Each private name of TensorFlow that the monitor uses. A failure names the one that moved."""
 
+import threading
+
 import pytest
 import tensorflow as tf
 
@@ -125,12 +127,20 @@ def test_plain_variables_and_eager_tensors_are_told_from_others():
     assert type(tf.constant(1)) is internals.EagerTensor
 
 
-def test_a_trace_is_called_flat_and_with_other_variables():
+@pytest.mark.parametrize("inline", [False, True])
+def test_a_trace_is_called_flat_and_with_other_variables(inline):
     own, other = tf.Variable(2.0), tf.Variable(5.0)
     times = tf.function(lambda x: own * x).get_concrete_function(tf.TensorSpec([]))
-    on_other = internals.with_stand_ins(times, {id(own.handle): other.handle})
+    on_own = internals.unchecked(times, inline=inline)
+    on_other = internals.unchecked(times, inline=inline, stand_ins={id(own.handle): other.handle})
     three = [tf.constant(3.0)]
-    assert (internals.call_unchecked(times, three), on_other(three)) == ([6], 15)
+    assert (on_own(three), on_other(three)) == ([6], [15])
+
+
+def test_an_inline_call_stays_in_its_thread():
+    where = tf.function(lambda: tf.numpy_function(threading.get_ident, [], tf.int64))
+    call = internals.unchecked(where.get_concrete_function(), inline=True)
+    assert call([]) == [threading.get_ident()]
 
 
 def test_an_eager_tensor_gives_its_form_and_fits_only_its_own_spec():

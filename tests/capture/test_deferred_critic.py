@@ -2,6 +2,7 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ from tf_agents.environments import TFPyEnvironment
 from tf_agents.metrics import tf_metrics
 
 from tests.support import agents, envs
-from tests.support.runs import as_batch, episode_driver, log, step_driver, table
+from tests.support.runs import as_batch, episode_driver, finish, log, start, step_driver, table
 from tfa_monitor import Monitor
 from tfa_monitor.capture.batched_critic import BatchedCritic
 
@@ -124,7 +125,7 @@ def in_another_thread(ppo):
 @pytest.mark.parametrize(
     "schedule", [by_turns, in_one_function, in_one_graph_loop, in_another_thread]
 )
-def test_both_paths_give_the_same_cells(tmp_path, batches, truth, schedule):
+def test_both_paths_give_the_same_cells(tmp_path, either_buffer, batches, truth, schedule):
     tables = []
     for step_by_step in (True, False):
         assert not batches
@@ -173,7 +174,7 @@ def linear_critic(*more):
     return {"value_net": network, "normalize_observations": False}
 
 
-def test_weights_set_between_runs_need_no_train_step(run_dir, batches):
+def test_weights_set_between_runs_need_no_train_step(run_dir, either_buffer, batches):
     ppo = Ppo(**(options := linear_critic()))
     with Monitor(run_dir, ppo.agent) as monitor:
         monitor.attach(ppo.driver)
@@ -187,7 +188,15 @@ def test_weights_set_between_runs_need_no_train_step(run_dir, batches):
     assert SLOWER not in log(run_dir)
 
 
-def test_weights_set_within_a_run_give_no_wrong_value(run_dir):
+def test_the_critic_needs_none_of_the_threads_that_a_driver_may_hold(tmp_path):
+    finish(start("tests.capture.one_thread_script", tmp_path))
+    for buffer in ("python", "ring"):
+        steps = table(tmp_path / buffer, "steps")
+        biases = np.repeat([0, 10, 20], STEPS)
+        np.testing.assert_array_equal(steps.value, steps.episode_step + biases)
+
+
+def test_weights_set_within_a_run_give_no_wrong_value(run_dir, either_buffer):
     ppo = Ppo(**(options := linear_critic()))
     bias = options["value_net"].variables[1]
     ppo.inner.during_step = lambda number: bias.assign([float(number // 25 * 10)])
@@ -196,13 +205,54 @@ def test_weights_set_within_a_run_give_no_wrong_value(run_dir):
         for _ in range(3):
             ppo.driver.run()
     steps, episodes = table(run_dir, "steps"), table(run_dir, "episodes")
-    expected, known = steps.episode_step + steps.index // 25 * 10, steps.value.notna()
+    # A step in which they change has the weights of before the env's step, or of after it.
+    changes = (steps.index - (either_buffer == "python")) // 25
+    expected, known = steps.episode_step + np.maximum(changes, 0) * 10, steps.value.notna()
     np.testing.assert_array_equal(steps.value[known], expected[known])
     assert known[STEPS:].all()
     whole = known.groupby(steps.episode_id).all()[episodes.episode_id].to_numpy()
     means = expected.groupby(steps.episode_id).mean()[episodes.episode_id].to_numpy()
     np.testing.assert_allclose(episodes.mean_value[whole], means[whole], rtol=1e-6)
     assert "they changed while a driver ran, with no train step" in log(run_dir)
+
+
+def checked(x):
+    tf.debugging.assert_non_negative(abs(x))
+    return 2 * x
+
+
+@pytest.mark.parametrize("traced", [True, False])
+@pytest.mark.parametrize(
+    "doubled",
+    [
+        lambda x: tf.cond(tf.reduce_sum(x) >= 0, lambda: 2 * x, lambda: x),
+        lambda x: tf.map_fn(lambda row: 2 * row, x),
+        tf.function(lambda x: tf.map_fn(lambda row: 2 * row, x)).__call__,
+        lambda x: tf.switch_case(tf.cast(x[0, 0] < 0, tf.int32), [lambda: 2 * x, lambda: x]),
+        checked,
+    ],
+    ids=["cond", "map_fn", "in a tf.function", "switch_case", "assertion"],
+)
+def test_a_critic_may_branch_and_loop(run_dir, doubled, traced):
+    layer = tf.keras.layers.Lambda(lambda x: doubled(x))
+    ppo = Ppo(make_driver=partial(step_driver, steps=STEPS, traced=traced), **linear_critic(layer))
+    with Monitor(run_dir, ppo.agent) as monitor:
+        monitor.attach(ppo.driver)
+        ppo.driver.run()
+    steps = table(run_dir, "steps")
+    assert len(steps) == STEPS
+    np.testing.assert_array_equal(steps.value, 2 * steps.episode_step)
+
+
+def test_a_second_device_keeps_the_critic_in_the_step(run_dir, batches, truth, monkeypatch):
+    ppo, gpu = Ppo(), tf.config.LogicalDevice("/device:GPU:0", "GPU")
+    devices = [*tf.config.list_logical_devices(), gpu]
+    monkeypatch.setattr(tf.config, "list_logical_devices", lambda *_: devices)
+    with Monitor(run_dir, ppo.agent) as monitor:
+        monitor.attach(ppo.driver)
+        ppo.driver.run()
+    assert not batches
+    assert_true(table(run_dir, "steps"), truth)
 
 
 def test_a_critic_whose_rows_depend_on_each_other_sees_one_step_at_a_time(run_dir):
@@ -237,7 +287,7 @@ def test_other_drivers_defer_it_too_and_run_on_after_the_monitor(
     assert len(ppo.inner.actions) > taken == len(table(run_dir, "steps"))
 
 
-def test_a_run_that_raises_keeps_its_values(run_dir, truth):
+def test_a_run_that_raises_keeps_its_values(run_dir, either_buffer, truth):
     ppo = Ppo()
     ppo.inner.during_step = lambda number: 1 / (number - 11)
     with Monitor(run_dir, ppo.agent) as monitor:

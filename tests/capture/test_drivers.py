@@ -192,7 +192,7 @@ def test_an_observer_left_uncalled_is_warned_of(run_dir):
         monitor.end_iteration()
 
 
-def test_a_traced_driver_outlives_its_monitor(run_dir, monkeypatch):
+def test_a_traced_driver_outlives_its_monitor(run_dir, monkeypatch, either_buffer):
     monkeypatch.setattr("tfa_monitor.capture.buffer._MOST_STEPS", 4)
     env = envs.tf_env(3)
     agent = agents.dqn(env)
@@ -211,7 +211,7 @@ def test_a_traced_driver_outlives_its_monitor(run_dir, monkeypatch):
     assert table(run_dir, "steps").env_steps.tolist() == [1, 2, 3, 4]
 
 
-def test_a_full_buffer_drains_in_the_middle_of_a_run(run_dir, monkeypatch):
+def test_a_full_buffer_drains_in_the_middle_of_a_run(run_dir, monkeypatch, either_buffer):
     monkeypatch.setattr("tfa_monitor.capture.buffer._MOST_STEPS", 8)
     steps = record(run_dir, envs.tf_env(5), steps=100)
     assert steps.episode_step.tolist() == [0, 1, 2, 3, 4] * 20
@@ -264,7 +264,9 @@ def test_a_tf_policy_under_a_python_driver_gives_its_numbers(run_dir, use_tf_fun
 
 
 @pytest.mark.parametrize("kind", ["step", "episode", "observers"])
-def test_a_policy_that_ignores_its_observation_does_not_overtake_the_env(run_dir, kind):
+def test_a_policy_that_ignores_its_observation_does_not_overtake_the_env(
+    run_dir, either_buffer, kind
+):
     class Blind(TFPolicy):
         def _action(self, time_step, policy_state, seed):
             return PolicyStep(tf.constant([1]), policy_state)

@@ -94,7 +94,7 @@ def test_every_kind_of_driver_records_the_same_info(run_dir, kind):
     assert_each_step_has_its_own_power(Run(run_dir))
 
 
-def test_the_next_step_waits_for_a_slow_get_info(run_dir):
+def test_the_next_step_waits_for_a_slow_get_info(run_dir, either_buffer):
     class Slow(envs.Env):
         def get_info(self):
             time.sleep(0.005)
@@ -111,7 +111,7 @@ def test_a_late_key_is_kept_and_a_bare_read_csv_finds_it(run_dir):
     assert list(run.metrics.query("gain > 84 and power < 0.4")["env_steps"]) == [6]
 
 
-def test_an_info_that_the_env_reuses_is_copied(run_dir):
+def test_an_info_that_the_env_reuses_is_copied(run_dir, either_buffer):
     info = {"sizes": np.zeros(2)}
 
     def report(taken):
@@ -174,7 +174,7 @@ def test_episodes_whose_steps_are_not_kept_keep_their_last_info(run_dir):
     assert metrics[["episode_id", "gain"]].to_numpy().tolist() == [[0, 1], [0, 2], [0, 3], [1, 3]]
 
 
-def test_env_states_are_json(run_dir):
+def test_env_states_are_json(run_dir, either_buffer):
     class Stateful(envs.Env):
         def get_state(self):
             return {"taken": np.int64(self.taken), "cells": np.eye(2), (0, 1): np.array(["a"])}

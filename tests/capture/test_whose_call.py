@@ -18,7 +18,7 @@ from tf_agents.trajectories import time_step as ts
 from tf_agents.utils import common
 
 from tests.support import agents, envs
-from tests.support.runs import as_batch, log, record, step_driver, table
+from tests.support.runs import as_batch, log, random_policy, record, step_driver, table
 from tfa_monitor import Monitor
 
 ELSEWHERE = ts.restart(tf.constant([[-50.0, 70.0]]), batch_size=1)
@@ -90,42 +90,64 @@ def test_another_thread_acts_meanwhile_without_waiting_and_without_reaching_the_
     assert_the_learners_own(steps, agent)
 
 
-class InPlace(envs.Env):
-    """Its one array is aligned so that TensorFlow takes it without a copy."""
-
-    def __init__(self, length):
-        super().__init__(length)
-        room = np.zeros(64, np.float32)
-        self._array = room[-room.ctypes.data % 64 // 4 :][:2]
-
-    def observe(self):
-        self._array[:] = self.taken, self.length
-        return self._array
-
-
 @pytest.mark.parametrize("how", HOW)
-def test_an_observation_that_the_env_overwrites_is_the_one_that_the_policy_saw(run_dir, how):
+def test_an_observation_that_the_env_overwrites_is_the_one_that_the_policy_saw(
+    run_dir, either_buffer, how
+):
     agent = _dqn(envs.Env(3))
-    steps = _run(run_dir, how, InPlace(3), agent, steps=6)
+    steps = _run(run_dir, how, envs.InPlace(3), agent, steps=6)
     assert steps.observation_0.tolist() == [0, 1, 2] * 2
     assert_the_learners_own(steps, agent)
     if how != "observers":
         assert table(run_dir, "episodes").final_observation_0.tolist() == [3, 3]
 
 
-def test_an_action_that_the_env_overwrites_is_the_one_that_it_was_given(run_dir):
-    class Scaling(envs.Env):
-        def _step(self, action):
-            given = action.copy()
-            action *= 100
-            return super()._step(given)
+class Scaling(envs.Env):
+    """Changes the array of the action, which may be the memory of a tensor."""
 
+    def _step(self, action):
+        given = action.copy()
+        action *= 100
+        return super()._step(given)
+
+
+def test_an_action_that_the_env_overwrites_is_the_one_that_it_was_given(run_dir):
     env = Scaling(9, action_spec=envs.CONTINUOUS)
     driver = PyDriver(env, RandomPyPolicy(env.time_step_spec(), env.action_spec()), [], max_steps=3)
     with Monitor(run_dir) as monitor:
         monitor.attach(driver)
         driver.run(env.reset())
     np.testing.assert_equal(as_batch(table(run_dir, "steps"), "action").numpy(), env.actions)
+
+
+@pytest.mark.parametrize("players", [1, 2])
+@pytest.mark.parametrize("how", ["eager", "traced", "ring", "watch", "traced watch", "replaced"])
+def test_a_tensor_of_actions_that_the_env_overwrites_is_kept_as_it_was(run_dir, how, players):
+    inner = [Scaling(9, action_spec=envs.CONTINUOUS) for _ in range(players)]
+    env = TFPyEnvironment(envs.batch(*inner))
+    policy = random_policy(env)
+
+    def step():
+        action = policy.action(env.current_time_step()).action
+        env.step(action / 2 if how == "replaced" else action)
+
+    with Monitor(run_dir) as monitor:
+        if how in ("eager", "traced", "ring"):
+            driver, other = (step_driver(env, policy, players, how != "eager") for _ in range(2))
+            driver.observers.extend([lambda _: ()] * (how == "ring"))
+            monitor.attach(other)  # whose hook is on the policy too
+            monitor.attach(driver)
+            other.run()
+            step = driver.run
+        else:
+            monitor.watch(env, policy)
+        env.current_time_step()
+        for each in [tf.function(step) if how == "traced watch" else step] * 3:
+            each()
+    steps, given = table(run_dir, "steps"), np.stack([each.actions for each in inner], axis=1)
+    np.testing.assert_equal(as_batch(steps, "action").numpy(), given.reshape(-1, 2))
+    if how != "replaced":
+        np.testing.assert_allclose(steps.log_probability, -np.log(16), rtol=1e-6)
 
 
 @pytest.mark.parametrize("traced", [False, True])

@@ -136,7 +136,7 @@ def test_a_deleted_table_ends_the_run_by_name_with_the_weights_saved(run_dir):
     "victim", ["capture.buffer.StepBuffer.size", "capture.buffer.StepBuffer.take"]
 )
 def test_the_writer_threads_error_is_raised_in_training_and_no_driver_hangs(
-    run_dir, monkeypatch, victim
+    run_dir, monkeypatch, either_buffer, victim
 ):
     def die(*_):
         raise SystemExit("the writer died")

@@ -194,7 +194,7 @@ def test_rows_reach_the_disk_without_being_asked(run_dir):
         assert len(table(run_dir, "steps")) == 3
 
 
-def test_a_full_disk_reaches_the_caller_with_its_cause(run_dir, monkeypatch):
+def test_a_full_disk_reaches_the_caller_with_its_cause(run_dir, monkeypatch, either_buffer):
     def full(path, content):
         raise OSError(errno.ENOSPC, "No space left on device")
 

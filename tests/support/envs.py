@@ -44,6 +44,19 @@ class Env(py_environment.PyEnvironment):
         return (ts.truncation if self._truncates else ts.termination)(self.observe(), self.pay())
 
 
+class InPlace(Env):
+    """Its one array is aligned so that TensorFlow takes it without a copy."""
+
+    def __init__(self, length):
+        super().__init__(length)
+        room = np.zeros(64, np.float32)
+        self._array = room[-room.ctypes.data % 64 // 4 :][:2]
+
+    def observe(self):
+        self._array[:] = self.taken, self.length
+        return self._array
+
+
 def split_mask(observation):
     return observation["state"], observation["mask"]
 

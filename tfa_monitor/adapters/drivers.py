@@ -9,6 +9,9 @@ from typing import Any
 
 import tensorflow as tf
 from tf_agents.drivers.driver import Driver
+from tf_agents.drivers.dynamic_episode_driver import DynamicEpisodeDriver
+from tf_agents.drivers.dynamic_step_driver import DynamicStepDriver
+from tf_agents.drivers.tf_driver import TFDriver
 from tf_agents.metrics.tf_metric import TFStepMetric
 from tf_agents.replay_buffers.replay_buffer import ReplayBuffer
 from tf_agents.train.actor import Actor
@@ -52,10 +55,20 @@ class DriverSlot:
         return math.ceil(float(limit) / int(self.driver.env.batch_size or 1))
 
     @property
+    def _is_in_graph(self) -> bool:
+        may_be = hasattr(self.driver, "_run_fn") or hasattr(self.driver.run, "python_function")
+        return may_be and not self.is_compiled
+
+    @property
     def has_long_runs(self) -> bool:
         """In a graph, and long enough to repay what is done at their two ends."""
-        is_in_graph = hasattr(self.driver, "_run_fn") or hasattr(self.driver.run, "python_function")
-        return is_in_graph and not self.is_compiled and not 0 < self.steps_per_run < _LONG_RUN_STEPS
+        return self._is_in_graph and not 0 < self.steps_per_run < _LONG_RUN_STEPS
+
+    @property
+    def has_stock_loop(self) -> bool:
+        """In a graph, where it gives observers each step unchanged, as a bandit's does not."""
+        is_stock = type(self.driver) in (DynamicEpisodeDriver, DynamicStepDriver, TFDriver)
+        return is_stock and self._is_in_graph and not vars(self.driver).get("_is_bandit_env")
 
     def add(
         self, transition_observer: Any, trajectory_observers: list[Any], around: Around | None
@@ -94,13 +107,15 @@ class DriverSlot:
 
     def _is_undisturbed(self) -> bool:
         """An observer of the user's, or another thread, may train or move a normaliser."""
+        if tf.executing_eagerly() or is_compiling():
+            return False
         main = threading.main_thread()
         others = (thread for thread in threading.enumerate() if thread is not main)
         is_alone = threading.current_thread() is main and all(each.daemon for each in others)
         own = self._added[0] if self._added else None
         observers = *self.driver.observers, *self.driver.transition_observers
         are_stock = all(each is own or _only_looks(each) for each in observers)
-        return is_alone and are_stock and not (tf.executing_eagerly() or is_compiling())
+        return is_alone and are_stock
 
     def remove(self) -> None:
         if self._hook:

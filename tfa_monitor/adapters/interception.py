@@ -14,17 +14,16 @@ from tfa_monitor.adapters.tensorflow_internals import passed_over
 unconverted = tf.autograph.experimental.do_not_convert
 
 
-class Method:
-    """A callable attribute of one object."""
+class Method(tuple[int, str]):
+    """A callable attribute of one object. As a tuple, it is hashed with no call of Python."""
 
-    def __init__(self, owner: Any, name: str) -> None:
-        self.owner, self.name, self._hash = owner, name, hash((id(owner), name))
+    owner: Any
+    name: str
 
-    def __hash__(self) -> int:
-        return self._hash
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Method) and other.owner is self.owner and other.name == self.name
+    def __new__(cls, owner: Any, name: str) -> "Method":
+        method = super().__new__(cls, (id(owner), name))
+        method.owner, method.name = owner, name
+        return method
 
 
 class Call(NamedTuple):

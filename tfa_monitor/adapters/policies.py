@@ -93,6 +93,7 @@ class PolicyChain:
             isinstance(link, GaussianPolicy | OUNoisePolicy) for link in self._explorers
         )
         self.schedules = Schedules(self.chain)
+        self._functions: tuple[list[Any], list[Any]] = [], []  # what was last found, and under what
         has_q = isinstance(core, _HAVE_Q_VALUES) and is_from_tf_agents(type(core)._distribution)
         self._q_methods = _q_methods(core) if has_q and self.is_known else []
         self.is_thompson = (
@@ -126,9 +127,11 @@ class PolicyChain:
     @property
     def own_functions(self) -> list[Any]:
         """Inside one of these, no tensor of the acting pass can be reached."""
-        held = [vars(self.policy).get("_policy_action_fn")]
-        held += [layer for link in (self.policy, *self.chain) for layer in layers_of_action(link)]
-        return [function for function in held if hasattr(function, "get_concrete_function")]
+        links, own = (self.policy, *self.chain), vars(self.policy).get("_policy_action_fn")
+        if (outermost := [own, *[link.action for link in links]]) != self._functions[0]:
+            held = [own, *(layer for link in links for layer in layers_of_action(link))]
+            self._functions = outermost, [f for f in held if hasattr(f, "get_concrete_function")]
+        return self._functions[1]
 
     @property
     def draws_only_a_mask(self) -> bool:
@@ -149,6 +152,11 @@ class PolicyChain:
         splitter = getattr(self.policy, "observation_and_action_constraint_splitter", None)
         splits = splitter or getattr(self.core, "observation_and_action_constraint_splitter", None)
         return self._is_sampled and not (splits or self.adds_noise or self.is_thompson)
+
+    @property
+    def reads_arguments(self) -> bool:
+        """Whether describing an action needs what a call was given, and not only its result."""
+        return isinstance(self.core, RewardPredictionBasePolicy)
 
     def state_in_use(self, time_step: Any, state: Any) -> Any:
         """A policy given no state, or a first step, starts from its initial state."""

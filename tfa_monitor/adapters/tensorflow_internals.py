@@ -1,6 +1,7 @@
 """Every use of TensorFlow's private names. Each has a test that fails if it goes away."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import tensorflow as tf
@@ -40,24 +41,26 @@ def is_plain_variable(variable: Any) -> bool:
     return type(variable) is ResourceVariable and is_numeric and variable.shape.is_fully_defined()
 
 
-def array_reader(*variables: Any) -> Callable[[], list[Any]]:
-    """Gives the values as arrays that nothing will change, in one op for each device.
+def _enums(tensors: Sequence[Any]) -> list[int]:
+    return [tensor.dtype.as_datatype_enum for tensor in tensors]
 
-    Between two traced calls an eager op takes about 0.1 ms, and `variable.numpy()` runs two.
-    """
+
+def _tensor_reader(variables: Sequence[Any]) -> Callable[[], list[Any]]:
+    """Between two traced calls an eager op takes about 0.1 ms, and `variable.numpy()` runs two."""
     with tf.init_scope():
         handles = [getattr(variable, "_primary", variable).handle for variable in variables]
     if len({handle.device for handle in handles}) > 1:
-        each = [array_reader(variable) for variable in variables]
+        each = [_tensor_reader([variable]) for variable in variables]
         return lambda: [read()[0] for read in each]
     count = len(handles)
-    attributes = "N", count, "dtypes", [variable.dtype.as_datatype_enum for variable in variables]
+    attributes = "N", count, "dtypes", _enums(variables)
+    return lambda: execute(b"_ReadVariablesOp", count, handles, attributes, context())
 
-    def read() -> list[Any]:
-        values = execute(b"_ReadVariablesOp", count, handles, attributes, context())
-        return [*map(view, values)]
 
-    return read
+def array_reader(*variables: Any) -> Callable[[], list[Any]]:
+    """Gives the values as arrays that nothing will change, in one op for each device."""
+    read = _tensor_reader(variables)
+    return lambda: [*map(view, read())]
 
 
 def arrays_of(variables: list[Any]) -> list[Any]:
@@ -68,14 +71,33 @@ def arrays_of(variables: list[Any]) -> list[Any]:
 
 def reader(*variables: Any) -> Callable[[], list[Any]]:
     """As `array_reader`, with Python numbers."""
-    read = array_reader(*variables)
-    return lambda: [array.tolist() for array in read()]
+    read = _tensor_reader(variables)
+    return lambda: [tensor._numpy().tolist() for tensor in read()]
 
 
-def call_unchecked(concrete: Any, tensors: list[Any]) -> Any:
-    """Eagerly. Checking the arguments takes longer than a small function does."""
-    inputs = [*tensors, *concrete.captured_inputs]
-    return context().call_function(concrete.name, inputs, len(concrete.outputs))
+def unchecked(
+    concrete: Any, *, inline: bool, stand_ins: Mapping[int, Any] | None = None
+) -> Callable[[list[Any]], Any]:
+    """Calls it eagerly. Checking the arguments takes longer than a small function does.
+
+    `inline` keeps it in the calling thread, as TensorFlow does for an op and never for a function.
+    `stand_ins` are the handles of other variables, by the id of those that they replace.
+    """
+    name, count, replaced = concrete.name.decode(), len(concrete.outputs), stand_ins or {}
+    attributes: dict[str, Any] = context().function_call_options.as_attrs()
+    if inline:
+        attributes |= {"f": name, "config": "", "Tin": _enums(concrete.inputs)}
+        attributes, name = (
+            attributes | {"Tout": _enums(concrete.outputs)},
+            "StatefulPartitionedCall",
+        )
+    flat = tuple(chain(*attributes.items()))
+
+    def call(inputs: list[Any]) -> Any:
+        captured = [replaced.get(id(each), each) for each in concrete.captured_inputs]
+        return execute(name, count, inputs + captured, flat, context())
+
+    return call
 
 
 def form_of(tensor: Any) -> tuple[int, tuple[int, ...]]:
@@ -84,8 +106,12 @@ def form_of(tensor: Any) -> tuple[int, tuple[int, ...]]:
 
 
 def is_eager_tensor_of(leaf: Any, spec: Any) -> bool:
-    is_dense = type(leaf) is EagerTensor and type(spec) is tf.TensorSpec
-    return is_dense and form_of(leaf) == (spec._dtype._type_enum, spec._shape._dims)
+    return (
+        type(leaf) is EagerTensor
+        and type(spec) is tf.TensorSpec
+        and leaf._shape_tuple() == spec._shape._dims
+        and leaf._datatype_enum() == spec._dtype._type_enum
+    )
 
 
 def on_cpu(value: Any, dtype: Any) -> Any:
@@ -102,15 +128,6 @@ def passed_over(function: Callable[..., Any]) -> Callable[..., Any]:
 def view(tensor: Any) -> Any:
     """An eager tensor's own memory, as an array."""
     return tensor._numpy()
-
-
-def with_stand_ins(concrete: Any, handles: Mapping[int, Any]) -> Callable[[list[Any]], Any]:
-    """The traced function on other variables. `handles` are theirs, by the id of those replaced."""
-    captured = [
-        handles[id(each)] if each.dtype == tf.resource else each
-        for each in concrete.captured_inputs
-    ]
-    return lambda inputs: concrete._call_flat(inputs, captured)
 
 
 def is_stateful(op: Any) -> bool:

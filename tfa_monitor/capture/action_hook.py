@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
-import numpy as np
 import tensorflow as tf
 
 from tfa_monitor.adapters.hooks import Hook
@@ -19,12 +18,11 @@ from tfa_monitor.adapters.interception import (
 )
 from tfa_monitor.adapters.policies import PolicyChain
 from tfa_monitor.adapters.tensorflow_internals import (
-    EagerTensor,
-    on_cpu,
     passed_over,
     uses_autograph,
 )
-from tfa_monitor.capture.tracing import only_after
+from tfa_monitor.capture.copies import copied, tensors_copied
+from tfa_monitor.capture.tracing import only_after, put_after
 
 _CALLS_KEPT = 64  # between an action and its step, the env may ask the same policy many times
 _NUMBERS = itertools.count()
@@ -82,7 +80,7 @@ class ActionHook:
         memory = [variable.read_value() for variable in self._memory]
         seen = copied(time_step)
         if self._copies:
-            seen = seen._replace(observation=tf.nest.map_structure(_deep_copy, seen.observation))
+            seen = seen._replace(observation=tensors_copied(seen.observation))
         given = time_step.observation
         return ActionCall(current_graph(), given, None, seen, copied(state), None, memory, {})
 
@@ -103,19 +101,31 @@ class ActionHook:
         # Once a driver's loop holds a variable, TensorFlow lets an action that ignores the
         # observation step the env before `current_time_step` has read it.
         if call.graph is not None:
-            seen = tf.nest.flatten(call.time_step.observation) * self._copies
-            step = step._replace(action=only_after([call.time_step.step_type, *seen], step.action))
+            step = step._replace(action=only_after(call.time_step.step_type, step.action))
         calls = vars(self._this_thread).setdefault("calls", deque(maxlen=_CALLS_KEPT))
-        action, info = copied((step.action, step.info))
+        action, info = copied(step.action), copied(step.info)
         calls.append(
             call._replace(returned=step.action, action=action, info=info, number=next(_NUMBERS))
         )
         return step
 
+    def use_copy(self, call: ActionCall) -> None:
+        """Its observation must then be copied before the env steps. An unused copy is pruned."""
+        if self._copies and call.graph is not None:
+            put_after(call.time_step.observation, call.returned)
+
     def take_all(self) -> list[ActionCall]:
         """This thread's calls since the last step, whose tensors are of use here."""
         graph = current_graph()
         return [call for call in vars(self._this_thread).pop("calls", ()) if call.graph is graph]
+
+    def that_returned(self, action: Any) -> ActionCall | None:
+        """The latest call, if it gave this very action. It is left to be taken."""
+        calls = vars(self._this_thread).get("calls")
+        is_its = (
+            calls and calls[-1].graph is current_graph() and is_same(calls[-1].returned, action)
+        )
+        return calls[-1] if calls and is_its else None
 
     def take(self, observation: Any, action: Any) -> ActionCall | None:
         """The call that was given this observation or returned this action, and at best both."""
@@ -138,18 +148,3 @@ def is_same(one: Any, other: Any) -> bool:
         return True
     leaves, others = tf.nest.flatten(one), tf.nest.flatten(other)
     return len(leaves) == len(others) and all(a is b for a, b in zip(leaves, others, strict=True))
-
-
-def copied(nest: Any) -> Any:
-    """An env may overwrite its arrays in its step, before the observer sees them."""
-    if not any(isinstance(leaf, np.ndarray) for leaf in tf.nest.flatten(nest)):
-        return nest
-    return tf.nest.map_structure(lambda x: x.copy() if isinstance(x, np.ndarray) else x, nest)
-
-
-def _deep_copy(leaf: Any) -> Any:
-    """By an op that XLA and TFLite know too, since the policy may be compiled or saved."""
-    if type(leaf) is EagerTensor and tf.executing_eagerly():
-        return on_cpu(leaf.numpy(), leaf.dtype)
-    rows = leaf.shape[0] if isinstance(leaf, tf.Tensor) and leaf.shape.rank else None
-    return tf.gather(leaf, list(range(rows))) if rows else leaf

@@ -4,6 +4,7 @@ from typing import Any
 
 from tfa_monitor.adapters import envs, specs
 from tfa_monitor.adapters.agents.base import AgentAdapter
+from tfa_monitor.adapters.drivers import DriverSlot
 from tfa_monitor.adapters.tensorflow_internals import is_deterministic, is_plain_variable
 from tfa_monitor.capture.buffer import StepCounts
 from tfa_monitor.capture.critic import CriticCells
@@ -31,10 +32,8 @@ class Attachment:
         options: Sampling,
         counts: StepCounts,
         log: Log,
-        *,
-        has_long_runs: bool = False,
+        slot: DriverSlot | None = None,
     ) -> None:
-        """`has_long_runs` says that its driver is worth deferring the critic for."""
         self.request, chain = request, request.chain
         _require_same_shapes(request, shapes)
         if request.way in ("watch", "evaluate"):
@@ -46,12 +45,20 @@ class Attachment:
         self.env_info = EnvInfoReader(request.env, keys, keep_state is not None, log)
         self.critic_state = from_critic.state
         # A batch rounds otherwise than a step, and an exact resume would change the batches.
+        has_long_runs = slot is not None and slot.has_long_runs
+        has_stock_loop = slot is not None and slot.has_stock_loop
         may_defer = has_long_runs and from_policy.changes_nothing and not is_deterministic()
         has_counter = counts.train_step is not None and is_plain_variable(counts.train_step)
         batched = from_critic.batched(request) if may_defer and has_counter else None
-        self.defers_critic = batched is not None
         self.observer = StepObserver(
-            request, from_policy, from_critic, self.env_info, counts, batched, log
+            request,
+            from_policy,
+            from_critic,
+            self.env_info,
+            counts,
+            batched,
+            log,
+            has_stock_loop=has_stock_loop,
         )
         actions = list(zip(shapes.actions, specs.action_leaves(request), strict=True))
         measured = from_policy.measured

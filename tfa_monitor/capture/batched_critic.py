@@ -13,7 +13,9 @@ from tfa_monitor.adapters.distributions import NotKnownError
 from tfa_monitor.adapters.tensorflow_internals import (
     is_plain_variable,
     local_variable,
-    with_stand_ins,
+    on_cpu,
+    unchecked,
+    view,
 )
 from tfa_monitor.capture.request import Request
 from tfa_monitor.capture.tracing import ForwardPass
@@ -29,7 +31,7 @@ Cells = Callable[[Any, Any], dict[str, Any]]  # of a time step and an action
 
 
 class BatchedCritic:
-    """Raises NotKnownError for a critic that gains nothing by it, or has more state than weights.
+    """Raises NotKnownError for a critic that gains nothing by it, or cannot run apart from a step.
 
     One whose rows depend on each other is found out as it runs, and then run step by step.
     """
@@ -52,7 +54,11 @@ class BatchedCritic:
         self.variables = list(self._passes[1].concrete.graph.variables)
         self._copies = [local_variable(v.read_value(), v.dtype, v.device) for v in self.variables]
         copies = {id(v.handle): c.handle for v, c in zip(self.variables, self._copies, strict=True)}
-        self._calls = {n: with_stand_ins(each.concrete, copies) for n, each in self._passes.items()}
+        # Inline, because TensorFlow's threads may all be held by drivers that wait for the writer.
+        self._calls = {
+            steps: unchecked(each.concrete, inline=True, stand_ins=copies)
+            for steps, each in self._passes.items()
+        }
 
     def use(self, weights: Sequence[Array]) -> None:
         for copy, array in zip(self._copies, weights, strict=True):
@@ -73,16 +79,15 @@ class BatchedCritic:
     def _in_batches(self, block: Block, size: int, first_step: int) -> Block:
         count, lead = len(block["step_type"]), first_step % size
         places = (np.arange(size * math.ceil((lead + count) / size)) - lead).clip(0, count - 1)
-        inputs = self._passes[size].concrete.inputs
-        found = []
-        # In this thread: TensorFlow's own may all be held by drivers that wait for the writer.
-        with tf.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR"):
-            for steps in places.reshape(-1, size):
-                given = [
-                    tf.constant(block[key][steps].reshape(like.shape), like.dtype)
-                    for key, like in zip(self._keys, inputs, strict=False)
-                ]
-                found.append(self._calls[size](given))
+        concrete, found = self._passes[size].concrete, []
+        inputs = [
+            (block[key][places].reshape(-1, *like.shape), like.dtype)
+            for key, like in zip(self._keys, concrete.inputs, strict=False)
+        ]
+        names = sorted(concrete.structured_outputs)
+        for batch in range(len(places) // size):
+            outputs = self._calls[size]([on_cpu(rows[batch], dtype) for rows, dtype in inputs])
+            found.append(dict(zip(names, map(view, outputs), strict=True)))
         values = np.concatenate([each["value"] for each in found]).reshape(-1, self._batch_size)
         scales = {name: np.full(count, x) for name, x in found[0].items() if name != "value"}
         return {"value": values[lead : lead + count], **scales}
@@ -103,6 +108,8 @@ def _traced(cells: Cells, request: Request, rows: int) -> ForwardPass:
     is_plain = handles == len(graph.variables) and all(map(is_plain_variable, graph.variables))
     if traced.written or traced.may_be_random or not is_plain:
         raise NotKnownError("it has more state than its weights")
+    if not traced.can_run_inline():
+        raise NotKnownError("it needs TensorFlow's own threads")
     return traced
 
 

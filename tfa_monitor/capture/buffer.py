@@ -15,7 +15,7 @@ from tfa_monitor.rows.plan import TICK, Block
 from tfa_monitor.rows.recorder import Seen
 
 _MOST_BYTES = 16 << 20
-_MOST_STEPS = 8192
+_MOST_STEPS = 1 << 15  # so that a Python env fills no quarter of it between two flushes
 _MOST_STEPS_OF_UNKNOWN_SIZE = 128
 # A compiled call cannot wait for the writer, so the ring must hold all of its steps.
 _COMPILED_BYTES, _COMPILED_STEPS, _MOST_COMPILED_BYTES = 64 << 20, 1 << 17, 1 << 30
@@ -37,6 +37,7 @@ class StepCounts:
     def __init__(self, train_step: Any) -> None:
         self._tick = local_variable(0, tf.int64)
         self._by_driver: list[Any] = []
+        self._in_python: list[Callable[[], list[int]]] = []
         self.count_train_steps_by(train_step)
 
     def count_train_steps_by(self, variable: Any) -> None:
@@ -46,11 +47,14 @@ class StepCounts:
         variables = train_step, self._tick, *self._by_driver
         self._source = reader(*variables), variables
 
-    def of_training_driver(self) -> Any:
-        """A variable for its steps, by their pair of step types."""
-        self._by_driver.append(variable := local_variable([0] * 9, tf.int64))
+    def add_ring_steps(self, by_types: Any) -> None:
+        """A variable that counts a training driver's steps, by their pair of step types."""
+        self._by_driver.append(by_types)
         self.count_train_steps_by(self.train_step)
-        return variable
+
+    def add_python_steps(self, by_types: Callable[[], list[int]]) -> None:
+        """What gives the same counts, of the steps that a training driver records in Python."""
+        self._in_python.append(by_types)
 
     def retire(self, variable: Any) -> None:
         """Keeps its counts as they are, though a function traced with it may go on running."""
@@ -63,6 +67,7 @@ class StepCounts:
     def read(self) -> tuple[int, int, Seen]:
         """The train steps, the tick, and training's steps."""
         train_steps, tick, *drivers = self._source[0]()
+        drivers += [count() for count in self._in_python]
         by_types = drivers[0] if len(drivers) == 1 else [*map(sum, zip(*drivers, strict=True))]
         return int(train_steps), tick, Seen.of(by_types) if drivers else Seen()
 
@@ -71,6 +76,10 @@ class StepCounts:
 
     def tick(self) -> Any:
         return self._tick.read_value()
+
+    def hold_up_steps(self) -> None:
+        """Changes nothing, but a step that is traced after it runs after it."""
+        self._tick.assign_add(0, read_value=False)
 
     def next_tick(self) -> Any:
         return tf.convert_to_tensor(self._tick.assign_add(1))
@@ -93,16 +102,16 @@ class StepBuffer:
         self._count_written = reader(self._written)
         self._taken, self._is_open = 0, True
         self._room = threading.Condition()
-        self.capacity = self._step_bytes = self._written_at_last_call = 0
+        self.capacity = self.step_bytes = self._written_at_last_call = 0
         self.longest_call = 0  # in steps, as far as is known
 
     @property
-    def holds_strings(self) -> bool:
-        return any(ring.dtype == tf.string for ring in self._rings)
+    def dtypes(self) -> set[Any]:
+        return {ring.dtype for ring in self._rings}
 
-    def _allocate(self, packed: list[Any], most_steps: int) -> None:
-        self._step_bytes = sum(t.shape.num_elements() * t.dtype.size for t in packed)
-        self.capacity = min(max(_MOST_BYTES // self._step_bytes, 4), most_steps)
+    def _allocate(self, packed: list[Any], varies: bool) -> None:
+        self.step_bytes = sum(t.shape.num_elements() * t.dtype.size for t in packed)
+        self.capacity = capacity_for(self.step_bytes, varies=varies)
         with tf.init_scope(), tf.device("CPU:0"):
             blanks = (tf.zeros([self.capacity, *t.shape], t.dtype) for t in packed)
             self._rings = [local_variable(blank, blank.dtype) for blank in blanks]
@@ -125,7 +134,7 @@ class StepBuffer:
         packed = [_pack(list(group.values())) for group in by_dtype.values()]
         if not self._rings:
             self._groups = [{n: tuple(t.shape) for n, t in g.items()} for g in by_dtype.values()]
-            self._allocate(packed, _MOST_STEPS_OF_UNKNOWN_SIZE if varies else _MOST_STEPS)
+            self._allocate(packed, varies)
 
         step = tf.convert_to_tensor(self._written)
         if may_wait:
@@ -171,9 +180,6 @@ class StepBuffer:
         """The number of the first step that `take` will give."""
         return self._taken
 
-    def after_last_step(self) -> Any:
-        return self._written.read_value()
-
     def time_of_compiled_call(self) -> Any:
         return at_each_call(self._before_compiled_call, tf.TensorSpec([], tf.float64))
 
@@ -182,10 +188,8 @@ class StepBuffer:
             written = self.written()
             self.longest_call = max(self.longest_call, written - self._written_at_last_call)
             self._written_at_last_call = written
-            least = min(_COMPILED_BYTES // self._step_bytes, _COMPILED_STEPS)
-            wanted = max(
-                least, min(4 * self.longest_call, _MOST_COMPILED_BYTES // self._step_bytes)
-            )
+            least = min(_COMPILED_BYTES // self.step_bytes, _COMPILED_STEPS)
+            wanted = max(least, min(4 * self.longest_call, _MOST_COMPILED_BYTES // self.step_bytes))
             if self._is_open and wanted > self.capacity:
                 self._grow(math.ceil(wanted / self.capacity))
             self._room.wait_for(lambda: 4 * self.size() < self.capacity)
@@ -250,6 +254,11 @@ class StepBuffer:
             for ring in self._rings:
                 one_slot = tf.zeros([1, *ring.shape[1:]], ring.dtype)
                 tf.raw_ops.AssignVariableOp(resource=ring.handle, value=one_slot)
+
+
+def capacity_for(step_bytes: int, *, varies: bool = False) -> int:
+    most_steps = _MOST_STEPS_OF_UNKNOWN_SIZE if varies else _MOST_STEPS
+    return min(max(_MOST_BYTES // step_bytes, 4), most_steps)
 
 
 def _pack(tensors: list[Any]) -> Any:

@@ -19,7 +19,8 @@ import tensorflow as tf
 
 from tfa_monitor.adapters.tensorflow_internals import array_reader, local_variable
 from tfa_monitor.capture.batched_critic import BatchedCritic
-from tfa_monitor.capture.buffer import Gate, StepBuffer
+from tfa_monitor.capture.buffer import Gate, StepBuffer, StepCounts
+from tfa_monitor.capture.python_buffer import PythonBuffer
 from tfa_monitor.capture.tracing import TracedFunction
 from tfa_monitor.rows.plan import CRITIC_CELLS, CRITIC_IN_DOUBT, CRITIC_WAITS, Block
 from tfa_monitor.store.log import Log
@@ -31,12 +32,16 @@ _NO_COUNT = -1
 class DeferredCritic:
     """`take` belongs to the writer thread, and the rest to the driver's."""
 
-    def __init__(self, critic: BatchedCritic, buffer: StepBuffer, counter: Any, log: Log) -> None:
+    def __init__(
+        self, critic: BatchedCritic, buffer: StepBuffer | PythonBuffer, counts: StepCounts, log: Log
+    ) -> None:
+        counter = counts.train_step
         self._critic: BatchedCritic | None = critic
         self._buffer, self._log = buffer, log
         self._read = array_reader(*critic.variables, counter)  # the counter moves last
         self._count_in_graph = local_variable(_NO_COUNT, counter.dtype)
         self._count, self._weights = _NO_COUNT, list[Array]()
+        self.trusted_count = _NO_COUNT  # as the variable, for a step that is in Python
         self._is_running = self._is_in_doubt = self.follows_each_step = False
         self._done: list[Block] = []  # cells of steps that are still in the buffer
         self._steps_done = 0
@@ -45,9 +50,11 @@ class DeferredCritic:
         def begin() -> None:
             count = tf.numpy_function(self._begin, [*critic.variables, counter], counter.dtype)
             self._count_in_graph.assign(tf.reshape(count, []), read_value=False)
+            with tf.control_dependencies([count]):
+                counts.hold_up_steps()
 
         def end() -> None:
-            with tf.control_dependencies([buffer.after_last_step(), self._count_in_graph.value()]):
+            with tf.control_dependencies([counts.tick(), self._count_in_graph.value()]):
                 tf.numpy_function(self._end, [*critic.variables, counter], [])
 
         # Each is one call, so that an update in the same graph waits for the whole of it.
@@ -60,7 +67,7 @@ class DeferredCritic:
         self._edges[1]()
 
     def gate(self, train_steps: Any) -> Gate:
-        return Gate(tf.equal(train_steps, self._count_in_graph), lambda _: self._in_step())
+        return Gate(tf.equal(train_steps, self._count_in_graph), lambda _: self.check_weights())
 
     def _begin(self, *now: Array) -> Array:
         self._end(*now)  # of a run that raised
@@ -69,13 +76,15 @@ class DeferredCritic:
         if not self.follows_each_step:
             self._copy(now)
             self._is_running = True
-        return np.asarray(_NO_COUNT if self.follows_each_step else now[-1], now[-1].dtype)
+        self.trusted_count = _NO_COUNT if self.follows_each_step else self._count
+        return np.asarray(self.trusted_count, now[-1].dtype)
 
     def _end(self, *now: Array) -> None:
         self._compare(now)
         self._is_running = False
 
-    def _in_step(self) -> None:
+    def check_weights(self) -> None:
+        """In a step whose train step is not the `trusted_count`."""
         if self._critic is None:
             return
         now = self._read()
@@ -95,7 +104,7 @@ class DeferredCritic:
 
     def _follow_each_step(self, reason: str) -> None:
         if not self.follows_each_step:
-            self.follows_each_step = True
+            self.follows_each_step, self.trusted_count = True, _NO_COUNT
             self._count_in_graph.assign(_NO_COUNT, read_value=False)
             self._log.once(f"Each step now checks the critic's weights, which is slower: {reason}.")
 

@@ -1,12 +1,9 @@
-"""The env's info and state: the only Python that runs in a traced step.
-
-It runs on request, and where a gym or gymnasium env's episode ends.
-"""
+"""The env's info and state: asked for on request, and where a gym or gymnasium episode ends."""
 
 import json
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -14,19 +11,26 @@ import tensorflow as tf
 from tfa_monitor.adapters import envs
 from tfa_monitor.adapters.env_queries import TIME_LIMIT, Answer, with_names
 from tfa_monitor.capture.buffer import Gate
+from tfa_monitor.rows import plan
 from tfa_monitor.rows.episodes import LAST
 from tfa_monitor.rows.plan import ENV_STATE, INFO, Block
 from tfa_monitor.store.log import Log
-from tfa_monitor.store.rows import Array
 
 _WIDEST_METRIC = 256
+
+
+class Asked(NamedTuple):
+    """Of one step: which envs a time limit cut off, and each asker's answers."""
+
+    were_cut: list[bool]
+    answers: list[list[Answer]]
 
 
 class EnvInfoReader:
     """Asks each env right after its step, in the driver's thread; the writer thread takes."""
 
     def __init__(self, env: Any, keys: tuple[str, ...], keep_state: bool, log: Log) -> None:
-        self.askers, self._log = {}, log
+        self.askers, self._log, self._batch_size = {}, log, env.batch_size or 1
         if keys:
             self.askers[INFO] = _asker(env, "get_info", keys, f"info={list(keys)}")
         if keep_state:
@@ -45,32 +49,50 @@ class EnvInfoReader:
         if askers := self.askers:
             self._steps.append([ask() for ask in askers.values()])
 
+    def _were_cut(self) -> list[bool]:
+        asker = self._ask_time_limit
+        return [bool((each.value or {}).get(TIME_LIMIT)) for each in asker()] if asker else []
+
+    def ask(self, *, ends: bool) -> Asked:
+        """For a step that keeps its own answers, and later gives them to `cells_of`."""
+        return Asked(self._were_cut() if ends else [], [ask() for ask in self.askers.values()])
+
+    def cells_of(self, steps: Sequence[Asked | None]) -> Block:
+        asked = {number: each for number, each in enumerate(steps) if each}
+        block = self._by_cell([each.answers for each in asked.values()]) if self.askers else {}
+        if self.knows_time_limits:
+            block[plan.TIME_LIMIT] = cut = np.zeros((len(steps), self._batch_size), bool)
+            for number, each in asked.items():
+                cut[number] = each.were_cut or False
+        return block
+
     def time_limit_gate(self, next_step_type: Any) -> Gate:
         """Asks at an ending which envs were cut off: their wrapper may call that a true end."""
 
         def ask(step: int) -> None:
-            if asker := self._ask_time_limit:
-                self._cut[step] = [bool((each.value or {}).get(TIME_LIMIT)) for each in asker()]
+            self._cut[step] = self._were_cut()
 
         is_alone = next_step_type.shape == [1]  # then no op has to look for the greatest
         latest = tf.reshape(next_step_type, []) if is_alone else tf.reduce_max(next_step_type)
         return Gate(latest < LAST, ask)
-
-    def time_limits(self, first_step: int, shape: tuple[int, ...]) -> Array:
-        """For the steps that have just left the buffer, whether each env was cut off."""
-        cut = np.zeros(shape, bool)
-        for step in list(self._cut):
-            if step < first_step + len(cut):
-                cut[step - first_step] = self._cut.pop(step) or False
-        return cut
 
     def close(self) -> None:
         if self._followed is not None:
             envs.follow_gymnasium(self._followed, -1)
         self.askers, self._ask_time_limit, self._followed = {}, None, None
 
-    def take(self, steps: int) -> Block:
-        answers = np.array([self._steps.popleft() for _ in range(steps)])
+    def take(self, first_step: int, steps: int) -> Block:
+        """The cells of the steps that have just left the ring."""
+        block = self._by_cell([self._steps.popleft() for _ in range(steps)]) if self.askers else {}
+        if self.knows_time_limits:
+            block[plan.TIME_LIMIT] = cut = np.zeros((steps, self._batch_size), bool)
+            for step in list(self._cut):
+                if step < first_step + steps:
+                    cut[step - first_step] = self._cut.pop(step) or False
+        return block
+
+    def _by_cell(self, steps: list[list[list[Answer]]]) -> Block:
+        answers = np.array(steps)
         return {cell: answers[:, index] for index, cell in enumerate(self.askers)}
 
     def numbers(self, answer: Answer) -> Iterator[tuple[str, float]]:

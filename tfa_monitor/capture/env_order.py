@@ -5,6 +5,7 @@ driver's loop holds both, counts as the second kind, and could be overtaken by t
 """
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import tensorflow as tf
@@ -12,6 +13,8 @@ import tensorflow as tf
 from tfa_monitor.adapters import envs
 from tfa_monitor.adapters.hooks import Hook
 from tfa_monitor.adapters.tensorflow_internals import passed_over
+
+_AT_ONCE = nullcontext()
 
 
 def keep_in_order(env: Any, methods: list[str], after_last_step: Callable[[], Any]) -> list[Hook]:
@@ -21,7 +24,7 @@ def keep_in_order(env: Any, methods: list[str], after_last_step: Callable[[], An
 
     @passed_over
     def in_turn() -> Any:
-        return tf.control_dependencies([] if tf.executing_eagerly() else [after_last_step()])
+        return _AT_ONCE if tf.executing_eagerly() else tf.control_dependencies([after_last_step()])
 
     def wrap(original: Any) -> Any:
         def method(*args: Any, **kwargs: Any) -> Any:

@@ -1,12 +1,14 @@
 """The part of a step that is traced once: its cells, the critic's and the clock's, as one row."""
 
 import time
+from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from tfa_monitor.adapters import specs
-from tfa_monitor.adapters.tensorflow_internals import is_deterministic
+from tfa_monitor.adapters.tensorflow_internals import at_each_call, is_deterministic, local_variable
 from tfa_monitor.capture.buffer import StepBuffer, StepCounts
 from tfa_monitor.capture.critic import CriticCells
 from tfa_monitor.capture.deferred_critic import DeferredCritic
@@ -15,6 +17,9 @@ from tfa_monitor.capture.request import Request
 from tfa_monitor.capture.tensors import as_bytes
 from tfa_monitor.rows.episodes import LAST
 from tfa_monitor.rows.plan import CRITIC_WAITS, TICK
+from tfa_monitor.store.schema import Field
+
+TIME = tf.TensorSpec([], tf.float64)
 
 
 class StepPacker:
@@ -32,7 +37,8 @@ class StepPacker:
     ) -> None:
         self._critic_cells, self._env_info, self._counts = critic_cells, env_info, counts
         self._buffer, self._may_defer = buffer, may_defer
-        self._own_counts = counts.of_training_driver() if request.phase == "train" else None
+        self._own_counts = local_variable([0] * 9, tf.int64) if request.phase == "train" else None
+        self._is_counted = False
         self._shapes = specs.shapes(request, q_values=False)
         time_step = specs.batched(request.time_step_spec, request.batch_size)
         self._observation_spec, self._batch_size = time_step.observation, request.batch_size
@@ -40,6 +46,12 @@ class StepPacker:
         self.varying = {
             v.field.prefixed(p).key for v in self._shapes.varying for p in ("", "final_")
         }
+
+    def begin_counting(self) -> None:
+        """Before the first step: the loop reads each count often, and many a ring is never used."""
+        if self._own_counts is not None and not self._is_counted:
+            self._is_counted = True
+            self._counts.add_ring_steps(self._own_counts)
 
     def close(self) -> None:
         self._counts.retire(self._own_counts)
@@ -55,6 +67,47 @@ class StepPacker:
             lambda: tf.zeros([], tf.float64),
         )
 
+    def _observed(self, prefix: str, observation: Any) -> list[tuple[Field, Any]]:
+        fixed, varying = specs.by_size(observation, self._observation_spec)
+        pairs = [*zip(self._shapes.observations, fixed, strict=False)]
+        pairs += zip((each.field for each in self._shapes.varying), varying, strict=False)
+        return [(field.prefixed(prefix), leaf) for field, leaf in pairs]
+
+    def _after_step(self, following: Any) -> list[tuple[Field, Any]]:
+        """In the order of the time step's leaves, where all are of a fixed size."""
+        return [
+            (Field("next_step_type", following.step_type.dtype.name), following.step_type),
+            *zip(self._shapes.rewards, tf.nest.flatten(following.reward), strict=False),
+            (self._shapes.discount, following.discount),
+            *self._observed("final_", following.observation),
+        ]
+
+    def outcome_dtype(self, time_step_spec: Any) -> np.dtype[Any]:
+        """The cells that the env's step gives, as one NumPy record."""
+        leaves = self._after_step(time_step_spec)
+        return np.dtype([(field.key, field.dtype, tuple(spec.shape)) for field, spec in leaves])
+
+    def before_step(
+        self, step: dict[str, Any], from_policy: dict[str, Any], *, deferring: bool
+    ) -> dict[str, Any]:
+        """The cells that are known once the policy has acted."""
+        time_step, critic = step["time_step"], self._critic_cells
+        cells = {"step_type": time_step.step_type}
+        cells |= _cast(zip(self._shapes.actions, tf.nest.flatten(step["action"]), strict=False))
+        cells |= _cast(self._observed("", time_step.observation)) | from_policy
+        if critic.emitted:
+            cells["value"] = step["emitted"]
+        if self._may_defer:
+            cells[CRITIC_WAITS] = tf.constant(int(deferring))
+        found = critic.blanks() if deferring else critic.read(time_step, step["action"])
+        for name, tensor in found.items():
+            if tensor.shape.rank:
+                tensor.set_shape([self._batch_size, *tensor.shape[1:]])
+            cells[name] = tensor
+        if self._counts.train_step is not None:
+            cells["train_steps"] = tf.convert_to_tensor(self._counts.train_step)
+        return cells
+
     def pack(
         self,
         step: dict[str, Any],
@@ -65,33 +118,9 @@ class StepPacker:
         deferred: DeferredCritic | None = None,
     ) -> None:
         """Without a tensor for `now`, it reads the clock itself."""
-        time_step, following, shapes = step["time_step"], step["next"], self._shapes
-        cells = {"step_type": time_step.step_type, "next_step_type": following.step_type}
-        leaves = [
-            (shapes.actions, tf.nest.flatten(step["action"])),
-            (shapes.rewards, tf.nest.flatten(following.reward)),
-            ([shapes.discount], [following.discount]),
-        ]
-        for prefix, observation in (("", time_step.observation), ("final_", following.observation)):
-            fixed, varying = specs.by_size(observation, self._observation_spec)
-            leaves.append(([field.prefixed(prefix) for field in shapes.observations], fixed))
-            leaves.append(([each.field.prefixed(prefix) for each in shapes.varying], varying))
-        for fields, tensors in leaves:
-            for field, leaf in zip(fields, tensors, strict=False):
-                cells[field.key] = tf.cast(leaf, field.dtype)
-        cells.update(from_policy)
-        if self._critic_cells.emitted:
-            cells["value"] = step["emitted"]
-        if self._may_defer:
-            cells[CRITIC_WAITS] = tf.constant(int(deferred is not None))
-        critic = self._critic_cells
-        found = critic.blanks() if deferred else critic.read(time_step, step["action"])
-        for name, tensor in found.items():
-            if tensor.shape.rank:
-                tensor.set_shape([self._batch_size, *tensor.shape[1:]])
-            cells[name] = tensor
-        if self._counts.train_step is not None:
-            cells["train_steps"] = tf.convert_to_tensor(self._counts.train_step)
+        following = step["next"]
+        cells = self.before_step(step, from_policy, deferring=deferred is not None)
+        cells |= _cast(self._after_step(following))
         with tf.control_dependencies([following.step_type]):
             cells["wall_time"] = now if tf.is_tensor(now) else self._clock(following.step_type)
         gates = [deferred.gate(cells["train_steps"])] if deferred else []
@@ -112,3 +141,15 @@ class StepPacker:
                 varies=bool(self.varying),
                 gates=gates,
             )
+
+
+def _cast(leaves: Iterable[tuple[Field, Any]]) -> dict[str, Any]:
+    return {field.key: tf.cast(leaf, field.dtype) for field, leaf in leaves}
+
+
+def _now() -> Any:
+    return tf.constant(time.time(), tf.float64)
+
+
+def time_of_call() -> Any:
+    return _now() if tf.executing_eagerly() else at_each_call(_now, TIME)

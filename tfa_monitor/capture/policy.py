@@ -36,6 +36,7 @@ class PolicyCells:
         self, request: Request, shapes: Shapes, sampling: Sampling, seed: Any, log: Log
     ) -> None:
         self._chain, self._layers = chain, layers = request.chain, request.layers
+        self.reads_arguments = chain.reads_arguments
         self._q_values, self._seed, self._log = bool(shapes.q_values), seed, log
         batch_size, keep_state = request.batch_size, bool(sampling.policy_state_every_episodes)
         self.methods = [*chain.methods, *(layer.method for layer in layers)]

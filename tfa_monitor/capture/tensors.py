@@ -16,12 +16,17 @@ def conform(nest: Any, spec: Any) -> Any:
     return tf.nest.pack_sequence_as(spec, conformed_leaves(nest, spec))
 
 
-def conformed_leaves(nest: Any, spec: Any) -> list[Any]:
-    """A Python env's arrays may lack the batch axis."""
+def leaves_for(nest: Any, spec: Any) -> tuple[list[Any], list[Any]]:
+    """Those that the spec has, and the spec's own."""
     leaves, wanted = tf.nest.flatten(nest), tf.nest.flatten(spec)
     if len(leaves) != len(wanted):
         leaves = tf.nest.flatten(nest_utils.prune_extra_keys(spec, nest))
-    pairs = zip(leaves, wanted, strict=True)
+    return leaves, wanted
+
+
+def conformed_leaves(nest: Any, spec: Any) -> list[Any]:
+    """A Python env's arrays may lack the batch axis."""
+    pairs = zip(*leaves_for(nest, spec), strict=True)
     return [leaf if is_eager_tensor_of(leaf, its) else _conform(leaf, its) for leaf, its in pairs]
 
 
@@ -87,3 +92,14 @@ def padded(array: Any, padding: int = 0) -> tuple[Any, Any]:
 
 def as_float(array: Any) -> Any:
     return array if array.dtype == tf.float64 else tf.cast(array, tf.float32)
+
+
+def equal_in_each_env(one: Any, other: Any, batch_size: int) -> Any:
+    equal = tf.ones([batch_size], tf.bool)
+    for a, b in zip(tf.nest.flatten(one), tf.nest.flatten(other), strict=True):
+        if isinstance(a, tf.Tensor) and a.shape.is_fully_defined():
+            same = (a == b) | ((a != a) & (b != b))
+            equal &= tf.reduce_all(tf.reshape(same, [batch_size, -1]), axis=1)
+        else:
+            equal &= tf.reduce_all(as_bytes(a) == as_bytes(b))
+    return equal

@@ -7,17 +7,19 @@ networks, such as twin critics, are left to run side by side.
 
 import re
 from collections.abc import Callable
+from functools import cached_property
 from itertools import pairwise, product
 from typing import Any
 
 import tensorflow as tf
 
 from tfa_monitor.adapters import random_ops
-from tfa_monitor.adapters.tensorflow_internals import call_unchecked, is_stateful, run_after
+from tfa_monitor.adapters.tensorflow_internals import is_stateful, run_after, unchecked
 
 _SMALL_STEP_NUMBERS, _SMALL_NETWORK_WEIGHTS = 1000, 50_000
 _DRAWS = re.compile(r"(?!Stateless).*(Random|Multinomial|TruncatedNormal|RngReadAndSkip)")
 _WRITES = re.compile(r"Assign.*VariableOp|ResourceScatter|ResourceStridedSliceAssign|RngRead")
+_BRANCHES = re.compile(r"(Stateless)?(If|While|Case)|(Ref)?(Switch|Merge)|_SwitchN")
 _READS = ("ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VariableShape")
 
 
@@ -26,12 +28,13 @@ class TracedFunction:
 
     def __init__(self, function: Callable[..., Any], *specs: Any) -> None:
         sizes = (spec.shape.num_elements() or 0 for spec in tf.nest.flatten(specs))
-        self.is_small = sum(sizes) < _SMALL_STEP_NUMBERS
+        self.is_small, self._is_lined_up = sum(sizes) < _SMALL_STEP_NUMBERS, False
 
         def from_leaves(*leaves: Any) -> Any:
             outputs = function(*tf.nest.pack_sequence_as(specs, leaves))
             if self.is_small and _weights_read() < _SMALL_NETWORK_WEIGHTS:
                 _line_up_traced_ops(outputs)
+                self._is_lined_up = True
             return outputs
 
         with tf.init_scope():
@@ -41,9 +44,24 @@ class TracedFunction:
     def __call__(self, *args: Any) -> Any:
         return self.concrete(*tf.nest.flatten(args))
 
-    def call_eagerly(self, *args: Any) -> None:
-        """Quicker, for tensors that are known to fit."""
-        call_unchecked(self.concrete, tf.nest.flatten(args, expand_composites=True))
+    def call_eagerly(self, *args: Any) -> Any:
+        """Quicker, for tensors that are known to fit. The outputs are flat."""
+        return self._unchecked(tf.nest.flatten(args, expand_composites=True))
+
+    @cached_property
+    def _unchecked(self) -> Callable[[list[Any]], Any]:
+        return unchecked(self.concrete, inline=self._is_lined_up and self.can_run_inline())
+
+    def can_run_inline(self) -> bool:
+        """In the calling thread, TensorFlow runs no branch or loop, and nothing on a GPU."""
+        has_one_device = len(tf.config.list_logical_devices()) == 1
+        return has_one_device and not any(map(_BRANCHES.fullmatch, self._op_types))
+
+    @cached_property
+    def _op_types(self) -> frozenset[str]:
+        definition = self.concrete.graph.as_graph_def()
+        nested = (node for inner in definition.library.function for node in inner.node_def)
+        return frozenset(node.op for node in (*definition.node, *nested))
 
     @property
     def output_specs(self) -> dict[str, Any]:
@@ -59,10 +77,7 @@ class ForwardPass(TracedFunction):
 
     def __init__(self, function: Callable[..., Any], *specs: Any) -> None:
         super().__init__(function, *specs)
-        graph = self.concrete.graph
-        definition = graph.as_graph_def()
-        nested = (node for inner in definition.library.function for node in inner.node_def)
-        operations = {node.op for node in (*definition.node, *nested)}
+        graph, operations = self.concrete.graph, set(self._op_types)
         stream = random_ops.position()
         if stream is not None and any(outer is stream.handle for outer, _ in graph.captures):
             operations.add("RandomUniform")  # under `seed_everything`, each stands for such an op
@@ -95,6 +110,10 @@ class ForwardPass(TracedFunction):
 
 def only_after(first: Any, nest: Any) -> Any:
     if not (symbolic := [leaf for leaf in tf.nest.flatten(first) if tf.is_symbolic_tensor(leaf)]):
+        return nest
+    leaves, wanted = tf.nest.flatten(nest), {leaf.op for leaf in symbolic}
+    # So a policy that two observers watch gives both the same action.
+    if all(tf.is_symbolic_tensor(x) and wanted <= {*x.op.control_inputs} for x in leaves):
         return nest
     with tf.control_dependencies(symbolic):
         return tf.nest.map_structure(tf.identity, nest)

@@ -12,8 +12,10 @@ from tf_agents.trajectories import PolicyStep, trajectory
 from tfa_monitor.adapters import envs, specs
 from tfa_monitor.adapters.hooks import Hook, before
 from tfa_monitor.adapters.interception import unconverted
-from tfa_monitor.capture.action_hook import ActionCall, copied, is_same
+from tfa_monitor.adapters.tensorflow_internals import EagerTensor
+from tfa_monitor.capture.action_hook import ActionCall, is_same
 from tfa_monitor.capture.attachment import Attachment
+from tfa_monitor.capture.copies import copied
 from tfa_monitor.store.log import Log
 
 
@@ -24,7 +26,7 @@ class _Begun(NamedTuple):
     call: ActionCall | None
     time_step: Any
     action: Any
-    kept_action: Any
+    is_own: bool  # the action is the very one that the call returned
 
 
 class EnvWatch:
@@ -83,7 +85,11 @@ class EnvWatch:
         action = specs.as_action(self.attachments[0].request.action_spec, action)
         owner, call = _chooser(calls, time_step, action) or (self._by_default(), None)
         self._playing = owner
-        return _Begun(owner, call, copied(time_step), action, copied(action))
+        is_own = call is not None and _is_own(call, action)
+        if call and is_own and not owner.stock_metrics:  # the call has copies of all the rest
+            time_step = call.time_step._replace(step_type=copied(time_step.step_type))
+            return _Begun(owner, call, time_step, call.action, is_own)
+        return _Begun(owner, call, copied(time_step), copied(action), is_own)
 
     def _by_default(self) -> Attachment:
         """Whoever is playing the episode, or else training."""
@@ -99,15 +105,15 @@ class EnvWatch:
     def _record(self, begun: _Begun | None, following: Any) -> None:
         if begun is None:
             return
-        owner, call, time_step, action, kept_action = begun
-        if call and _is_own(call, action):  # it may have been shown a processed observation
+        owner, call, time_step, action, is_own = begun
+        if call and is_own:  # it may have been shown a processed observation
             seen = call.time_step._replace(step_type=time_step.step_type)
             owner.observer.record(seen, call.action, call.info, following, call)
         else:
             info = call.info if call else ()
-            owner.observer.record(time_step, kept_action, info, following, call, is_sure=False)
+            owner.observer.record(time_step, action, info, following, call, is_sure=False)
         if owner.stock_metrics:
-            step = trajectory.from_transition(time_step, PolicyStep(kept_action), following)
+            step = trajectory.from_transition(time_step, PolicyStep(action), following)
             if envs.python_env(self.env) is not self.env:
                 step = tf.nest.map_structure(
                     lambda x: x if tf.is_tensor(x) else tf.constant(x), step
@@ -146,6 +152,8 @@ def _chooser(
 
 def _is_own(call: ActionCall, action: Any) -> bool:
     """Python keeps one object for each small number, which therefore proves nothing."""
+    if type(action) is EagerTensor:
+        return is_same(call.returned, action)
     shared = any(isinstance(leaf, int | np.bool_) for leaf in tf.nest.flatten(action))
     return not shared and is_same(call.returned, action)
 

@@ -1,6 +1,7 @@
 """The drivers and policies that are being watched."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -53,8 +54,8 @@ class Attachments:
             counts.count_train_steps_by(slot.train_step)
         self._all_open.add(self)
         self._slots[slot] = attachment = self._new(request, slot)
-        attachment.observer.buffer.longest_call = slot.steps_per_run
-        around = attachment.observer.deferring_critic if attachment.defers_critic else None
+        attachment.observer.ring.longest_call = slot.steps_per_run
+        around = attachment.observer.with_shortcuts if attachment.observer.has_shortcuts else None
         if slot.add(attachment.observer, lacking, around):
             self._log.info(
                 "driver.run had been traced, so it was wrapped anew. A reference to the old "
@@ -160,7 +161,7 @@ class Attachments:
             settings.sampling,
             outputs.counts,
             self._log,
-            has_long_runs=bool(slot and slot.has_long_runs),
+            slot,
         )
         if slot and slot.is_compiled:
             try:
@@ -169,8 +170,10 @@ class Attachments:
                 new.observer.close()
                 raise
         self._attachments.append(new)
-        outputs.buffers.append(new.observer.buffer)
-        outputs.writer.call(lambda: outputs.recorder.add(new.plan, new.observer.take))
+        for buffer in new.observer.buffers:
+            outputs.buffers.append(buffer)
+            take = partial(new.observer.take, buffer)
+            outputs.writer.call(partial(outputs.recorder.add, new.plan, take))
         for metric in self._metrics if request.phase == "train" else ():
             metrics.tell_batch_size(metric, new.plan.batch_size)
         envs.shield_processes(request.env, settings.folder)
@@ -205,7 +208,7 @@ class Attachments:
 
     def steps_taken(self, phase: str) -> int:
         own = (each for each in self._attachments if each.plan.phase == phase)
-        return sum(each.observer.buffer.written() for each in own)
+        return sum(buffer.written() for each in own for buffer in each.observer.buffers)
 
     def info_keys(self) -> set[str] | None:
         """None while nothing is attached."""

@@ -8,6 +8,7 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from tfa_monitor.capture.buffer import StepBuffer, StepCounts
+from tfa_monitor.capture.python_buffer import PythonBuffer
 from tfa_monitor.checkpoints.retention import Score
 from tfa_monitor.checkpoints.state import State
 from tfa_monitor.errors import RunFolderError
@@ -47,7 +48,7 @@ class Outputs:
         self.failure: BaseException | None = None
         self.writer = WriterThread(self._fail, time.monotonic)
         self.counts = StepCounts(getattr(settings.agent, "train_step_counter", None))
-        self.buffers: list[StepBuffer] = []
+        self.buffers: list[StepBuffer | PythonBuffer] = []
         self.recorder = Recorder(state.progress, self.write, log.warn)
         self.scalars = ScalarQueue(schema.loss_fields(settings.adapter.other_losses))
         self.workers = WorkerEpisodes(settings.folder, state.workers, log)
