@@ -7,6 +7,7 @@ are just as many of them as in steps.csv and losses.csv.
 """
 
 import tempfile
+import time
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 
@@ -16,12 +17,14 @@ import tensorflow as tf
 from tf_agents.agents import DqnAgent, SacAgent
 
 from benchmarks.contenders import Bare
+from tfa_monitor.adapters import env_call, envs
 from tfa_monitor.adapters.tensorflow_internals import reader
 from tfa_monitor.capture.tracing import only_after
 
 _RING_STEPS, _STEPS_IN_A_BLOCK, _SECONDS_IN_A_BLOCK = 4096, 2000, 1.0
 _CRITIC_ROWS = 4096
 _KEYS, _DERIVED = 5, 4  # columns of counters, and of probabilities and entropy
+_WRITTEN = "observation", "action", "reward", "discount", "value"
 
 
 def _critic_of(agent):
@@ -35,37 +38,79 @@ def _critic_of(agent):
     return lambda seen, _: value(seen, tf.ones(tf.shape(seen)[:1], tf.int32), ())[0]
 
 
-class Floor(Bare):
-    """Where nothing trains, the critic runs in batches on the other thread."""
+class _InList:
+    """Eager steps. As with the other keepers, `take` gives what makes cells [rows, columns]."""
 
-    def __init__(self, loop, stack, keep_one_in=1):
-        super().__init__(loop, stack)
-        self._keep_one_in = keep_one_in
-        self._file = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        self._writer = stack.enter_context(ThreadPoolExecutor(1))
-        self._critic = _critic_of(loop.agent)
-        self._later = None if loop.learn else tf.function(self._critic, reduce_retracing=True)
+    def __init__(self, loop, _critic):
+        self._steps = []
+        loop.add([self._steps.append])
+
+    def take(self):
+        steps = self._steps[:]
+        self._steps.clear()
+        return steps and (
+            lambda: {n: np.vstack([getattr(s, n) for s in steps]) for n in _WRITTEN[:4]}
+        )
+
+
+class _InEnvCall:
+    """Traced steps of a Python env, as bytes, in the call that steps it."""
+
+    def __init__(self, loop, critic):
+        self._loop, self._critic, self._steps = loop, critic, []
+        policy, own_action = loop.agent.collect_policy, loop.agent.collect_policy.action
+
+        def action(time_step, *args):
+            self._acted = time_step, own_action(time_step, *args)
+            return self._acted[1]
+
+        vars(policy)["action"] = action
+        env_call.instead_of_step(loop.env, self._traced_step)
+
+    def _traced_step(self, _original, action):
+        time_step, chosen = self._acted
+        with tf.control_dependencies([action]):
+            given = {"action": action, "train_step": self._loop.agent.train_step_counter.value()}
+            given |= {f"info {n}": x for n, x in enumerate(tf.nest.flatten(chosen.info))}
+            if self._critic:
+                given["value"] = self._critic(time_step.observation, action)
+        outcome = time_step._asdict()
+        if time_step.observation.shape.rank > 2:  # frames are not written
+            del outcome["observation"]
+        self._leaves, cells = len(outcome), (given | outcome).items()
+        self._dtype = np.dtype([(n, x.dtype.as_numpy_dtype, tuple(x.shape)) for n, x in cells])
+        return env_call.step_with_inputs(self._loop.env, action, [*given.values()], self._keep)
+
+    def _keep(self, step, action, *inputs):
+        leaves = step(action)
+        self._steps.append((b"".join([*inputs, *leaves[: self._leaves]]), time.time()))
+        return leaves
+
+    def take(self):
+        steps, self._steps = self._steps, []
+        return steps and (lambda: self._cells(steps))
+
+    def _cells(self, steps):
+        table = np.frombuffer(b"".join(row for row, _ in steps), self._dtype)
+        rows = len(steps) * self._loop.env.batch_size
+        return {n: table[n].reshape(rows, -1).copy() for n in _WRITTEN if n in self._dtype.names}
+
+
+class _InRing:
+    """Steps of an env that is in the graph, in one variable for each dtype."""
+
+    def __init__(self, loop, _critic):
+        self._loop, self._count = loop, tf.Variable(0, dtype=tf.int64)
         self._rings, self._places = {}, {}  # by dtype; and each cell's ring and columns
-        self._count = tf.Variable(0, dtype=tf.int64)
-        self._read_counters = reader(loop.agent.train_step_counter, self._count)
-        self._steps, self._losses, self._writing = [], [], None
-        self._steps_kept, self._handed_over = 0, 0.0
-        loop.add([self._keep if loop.work.has_driver else self._steps.append])
-
-    def _cells(self, step):
-        cells = {"action": step.action, "reward": step.reward, "discount": step.discount}
-        if step.observation.shape.rank == 2:  # frames are not written
-            cells["observation"] = step.observation
-        if self._critic and not self._later:
-            cells["value"] = self._critic(step.observation, step.action)
-        return cells
+        loop.add([self._keep])
 
     def _keep(self, step):
         # An op that is ready beside the env's step wakes another thread, which doubles the cost.
         step = only_after(step.reward, step)
-        cells = self._cells(step) | dict(enumerate(tf.nest.flatten(step.policy_info)))
+        cells = {name: getattr(step, name) for name in _WRITTEN[:4]}
+        cells |= dict(enumerate(tf.nest.flatten(step.policy_info)))
         cells |= {"type": step.step_type, "next_type": step.next_step_type}
-        cells |= {"train_step": self.loop.agent.train_step_counter, "clock": tf.timestamp()}
+        cells |= {"train_step": self._loop.agent.train_step_counter, "clock": tf.timestamp()}
         cells["clock"].set_shape([])
         by_dtype = defaultdict(list)
         for name, cell in cells.items():
@@ -83,35 +128,52 @@ class Floor(Bare):
             tf.raw_ops.ResourceScatterUpdate(resource=ring, indices=at, updates=row)
         self._count.assign_add(1, read_value=False)
 
-    def _hand_over(self):
-        steps, losses, slots = self._steps[:], self._losses, tf.range(self._count)
-        self._steps.clear()
-        self._losses, self._steps_kept, self._handed_over = [], 0, self.seconds()
+    def take(self):
+        slots = tf.range(self._count)
         blocks = {dtype: ring.sparse_read(slots) for dtype, ring in self._rings.items()}
         self._count.assign(0)
+        return len(slots) and (lambda: self._cells(blocks))
+
+    def _cells(self, blocks):
+        arrays = {dtype: np.asarray(block) for dtype, block in blocks.items()}
+        rows = len(arrays[tf.float32]) * self._loop.env.batch_size
+        return {
+            name: arrays[dtype][:, columns].reshape(rows, -1)
+            for name, (dtype, columns) in self._places.items()
+            if name in _WRITTEN
+        }
+
+
+class Floor(Bare):
+    """Where nothing trains, the critic runs in batches on the other thread."""
+
+    def __init__(self, loop, stack, keep_one_in=1):
+        super().__init__(loop, stack)
+        self._keep_one_in = keep_one_in
+        self._file = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        self._writer = stack.enter_context(ThreadPoolExecutor(1))
+        critic = _critic_of(loop.agent)
+        self._later = None if loop.learn else tf.function(critic, reduce_retracing=True)
+        traced = _InEnvCall if envs.python_env(loop.env) else _InRing
+        keeper = traced if loop.work.has_driver else _InList
+        self._keeper = keeper(loop, None if self._later else critic)
+        self._read_counter = reader(loop.agent.train_step_counter)
+        self._losses, self._writing = [], None
+        self._steps_kept, self._handed_over = 0, 0.0
+
+    def _hand_over(self):
+        get_cells, losses = self._keeper.take(), self._losses
+        self._losses, self._steps_kept, self._handed_over = [], 0, self.seconds()
         self._wait()
-        if steps or len(slots):
-            self._writing = self._writer.submit(self._write, blocks, steps, losses)
+        if get_cells:
+            self._writing = self._writer.submit(self._write, get_cells, losses)
 
     def _wait(self):
         if self._writing:
             self._writing.result()
 
-    def _written_cells(self, blocks, steps):
-        """Each as [rows, columns]."""
-        if steps:
-            each = [self._cells(step) for step in steps]
-            return {name: np.vstack([cells[name] for cells in each]) for name in each[0]}
-        arrays = {dtype: np.asarray(block) for dtype, block in blocks.items()}
-        rows = len(arrays[tf.float32]) * self.loop.env.batch_size
-        return {
-            name: arrays[dtype][:, columns].reshape(rows, -1)
-            for name, (dtype, columns) in self._places.items()
-            if name in ("observation", "action", "reward", "discount", "value")
-        }
-
-    def _write(self, blocks, steps, losses):
-        cells = self._written_cells(blocks, steps)
+    def _write(self, get_cells, losses):
+        cells = get_cells()
         if self._later:
             count = 1 + len(cells["action"]) // _CRITIC_ROWS
             pieces = (np.array_split(cells[name], count) for name in ("observation", "action"))
@@ -130,7 +192,8 @@ class Floor(Bare):
         loop = self.loop
         for _ in range(passes):
             if (losses := loop.one_pass()) is not None:
-                self._losses.append([*self._read_counters(), losses.loss, *losses.extra[:2]])
+                counters = *self._read_counter(), self._steps_kept
+                self._losses.append([*counters, losses.loss, *losses.extra[:2]])
             self._steps_kept += loop.work.steps // loop.env.batch_size
             waited = self.seconds() - self._handed_over
             if self._steps_kept >= _STEPS_IN_A_BLOCK or waited > _SECONDS_IN_A_BLOCK:

@@ -87,8 +87,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--work", nargs="+", choices=WORKS, default=list(WORKS))
     parser.add_argument("--only", nargs="+", choices=list(CONTENDERS)[1:], help="beside bare")
-    parser.add_argument("--builds", type=int, default=2, help="each trace has its own speed")
-    parser.add_argument("--rounds", type=int, default=4, help="for each build")
+    parser.add_argument("--builds", type=int, default=4, help="each trace has its own speed")
+    parser.add_argument("--rounds", type=int, default=3, help="for each build")
     parser.add_argument("--seconds", type=float, default=3.0, help="of the bare loop in a round")
     options = parser.parse_args()
     for name in options.work:
