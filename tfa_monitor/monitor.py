@@ -68,12 +68,12 @@ class Monitor:
     @property
     def train_steps(self) -> int:
         """The agent's `train_step_counter`."""
-        return self._session.sound_counters().train_steps
+        return self._session.sound_counters(may_lag=True).train_steps
 
     @property
     def seconds(self) -> float:
         """Running time, summed over resumes."""
-        return self._session.sound_counters().seconds
+        return self._session.sound_counters(may_lag=True).seconds
 
     @property
     def resumed_from(self) -> str | None:
@@ -225,7 +225,9 @@ class Monitor:
         user_values.require_eager("record_metrics")
         session = self._session.ready()
         session.outputs.scalars.add_metrics(
-            session.counters(), layout.phase_of(phase, name), user_values.metrics(metrics)
+            session.counters(may_lag=True),
+            layout.phase_of(phase, name),
+            user_values.metrics(metrics),
         )
 
     def record_embeddings(self, name: str, array: Any) -> None:

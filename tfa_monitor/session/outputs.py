@@ -51,7 +51,7 @@ class Outputs:
         self.buffers: list[StepBuffer | PythonBuffer] = []
         self.recorder = Recorder(state.progress, self.write, log.warn)
         self.scalars = ScalarQueue(schema.loss_fields(settings.adapter.other_losses))
-        self.workers = WorkerEpisodes(settings.folder, state.workers, log)
+        self.workers = WorkerEpisodes(settings.folder, state.workers, log, time.monotonic)
         self.tensorboard = TensorBoardMirror(
             settings.root, settings.worker, state.counters, settings.labels.nodes, log
         )
@@ -96,9 +96,10 @@ class Outputs:
             for buffer in self.buffers:
                 buffer.close()
 
-    def counters(self) -> Counters:
+    def counters(self, *, may_lag: bool = False) -> Counters:
+        """`may_lag` lets the workers' share be a moment old, for a call that comes in each pass."""
         done = self.recorder.recorded
-        return self._counters(done, self.counts.read())
+        return self._counters(done, self.counts.read(), may_lag=may_lag)
 
     def enter(self) -> Counters:
         """The loop has called the monitor. It gives the counters, whose reading it needs anyway."""
@@ -106,7 +107,7 @@ class Outputs:
         train_steps, tick, _ = counts = self.counts.read()
         if self.time_spent:
             self.time_spent.enter(tick, train_steps)
-        return self._counters(done, counts)
+        return self._counters(done, counts, may_lag=True)
 
     def leave(self, activity: int = MONITOR) -> None:
         if self.time_spent:
@@ -121,11 +122,13 @@ class Outputs:
         finally:
             self.leave(activity)
 
-    def _counters(self, done: Recorded, counts: tuple[int, int, Seen]) -> Counters:
+    def _counters(
+        self, done: Recorded, counts: tuple[int, int, Seen], *, may_lag: bool
+    ) -> Counters:
         train_steps, _, seen = counts
         if (own := done.ahead_to(seen)) is None:
             return self.writer.call(self.drain)
-        episodes, env_steps = self.workers.totals()
+        episodes, env_steps = self.workers.totals(may_lag=may_lag)
         return Counters(own[0] + episodes, own[1] + env_steps, train_steps, self._seconds())
 
     def _seconds(self) -> float:
@@ -183,7 +186,7 @@ class Outputs:
             self.tables.require_intact()
         except RunFolderError as error:
             self._fail(error)
-        if (rows := self.workers.new_episodes()) is not None:
+        if (rows := self.workers.new_episodes(may_lag=not at_once)) is not None:
             for sink in self.followers:
                 sink(rows)
         if self.failure is None:

@@ -1,21 +1,20 @@
 """`Monitor.recent`: the mean over the last episodes, without reading a table at each call."""
 
 import math
-import time
 from collections import deque
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
 from tfa_monitor.store import layout, schema
+from tfa_monitor.store.read.last_episodes import LastEpisodes
 from tfa_monitor.store.read.run import Run, in_phase
 from tfa_monitor.store.rows import Rows
 
 if TYPE_CHECKING:
     from tfa_monitor.session.session import Session
-
-_WORKERS_FLUSH_SECONDS = 1.0
 
 
 class _Window:
@@ -25,7 +24,6 @@ class _Window:
         self._quantity, self._phase, self._length = quantity, phase, length
         self.values: deque[float | None] = deque(maxlen=length)
         self.means: dict[int, float] = {}
-        self.read_at = -math.inf
         self._last_info: dict[int, float] = {}
         self._ended: list[int] = []
 
@@ -33,7 +31,7 @@ class _Window:
         tables, quantity = in_phase(run, self._phase).tables, self._quantity
         keys = ["worker", "episode_id"] if tables.merged else ["episode_id"]
         rows = tables.read(layout.EPISODES, ["episode_id", quantity])
-        self._last_info, self.means, self.read_at = {}, {}, time.monotonic()
+        self._last_info, self.means = {}, {}
         if quantity in rows.columns:
             found = rows[quantity].tail(self._length).cast(pl.Float64).to_list()
         else:
@@ -71,10 +69,14 @@ class _Window:
 
     def mean(self, episodes: int) -> float:
         if episodes not in self.means:
-            last = list(self.values)[-episodes:] if len(self.values) >= episodes else []
-            known = [value for value in last if value is not None]
-            self.means[episodes] = float(sum(known) / len(known)) if known else math.nan
+            self.means[episodes] = _mean_of_last(list(self.values), episodes)
         return self.means[episodes]
+
+
+def _mean_of_last(values: Sequence[float | None], episodes: int) -> float:
+    last = values[-episodes:] if len(values) >= episodes else []
+    known = [value for value in last if value is not None]
+    return float(sum(known) / len(known)) if known else math.nan
 
 
 class Recent:
@@ -83,7 +85,8 @@ class Recent:
     def __init__(self, session: "Session") -> None:
         self._session, self._outputs = session, session.outputs
         self._windows: dict[tuple[str, str], _Window] = {}
-        self._answers: dict[tuple[str, str, int], tuple[int, float]] = {}
+        self._with_workers: dict[tuple[str, str], LastEpisodes] = {}
+        self._answers: dict[tuple[str, str, int], tuple[Any, float]] = {}
         self._outputs.followers.append(self._write)
         self._outputs.after_drain.append(self._settle)
 
@@ -103,39 +106,42 @@ class Recent:
             return window.mean(episodes)
         session.require_open()
         with self._outputs.timed() as now:
-            count = now.episodes if phase == "train" else session.attachments.steps_taken(phase)
-            is_known = self._answers.get(key, (None,))[0] == count
-            if not is_known or (phase != "train" and self._has_workers()):
-                self._answers[key] = count, self._outputs.writer.call(lambda: self._mean(*key))
+            moment = now.episodes if phase == "train" else self._moment_of(phase, now.seconds)
+            if self._answers.get(key, (None,))[0] != moment:
+                self._answers[key] = self._outputs.writer.call(lambda: self._answer(moment, key))
         return self._answers[key][1]
 
-    def _has_workers(self) -> bool:
-        return bool(self._outputs.workers.position)
+    def _answer(self, moment: Any, key: tuple[str, str, int]) -> tuple[Any, float]:
+        """Workers move meanwhile, and by the count from before, it would be stale at once."""
+        drained = self._outputs.drain()
+        return drained.episodes if key[1] == "train" else moment, self._mean(*key)
+
+    def _moment_of(self, phase: str, seconds: float) -> tuple[int, int]:
+        """Nothing counts the workers' evaluations, which they flush once a second."""
+        has_workers = bool(self._outputs.workers.position)
+        return self._session.attachments.steps_taken(phase), int(seconds) * has_workers
 
     def _mean(self, quantity: str, phase: str, episodes: int) -> float:
-        self._outputs.drain()
-        window, settings = self._windows.get((quantity, phase)), self._session.settings
-        is_new = window is None or episodes > (window.values.maxlen or 0)
-        if window is None or is_new:
+        key, settings = (quantity, phase), self._session.settings
+        if layout.worker_folders(settings.folder):
+            last = self._with_workers.get(key)
+            if last is None or episodes > last.length:
+                last = self._with_workers[key] = LastEpisodes(settings.folder, *key, episodes)
+            return _mean_of_last(last.values(episodes), episodes)
+        window = self._windows.get(key)
+        if window is None or episodes > (window.values.maxlen or 0):
             self._require_known(quantity)
-            window = self._windows[quantity, phase] = _Window(quantity, phase, episodes)
-        is_stale = time.monotonic() - window.read_at > _WORKERS_FLUSH_SECONDS
-        has_workers = bool(layout.worker_folders(settings.folder))
-        if is_new or (has_workers and (is_stale or phase == "train")):
+            window = self._windows[key] = _Window(quantity, phase, episodes)
             window.read(Run(settings.root, worker=settings.worker))
         return window.mean(episodes)
 
     def _require_known(self, quantity: str) -> None:
-        """With workers, or before `attach`, the names are not known yet."""
+        """Before `attach`, the names are not known yet."""
         fields = self._outputs.tables.manifest.tables.get(layout.EPISODES, ())
         columns = [name for name, kind in schema.column_dtypes(fields).items() if kind != "string"]
-        keys, session = self._session.attachments.info_keys(), self._session
+        keys = self._session.attachments.info_keys()
         is_info = keys is None or any(quantity.startswith(key) for key in keys)
-        if (
-            quantity not in columns
-            and not is_info
-            and not layout.worker_folders(session.settings.folder)
-        ):
+        if quantity not in columns and not is_info:
             raise ValueError(
                 "quantity must be a column of numbers in episodes.csv, such as 'episode_return', "
                 f"or a key that was attached with info=, got {quantity!r}"

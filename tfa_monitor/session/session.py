@@ -117,8 +117,8 @@ class Session:
                     ", so train_steps counts both. Give each agent a counter of its own."
                 )
 
-    def counters(self) -> Counters:
-        return self.final or self.outputs.counters()
+    def counters(self, *, may_lag: bool = False) -> Counters:
+        return self.final or self.outputs.counters(may_lag=may_lag)
 
     def require_open(self) -> None:
         if self.final is not None:
@@ -127,11 +127,11 @@ class Session:
             )
         self._require_sound()
 
-    def sound_counters(self) -> Counters:
+    def sound_counters(self, *, may_lag: bool = False) -> Counters:
         """A loop may ask for nothing but its counters, and must still learn of a failure."""
         if self.final is None:
             self._require_sound()
-        return self.counters()
+        return self.counters(may_lag=may_lag)
 
     def _require_sound(self) -> None:
         if (
@@ -267,6 +267,8 @@ class Session:
         due, outputs = self.saver.due if self.saver else {}, self.outputs
         now, limits = self.counters(), self.loop.limits
         outputs.writer.call(lambda: outputs.write_status(now, state, error, limits, due))
+        if self.settings.worker is not None and (learner := OPEN.get(self.settings.root)):
+            learner.outputs.workers.expire()  # turns in one process must not depend on a clock
 
     def pause(self, reason: str) -> None:
         close(self, reason, "paused")

@@ -76,6 +76,10 @@ class TableReader:
         batches = self._batches(self._header, start, end, columns) if self._header else ()
         return self._joined([batch for batch, _ in batches], columns)
 
+    def after(self, start: int, columns: Sequence[str]) -> Iterator[tuple[pl.DataFrame, int]]:
+        """The rows from such an offset on, in batches, each with the byte at which it ends."""
+        return self._batches(self._header, start, None, columns) if self._header else iter(())
+
     def end_of_whole_rows(self, start: int) -> int:
         """Where the last whole row ends, looking on from the end of an earlier one."""
         if self._header is None:

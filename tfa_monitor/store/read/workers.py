@@ -1,6 +1,7 @@
 """What a learner knows of its workers, from the files that they write."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -14,18 +15,28 @@ from tfa_monitor.store.status import WriterStatus
 
 _MIRRORED = ("episode_return", "episode_length", "mean_entropy", "mean_value", "wall_time")
 _NOT_BEGUN = {"episodes": 0, "env_steps": 0, "length": 0}
+# Each worker's status takes about 0.07 ms to read, and its new episodes 2 ms.
+_STATUS_LAG_SECONDS, _EPISODES_LAG_SECONDS = 0.01, 0.125
 
 
 class WorkerEpisodes:
     """Hands out each worker's episode once. `position` says how far.
 
-    Any thread may call `totals`; the rest belongs to the writer thread.
+    Any thread may call `totals` and `expire`; the rest belongs to the writer thread. What `may_lag`
+    is read the less often the more workers there are, so that its cost is the same for any number.
     """
 
-    def __init__(self, run_dir: Path, position: dict[str, dict[str, int]], log: Log) -> None:
-        self._folder, self._log = run_dir / layout.WORKERS, log
+    def __init__(
+        self,
+        run_dir: Path,
+        position: dict[str, dict[str, int]],
+        log: Log,
+        clock: Callable[[], float],
+    ) -> None:
+        self._folder, self._log, self._clock = run_dir / layout.WORKERS, log, clock
         self._name, self._known = os.fspath(self._folder), dict(position)
         self.position = position
+        self._last_totals, self._episodes_due = (0.0, (0, 0)), 0.0  # each with when it is stale
 
     def _latest(self) -> dict[str, dict[str, int]]:
         """A worker whose status cannot be read stays where it was last seen."""
@@ -47,13 +58,27 @@ class WorkerEpisodes:
             self._known = latest
         return self._known
 
-    def totals(self) -> tuple[int, int]:
+    def totals(self, *, may_lag: bool = False) -> tuple[int, int]:
         """Episodes and env steps that have reached the disk, over all workers."""
-        return _totals(latest) if (latest := self._latest()) else (0, 0)
+        stale_at, totals = last = self._last_totals
+        if may_lag and stale_at and self._clock() < stale_at:
+            return totals
+        totals = _totals(latest) if (latest := self._latest()) else (0, 0)
+        stale_at = self._clock() + _STATUS_LAG_SECONDS * len(latest) if latest else 0.0
+        # Of two readings that overlap, either may be the older, and counters must not go back.
+        self._last_totals = stale_at if self._last_totals is last else 0.0, totals
+        return totals
 
-    def new_episodes(self) -> Rows | None:
-        """Episodes finished since the last call, in order of time, with run-wide counters."""
+    def expire(self) -> None:
+        """A worker is known to have moved."""
+        self._last_totals = 0.0, self._last_totals[1]
+
+    def new_episodes(self, *, may_lag: bool) -> Rows | None:
+        """Episodes that were not yet handed out, in order of time, with run-wide counters."""
+        if may_lag and self._clock() < self._episodes_due:
+            return None
         positions = self._latest()
+        self._episodes_due = self._clock() + _EPISODES_LAG_SECONDS * len(positions)
         read = {name: self.position[name] for name in positions if name in self.position}
         episodes, env_steps = _totals(read)
         frames = []
@@ -67,7 +92,7 @@ class WorkerEpisodes:
                 gained = np.diff(frame["env_steps"].to_numpy(), prepend=before["env_steps"])
                 frames.append(frame.with_columns(env_steps=gained))
         self.position = positions
-        if not frames:
+        if not any(frame.height for frame in frames):
             return None
         merged = pl.concat(frames).sort("wall_time", maintain_order=True)
         merged = merged.with_columns(
