@@ -3,11 +3,14 @@
 import tempfile
 import threading
 import time
+from pathlib import Path
 from unittest import mock
 
 from benchmarks import workloads
+from benchmarks.workers import Workers
 from tfa_monitor import Monitor
 from tfa_monitor.sinks.writer_thread import WriterThread
+from tfa_monitor.store.read.workers import WorkerEpisodes
 
 
 class Bare:
@@ -37,13 +40,18 @@ class StockMetrics(Bare):
 
 
 class Monitored(Bare):
-    """Its writer thread goes by this clock, and a turn lasts until the writer's job is done."""
+    """Its writer thread goes by this clock, and a turn lasts until the writer's job is done.
 
-    def __init__(self, loop, stack, **options):
+    `each_pass` is given the monitor, for what else the loop asks of it.
+    """
+
+    def __init__(self, loop, stack, workers=0, each_pass=None, **options):
         super().__init__(loop, stack)
-        self._not_its_turn = threading.Lock()
-        folder = stack.enter_context(tempfile.TemporaryDirectory())
-        with mock.patch("tfa_monitor.session.outputs.WriterThread", self._writer):
+        self._not_its_turn, self._each_pass = threading.Lock(), each_pass
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        self._workers = Workers(folder, workers)
+        own = {"WriterThread": self._writer, "WorkerEpisodes": self._worker_episodes}
+        with mock.patch.multiple("tfa_monitor.session.outputs", **own):
             self._monitor = stack.enter_context(Monitor(folder, loop.agent, **options))
         loop.join(self._monitor)
         self._iterations = self._monitor.iterations()
@@ -51,6 +59,9 @@ class Monitored(Bare):
         next(self._iterations)
         self._not_its_turn.acquire()
         stack.callback(lambda: self._not_its_turn.locked() and self._not_its_turn.release())
+
+    def _worker_episodes(self, run_dir, position, log, _clock):
+        return WorkerEpisodes(run_dir, position, log, self.seconds)
 
     def _writer(self, on_failure, _clock):
         def in_turn(job):
@@ -65,11 +76,17 @@ class Monitored(Bare):
         writer.start = lambda *jobs: start(*map(in_turn, jobs))
         return writer
 
+    def turn(self, passes, *, ends_round):
+        self._workers.work_until(self.seconds())
+        super().turn(passes, ends_round=ends_round)
+
     def run(self, passes, ends_round):
         self._not_its_turn.release()
         for _ in range(passes):
             if (losses := self.loop.one_pass()) is not None:
                 self._monitor.record_losses(losses)
+            if self._each_pass:
+                self._each_pass(self._monitor)
             next(self._iterations)
         if ends_round:
             self._monitor.flush()

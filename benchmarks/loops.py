@@ -25,6 +25,7 @@ class Work(NamedTuple):
     batch: int | str | None = None
     has_driver: bool = True
     turn_seconds: float = 0.05
+    collects: bool = True  # a learner's workers do, and then a pass counts as one step
 
 
 _CARTPOLE, _DRIFT = partial(workloads.cartpoles, 1), partial(workloads.Drift, 256)
@@ -33,6 +34,7 @@ WORKS = {
     "sac-loop": Work(workloads.pendulum, workloads.sac, 1, 256),
     "atari-loop": Work(partial(workloads.screens, 8), workloads.atari_ppo, 8 * 32, "all"),
     "watch-loop": Work(_CARTPOLE, workloads.dqn, 1, 64, has_driver=False),
+    "learner-loop": Work(_CARTPOLE, workloads.dqn, 1, 64, collects=False),
     "sac-collect": Work(workloads.pendulum, workloads.sac, 500),
     "cartpole-1": Work(_CARTPOLE, workloads.ppo, 500),
     "cartpole-32": Work(partial(workloads.cartpoles, 32), workloads.ppo, 3200),
@@ -94,10 +96,13 @@ class Loop:
             observer(step)
 
     def one_pass(self):
-        self.collect()
+        if self.work.collects:
+            self.collect()
         return self.learn() if self.learn else None
 
     def join(self, monitor):
+        if not self.work.collects:
+            return
         if self.work.has_driver:
             monitor.attach(self.driver)
         else:

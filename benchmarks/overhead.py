@@ -17,7 +17,7 @@ import numpy as np
 from benchmarks.contenders import Bare, Monitored, StockMetrics
 from benchmarks.floors import Floor
 from benchmarks.loops import WORKS, Loop
-from tfa_monitor import Sampling
+from tfa_monitor import Monitor, Sampling
 
 # TensorFlow takes each op for a slow one, and hands it to a thread, until it has timed it often.
 _WARM_UP_STEPS, _WARM_UP_SECONDS = 2000, 10
@@ -30,13 +30,21 @@ CONTENDERS = {
     "sampled": partial(Monitored, sampling=Sampling(steps_every_episodes=100)),
     "floor": Floor,
     "sampled-floor": partial(Floor, keep_one_in=100),
+    "recent": partial(Monitored, each_pass=Monitor.recent),
+    "metrics": partial(Monitored, each_pass=lambda m: m.record_metrics({"a": 1.0, "b": 2.0})),
+    "4-workers": partial(Monitored, workers=4),
+    "64-workers": partial(Monitored, workers=64),
+    "64-recent": partial(Monitored, workers=64, each_pass=Monitor.recent),
 }
 
 
 def contenders_of(name):
+    if not WORKS[name].collects:
+        return ["bare", "bare-again", "monitor", "4-workers", "64-workers", "64-recent"]
     others = ["stock-metrics"] * (WORKS[name].batch is None)
     sampled = ["sampled", "sampled-floor"] * name.startswith("in-graph")
-    return ["bare", "bare-again", *others, "monitor", "floor", *sampled]
+    uses = ["recent", "metrics"] * (name == "dqn-loop")
+    return ["bare", "bare-again", *others, "monitor", "floor", *sampled, *uses]
 
 
 def seconds_of_a_pass(contender, passes):

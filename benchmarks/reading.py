@@ -116,7 +116,8 @@ def generate(folder, episodes, tables, seed, config=None):
             writer.write(Rows(table, "train", TABLES[table], cells[table]))
     seconds = episodes * SECONDS_PER_EPISODE
     counters = schema.Counters(episodes, episodes * LENGTH, episodes, seconds)._asdict()
-    WriterStatus(state="finished", wall_time=began + seconds, **counters).write(folder)
+    ended = {"state": "finished", "wall_time": began + seconds, "lengths": writer.lengths}
+    WriterStatus(**ended, **counters).write(folder)
 
 
 def measure(label, code, repeats):
