@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 import tensorflow as tf
 from tf_agents.drivers.dynamic_step_driver import DynamicStepDriver
+from tf_agents.policies.py_tf_eager_policy import PyTFEagerPolicy
 from tf_agents.replay_buffers.tf_uniform_replay_buffer import TFUniformReplayBuffer
+from tf_agents.train.actor import Actor
 from tf_agents.trajectories import trajectory
 from tf_agents.utils import common
 
@@ -26,6 +28,7 @@ class Work(NamedTuple):
     has_driver: bool = True
     turn_seconds: float = 0.05
     collects: bool = True  # a learner's workers do, and then a pass counts as one step
+    is_actor: bool = False
 
 
 _CARTPOLE, _DRIFT = partial(workloads.cartpoles, 1), partial(workloads.Drift, 256)
@@ -36,6 +39,7 @@ WORKS = {
     "watch-loop": Work(_CARTPOLE, workloads.dqn, 1, 64, has_driver=False),
     "learner-loop": Work(_CARTPOLE, workloads.dqn, 1, 64, collects=False),
     "sac-collect": Work(workloads.pendulum, workloads.sac, 500),
+    "sac-actor": Work(workloads.pendulum, workloads.sac, 50, is_actor=True),
     "cartpole-1": Work(_CARTPOLE, workloads.ppo, 500),
     "cartpole-32": Work(partial(workloads.cartpoles, 32), workloads.ppo, 3200),
     "in-graph-256": Work(_DRIFT, workloads.ppo, 256 * 500, turn_seconds=3.0),
@@ -56,6 +60,11 @@ class Loop:
             )
             self.observers.append(self._buffer.add_batch)
             self.learn = self._on_policy() if work.batch == "all" else self._off_policy()
+        if work.is_actor:
+            policy = PyTFEagerPolicy(agent.collect_policy, use_tf_function=True)
+            env, counter = self.env.pyenv.envs[0], agent.train_step_counter
+            self.driver = Actor(env, policy, counter, steps_per_run=work.steps)
+            return
         self.driver = DynamicStepDriver(
             self.env, agent.collect_policy, [*self.observers], None, work.steps
         )

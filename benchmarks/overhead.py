@@ -41,6 +41,8 @@ CONTENDERS = {
 def contenders_of(name):
     if not WORKS[name].collects:
         return ["bare", "bare-again", "monitor", "4-workers", "64-workers", "64-recent"]
+    if WORKS[name].is_actor:
+        return ["bare", "bare-again", "monitor"]
     others = ["stock-metrics"] * (WORKS[name].batch is None)
     sampled = ["sampled", "sampled-floor"] * name.startswith("in-graph")
     uses = ["recent", "metrics"] * (name == "dqn-loop")

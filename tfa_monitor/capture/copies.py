@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tf_agents.trajectories import TimeStep
 
 from tfa_monitor.adapters.tensorflow_internals import EagerTensor, on_cpu, run_after
 
@@ -17,6 +18,8 @@ def copied(nest: Any) -> Any:
     """Its arrays are copies, and its tensors are the same."""
     if _is_array(nest):
         return nest.copy()
+    if type(nest) is TimeStep:  # which comes in each step, and `map_structure` is slow
+        return TimeStep(*map(copied, nest))
     if type(nest) is EagerTensor or not any(map(_is_array, tf.nest.flatten(nest))):
         return nest
     return tf.nest.map_structure(lambda x: x.copy() if _is_array(x) else x, nest)
