@@ -92,6 +92,21 @@ def test_steps_are_read_at_exit_too_when_no_thread_may_start(run_dir):
     assert done.stdout == "True\n", done.stderr
 
 
+def test_a_page_written_at_exit_is_the_same(tmp_path):
+    code = (
+        "import atexit, sys; from pathlib import Path;"
+        "from tfa_monitor.report.page import Page, ReportFigure, write_page;"
+        "page = Page('t', [ReportFigure('line', 'Line', panels=[lambda ax: ax.plot([1, 3, 2])])]);"
+        "write_page(Path(sys.argv[1], 'before'), page);"
+        "atexit.register(write_page, Path(sys.argv[1], 'at exit'), page)"
+    )
+    subprocess.run([sys.executable, "-c", code, tmp_path], check=True)
+    for name in ("index.html", "line.png", "line.svg", "report.pdf"):
+        assert (tmp_path / "at exit" / name).read_bytes() == (
+            tmp_path / "before" / name
+        ).read_bytes()
+
+
 def read_back(colours):
     small = Image.open(io.BytesIO(as_small_png(Image.fromarray(colours))))
     assert small.mode == "P"

@@ -28,6 +28,7 @@ from tfa_monitor.report.summary import NO_FINDINGS, Facts, Tile
 from tfa_monitor.report.table import Table
 from tfa_monitor.store import layout
 from tfa_monitor.store.files import replace_file
+from tfa_monitor.store.threads import side_by_side
 
 PAGE, PDF, STAMP = "index.html", "report.pdf", "stamp.js"
 _DRAWN = "drawn"
@@ -124,14 +125,7 @@ def _save(figure: ReportFigure, stem: str, out_dir: Path, pdf: PdfPages) -> _Sav
     else:
         drawing, reasons = report_figures.draw(figure)
         if drawing:
-            pixels = pixels_of(drawing.figure)
-            files = {
-                "png": as_png(pixels),
-                "svg": as_svg(drawing.figure),
-                "csv": drawn.as_csv(drawing.panels),
-            }
-            add_page(pdf, drawing.figure)
-            pictures = _cut_up(drawing, pixels)
+            files, pictures = _in_each_format(drawing, pdf)
     for kind in _TYPES:
         # Not beside the pictures: if those go to the run's own folder, losses.csv is taken.
         path = out_dir / (_DRAWN if kind == "csv" else "") / f"{stem}.{kind}"
@@ -143,6 +137,23 @@ def _save(figure: ReportFigure, stem: str, out_dir: Path, pdf: PdfPages) -> _Sav
         kind: data_uri(kind, files[kind]) for kind in ("svg", "csv") if kind in files
     }
     return _Saved(figure, stem, reasons, pictures, downloads)
+
+
+def _in_each_format(drawing: Drawing, pdf: PdfPages) -> tuple[dict[str, bytes], list[Picture]]:
+    """Compressing pixels needs no GIL, so it goes on while matplotlib draws the vector formats."""
+    pixels = pixels_of(drawing.figure)
+
+    def compressed() -> tuple[bytes, list[Picture]]:
+        return as_png(pixels), _cut_up(drawing, pixels)
+
+    def as_vectors() -> dict[str, bytes]:
+        files = {"svg": as_svg(drawing.figure), "csv": drawn.as_csv(drawing.panels)}
+        add_page(pdf, drawing.figure)
+        return files
+
+    of_pixels, files = side_by_side(compressed, as_vectors)
+    png, pictures = of_pixels
+    return {"png": png, **files}, pictures
 
 
 def _cut_up(drawing: Drawing, whole: Image.Image) -> list[Picture]:
