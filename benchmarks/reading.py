@@ -120,24 +120,25 @@ def generate(folder, episodes, tables, seed, config=None):
     WriterStatus(**ended, **counters).write(folder)
 
 
-def measure(label, code, repeats):
-    """In a new process each time, imports included."""
-    walls, cpus, peaks = [], [], []
-    for _ in range(repeats):
-        began = time.perf_counter()
-        process = subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.DEVNULL)
-        _, failed, usage = os.wait4(process.pid, 0)
-        if failed:
-            raise SystemExit(f"{label} failed")
-        walls.append(time.perf_counter() - began)
-        cpus.append(usage.ru_utime + usage.ru_stime)
-        peaks.append(usage.ru_maxrss / 1024)
-    print(
-        f"{label:<34} {statistics.median(walls):5.1f} s ({min(walls):.1f}–{max(walls):.1f}), "
-        f"CPU {statistics.median(cpus):5.1f} s, peak {max(peaks):4.0f} MiB, "
-        f"load {os.getloadavg()[0]:.1f}",
-        flush=True,
-    )
+def timed(label, code):
+    """Seconds, CPU seconds and peak MiB in a new process, imports included."""
+    began = time.perf_counter()
+    process = subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.DEVNULL)
+    _, failed, usage = os.wait4(process.pid, 0)
+    if failed:
+        raise SystemExit(f"{label} failed")
+    return time.perf_counter() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+
+
+def measure(works, repeats):
+    """They take turns, so that a slow minute of the machine's falls on a report and its floor."""
+    rounds = [{label: timed(label, code) for label, code in works.items()} for _ in range(repeats)]
+    for label in works:
+        walls, cpus, peaks = zip(*(each[label] for each in rounds), strict=True)
+        print(
+            f"{label:<34} {statistics.median(walls):5.1f} s ({min(walls):.1f}–{max(walls):.1f}), "
+            f"CPU {statistics.median(cpus):5.1f} s, peak {max(peaks):4.0f} MiB"
+        )
 
 
 def command(*arguments):
@@ -179,7 +180,7 @@ def main():
         train = [sys.executable, "-m", "examples.opamp.train", "--run-dir", small]
         subprocess.run(train, check=True, capture_output=True)
     frame = f"from tfa_monitor import Run; Run({str(many)!r})"
-    for label, code in {
+    works = {
         "op-amp example: report": command("report", small),
         "op-amp example: floor": floor(small),
         "10 million steps: report": command("report", long),
@@ -191,8 +192,8 @@ def main():
         "64 workers: status": command("status", many),
         "100 runs: compare": command("compare", *sweep, "--out", options.out / "comparison"),
         "100 runs: status": command("status", *sweep),
-    }.items():
-        measure(label, code, options.repeats)
+    }
+    measure(works, options.repeats)
     check_spike(long)
 
 
