@@ -15,12 +15,16 @@ nav:
       - recording.md
       - agents.md
       - checkpoints.md
+      - resume.md
       - exact-resume.md
       - design-metrics.md
       - networks.md
       - distributed.md
+      - mlflow.md
   - Results:
       - report.md
+      - status.md
+      - compare.md
       - using-checkpoints.md
       - health.md
       - findings.md

@@ -34,6 +34,7 @@ class Monitor:
     config: hyper-parameters to store. On a resume, None keeps the run's.
     worker: the name of a collecting process, which writes tables of its own and no checkpoints.
     sinks: more places for rows to go; see `sinks.Sink` and `sinks.MLflow`.
+    save_code: True copies the script and git's diff to launches/, with any secrets that they hold.
     """
 
     def __init__(
@@ -51,6 +52,7 @@ class Monitor:
         config: Mapping[str, Any] | None = None,
         worker: str | None = None,
         sinks: Sequence[Sink | MLflow] = (),
+        save_code: bool = False,
     ) -> None:
         arguments = {name: value for name, value in locals().items() if name != "self"}
         self._session = Session(Settings(**arguments))

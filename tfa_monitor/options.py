@@ -123,14 +123,16 @@ class Labels:
     nodes: one name for each node of the graph that embeddings and attention describe.
     metrics: `{name: {"unit": "dB", "direction": "max", "target": 85}}`, each key optional.
         A target may be the name of another metric, where each episode has its own.
+    reward_terms: keys of the env's info that add up to the reward.
     """
 
     actions: Sequence[str] = ()
     nodes: Sequence[str] = ()
     metrics: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    reward_terms: Sequence[str] = ()
 
     def __post_init__(self) -> None:
-        for name in ("actions", "nodes"):
+        for name in ("actions", "nodes", "reward_terms"):
             names = getattr(self, name)
             if isinstance(names, str | Mapping) or not all(isinstance(n, str) for n in names):
                 raise TypeError(f"{name} must be a list of strings, got {names!r}")

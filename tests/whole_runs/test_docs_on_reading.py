@@ -19,7 +19,8 @@ DOCS = Path(__file__).parents[2] / "docs"
     ("page", "written"),
     [
         ("reading.md", []),
-        ("report.md", ["runs/cartpole/report/index.html", "figure-1.pdf", "comparison/scores.csv"]),
+        ("report.md", ["runs/cartpole/report/index.html", "figure-1.pdf"]),
+        ("compare.md", ["comparison/scores.csv"]),
     ],
 )
 def test_the_snippets_run(page, written, tmp_path, monkeypatch):
@@ -31,11 +32,12 @@ def test_the_snippets_run(page, written, tmp_path, monkeypatch):
     for snippet in re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(), re.DOTALL):
         exec(snippet, names)
     pyplot.close("all")
-    assert names["run"].episodes["episode_return"].tolist() == [1, 2, 3]
+    if page != "compare.md":
+        assert names["run"].episodes["episode_return"].tolist() == [1, 2, 3]
     assert all(Path(name).stat().st_size for name in written)
 
 
 def test_every_figure_and_every_key_of_status_is_documented():
-    page = (DOCS / "report.md").read_text()
+    page = (DOCS / "report.md").read_text() + (DOCS / "status.md").read_text()
     names = [*plots.__all__, *(field.name for kind in (Status, Finding) for field in fields(kind))]
     assert [name for name in names if f"`{name}`" not in page] == []

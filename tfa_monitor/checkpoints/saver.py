@@ -11,7 +11,8 @@ from tfa_monitor.analysis.findings.finding import some
 from tfa_monitor.checkpoints import pickles, random_streams, schedule
 from tfa_monitor.checkpoints.directory import CheckpointDirectory
 from tfa_monitor.checkpoints.objects import CheckpointedObjects
-from tfa_monitor.checkpoints.resume import ResumePoint, restore
+from tfa_monitor.checkpoints.resume import restore
+from tfa_monitor.checkpoints.resume_point import ResumePoint
 from tfa_monitor.checkpoints.retention import Kept, Score, best_of, scored_by, survivors
 from tfa_monitor.checkpoints.slots import Optimizers
 from tfa_monitor.checkpoints.state import State

@@ -15,7 +15,7 @@ from tfa_monitor.capture.attachment import Attachment
 from tfa_monitor.capture.carry import Carry
 from tfa_monitor.capture.request import Request
 from tfa_monitor.checkpoints import pickles, random_streams
-from tfa_monitor.checkpoints.resume import ResumePoint
+from tfa_monitor.checkpoints.resume_point import ResumePoint
 from tfa_monitor.checkpoints.state import Exact, State
 from tfa_monitor.session.doubts import Doubts
 

@@ -31,6 +31,7 @@ class Settings:
     config: Mapping[str, Any] | None
     worker: str | None
     sinks: Sequence[Sink | MLflow]
+    save_code: bool
 
     def __post_init__(self) -> None:
         for name, kind in {"sampling": Sampling, "labels": Labels, "sinks": Sequence}.items():

@@ -11,6 +11,7 @@ from tfa_monitor.analysis import config
 from tfa_monitor.checkpoints import resume as resuming
 from tfa_monitor.checkpoints import schedule
 from tfa_monitor.checkpoints.directory import CheckpointDirectory
+from tfa_monitor.checkpoints.resume_point import ResumePoint, choose
 from tfa_monitor.checkpoints.retention import scored_by
 from tfa_monitor.checkpoints.state import State
 from tfa_monitor.errors import RunFolderError
@@ -29,14 +30,14 @@ from tfa_monitor.store.secrets import masked
 _PACKAGES = ("tf-agents", "tensorflow", "tf-keras", "tensorflow-probability", "numpy")
 
 
-def open_folder(settings: Settings, log: Log) -> tuple[resuming.ResumePoint, CsvSink, bool]:
+def open_folder(settings: Settings, log: Log) -> tuple[ResumePoint, CsvSink, bool]:
     """The caller holds the lock. The last result says whether the config is news."""
     folder = settings.folder
     earlier = _earlier_manifest(settings)
     if settings.worker is None:
-        start = resuming.choose(folder, earlier, settings.resume, log)
+        start = choose(folder, earlier, settings.resume, log)
     else:
-        start = resuming.ResumePoint()
+        start = ResumePoint()
     goes_on = earlier is not None and (start.number is not None or settings.worker is not None)
     kept = earlier if earlier and goes_on else Manifest()
     tables = _tables(settings)
@@ -96,7 +97,7 @@ def _tables(settings: Settings) -> dict[str, list[schema.Field]]:
     return tables
 
 
-def _manifest(settings: Settings, start: resuming.ResumePoint, earlier: Manifest) -> Manifest:
+def _manifest(settings: Settings, start: ResumePoint, earlier: Manifest) -> Manifest:
     adapter, at = settings.adapter, start.state.counters
     folder = settings.folder
     written = {path.relative_to(folder).as_posix() for path in layout.table_files(folder)}
@@ -130,7 +131,7 @@ def _manifest(settings: Settings, start: resuming.ResumePoint, earlier: Manifest
     )
 
 
-def _best_by(settings: Settings, start: resuming.ResumePoint, earlier: Manifest) -> BestBy:
+def _best_by(settings: Settings, start: ResumePoint, earlier: Manifest) -> BestBy:
     """Scores by another measure cannot compete."""
     keep, after = settings.keep or Keep(), start.number or 0
     if start.state.scored_by == scored_by(keep):
@@ -138,7 +139,7 @@ def _best_by(settings: Settings, start: resuming.ResumePoint, earlier: Manifest)
     return replace(schedule.best_by(keep), after=after)
 
 
-def _parent(start: resuming.ResumePoint) -> Parent | None:
+def _parent(start: ResumePoint) -> Parent | None:
     """None for a checkpoint that the monitor did not write, which has no counters."""
     if start.prefix is None or (state := start.restores[-1].state) is None:
         return None

@@ -11,7 +11,7 @@ from tfa_monitor.store import layout
 from tfa_monitor.store.files import as_json, read_json, write_json
 from tfa_monitor.store.schema import ActionField, Field
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 @dataclass
