@@ -80,7 +80,7 @@ def test_a_workers_broken_status_leaves_its_counts_where_they_were(run_dir, text
         play(worker, envs.tf_env(2), 3)
     path = run_dir / "workers/a/status.json"
     sound = path.read_text()
-    with pytest.warns(match="status of worker a"), Monitor(run_dir) as learner:
+    with Monitor(run_dir) as learner:
         path.write_text(text or json.dumps(json.loads(sound) | {"episodes": "many"}))
         learner.end_iteration()
         learner.save()

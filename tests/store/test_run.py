@@ -1,6 +1,5 @@
 """`Run` gives what was written, also while more is being written."""
 
-import json
 import random
 import subprocess
 import sys
@@ -113,13 +112,6 @@ def test_an_unknown_layer_names_the_known_ones(run_dir):
 def test_a_newer_format_is_refused(run_dir):
     with pytest.raises(RunFolderError, match="format version 99"):
         Run(make_run(run_dir, format_version=99))
-
-
-@pytest.mark.parametrize("beat", [{}, {"state": "finished"}])
-def test_a_status_file_without_its_counters_is_named(run_dir, beat):
-    (make_run(run_dir) / "status.json").write_text(json.dumps(beat))
-    with pytest.raises(RunFolderError, match=r"status\.json has no .*wall_time"):
-        Run(run_dir)
 
 
 def test_reading_imports_no_tensorflow_and_status_no_matplotlib(run_dir):

@@ -3,9 +3,25 @@
 import io
 import sys
 from html import escape
+from types import SimpleNamespace
 from typing import Any
 
 from tqdm import tqdm
+
+from tfa_monitor.store.console import writing_to_stderr
+
+
+class _InTerminal(tqdm):
+    """Goes on in silence when stderr is gone."""
+
+    display = writing_to_stderr()(tqdm.display)
+    clear = writing_to_stderr()(tqdm.clear)
+    close = writing_to_stderr()(tqdm.close)
+
+    @staticmethod
+    def status_printer(file: Any) -> Any:
+        # If tqdm recognises stderr, it flushes stdout too, which may be gone as well.
+        return tqdm.status_printer(SimpleNamespace(write=file.write, flush=file.flush))
 
 
 class _InNotebook(tqdm):
@@ -31,4 +47,8 @@ class _InNotebook(tqdm):
 def progress_bar(**options: Any) -> Any:
     """With tqdm's options."""
     shell = sys.modules["IPython"].get_ipython() if "IPython.display" in sys.modules else None
-    return (_InNotebook if hasattr(shell, "kernel") else tqdm)(**options)
+    if hasattr(shell, "kernel"):
+        return _InNotebook(**options)
+    if sys.stderr is None:  # the process was started without one
+        options["disable"] = True
+    return _InTerminal(**options)

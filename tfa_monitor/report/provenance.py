@@ -20,8 +20,17 @@ def _stored(run: Run) -> list[Launch]:
 
 
 def facts(run: Run) -> Facts:
-    found = [(("Command", each.command), ("Commit", _commit(each))) for each in _stored(run)[-1:]]
-    return [(label, text) for pairs in found for label, text in pairs if text]
+    """Of the latest launch."""
+    if not (stored := _stored(run)):
+        return []
+    launch = stored[-1]
+    files = list(launch.uncommitted_files or ())
+    found = {
+        "Command": launch.command,
+        "Commit": _commit(launch),
+        "Uncommitted code": some(files) if files else None,
+    }
+    return [(label, text) for label, text in found.items() if text]
 
 
 def table(run: Run) -> Table:
@@ -44,7 +53,7 @@ def table(run: Run) -> Table:
         "Launches",
         ("Launch", "Time (UTC)", "At env step", "Commit", "Command", "What changed"),
         rows,
-        f"{shown}{layout.LAUNCHES}/ holds each one's script, uncommitted diff and packages.",
+        f"{shown}{layout.LAUNCHES}/ holds each one's details and packages.",
     )
 
 
@@ -55,10 +64,21 @@ def _commit(launch: Launch) -> str:
 
 def _changes(before: Launch, after: Launch) -> Iterator[str]:
     words = {"diff_sha256": "uncommitted changes", "script_sha256": "script"}
-    for key in ("commit", "diff_sha256", "script_sha256", "command", "seed", "host"):
+    for key in ("commit", "diff_sha256", "script_sha256", "command", "host"):
         if getattr(before, key) != getattr(after, key):
             yield words.get(key, key)
+    if before.seed != after.seed and _knows_seed(before) and _knows_seed(after):
+        yield "seed"
+    if before.uncommitted_files is not None and after.uncommitted_files is not None:
+        differing = before.uncommitted_files.items() ^ after.uncommitted_files.items()
+        if paths := sorted({path for path, _ in differing}):
+            yield f"code: {some(paths)}"
     for key in ("config", "packages"):
         sides = (getattr(launch, key) or {} for launch in (before, after))
         if changed := [f"{name} from {was} to {now}" for name, was, now in config.changes(*sides)]:
             yield f"{key}: {some(changed)}"
+
+
+def _knows_seed(launch: Launch) -> bool:
+    """Format 2 stored the seed that a resume had derived, in place of the script's."""
+    return launch.resumed_from is None or launch.uncommitted_files is not None

@@ -1,34 +1,46 @@
-"""Finds out what is being run. It never reads the environment's variables."""
+"""Finds out what is being run. It stores no variable of the environment, and no code unasked."""
 
 import hashlib
 import os
 import platform
 import re
 import shlex
-import subprocess
 import sys
-import tempfile
-from contextlib import suppress
+import sysconfig
 from functools import cache
 from importlib import metadata
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from tfa_monitor.adapters.tensorflow_internals import eager_context
+from tfa_monitor.session.git import Repository
 from tfa_monitor.store import launches, secrets
 from tfa_monitor.store.files import as_json
 from tfa_monitor.store.manifest import Start
 
-MOST_BYTES = 1 << 20  # of the diff, and of the script
-_GIT_SECONDS = 10
-_DIFF = ("diff", "HEAD", "--no-color", "--no-ext-diff", "--no-textconv")
-_NO_ENV_FILES = ("--", ":/", ":(top,glob,exclude)**/*.env", ":(top,glob,exclude)**/.env*")
+_INSTALLED = re.compile(r"(site|dist)-packages")
+
+# Each seed that a resume has set in this process, and the script's seed that it was derived from.
+_DERIVED_SEEDS: dict[int | None, int | None] = {}
 
 
-def record(folder: Path, start: Start, given_config: Any) -> None:
-    arguments, config = sys.orig_argv or sys.argv, as_json(given_config)
-    shown = secrets.masked_arguments(arguments)
-    known = [*secrets.hidden_values([arguments, config], [shown, secrets.masked(config)])]
+def script_seed() -> int | None:
+    """The global seed that the script gave TensorFlow. Read it before a resume, which moves it."""
+    seed = _global_seed()
+    return _DERIVED_SEEDS.get(seed, seed)
+
+
+def _global_seed() -> int | None:
+    seed = eager_context.global_seed()
+    return None if seed is None else int(seed)
+
+
+def record(
+    folder: Path, start: Start, config: Any, *, seed: int | None = None, save_code: bool = False
+) -> None:
+    """Writes launches/N/. `config` is unmasked, and `seed` is what `script_seed` gave."""
+    _DERIVED_SEEDS[_global_seed()] = seed
     launch = launches.Launch(
         wall_time=start.wall_time,
         resumed_from=start.resumed_from,
@@ -37,35 +49,66 @@ def record(folder: Path, start: Start, given_config: Any) -> None:
         train_steps=start.train_steps,
         host=platform.node(),
         directory=_text(os.getcwd()),
-        command=_text(shlex.join(shown)),
-        seed=_seed(),
+        command=_command(config, save_code),
+        seed=seed,
+        uncommitted_files={},
         config=start.config,
         packages=_packages(),
     )
-    script, diff, source = _main_script(), None, None
-    is_installed = script is None or {"site-packages", "dist-packages"} & set(script.parts)
-    where = Path() if script is None or is_installed else script.parent
-    if head := _git(where, "rev-parse", "HEAD", "--abbrev-ref", "HEAD"):
-        launch.commit, launch.branch = _text(head).split()
-        if (diff := _git(where, *_DIFF, *_NO_ENV_FILES)) is not None:
-            diff, launch.has_uncommitted_changes = _masked_diff(diff, known), bool(diff)
-            launch.diff_sha256 = _sha256(diff) if diff else None
-    if script:
-        with script.open("rb") as file:
-            source = secrets.masked_text(_bounded(file.read(MOST_BYTES + 1)), known, is_python=True)
-        launch.script, launch.script_sha256 = _text(str(script)), _sha256(source)
-    launches.write(folder, launch, diff, source)
+    source = None
+    diff = None
+    code_folder = Path()
+    if script := _main_script():
+        launch.script = _text(str(script))
+        launch.script_sha256 = _sha256(script.read_bytes())
+        source = script.read_bytes() if save_code else None
+        if not _INSTALLED.search(str(script)):
+            code_folder = script.parent
+    try:
+        if repository := Repository.holding(code_folder):
+            _describe_code(repository, launch)
+            diff = repository.diff(binary=True) if save_code else None
+    finally:  # what is known is stored even if git fails
+        launches.write(folder, launch, diff, source)
 
 
-def _seed() -> int | None:
-    seed = eager_context.global_seed()
-    return None if seed is None else int(seed)
+def _command(config: Any, save_code: bool) -> str:
+    words = secrets.command_line()
+    if sys.argv[:1] == ["-c"] and "-c" in words[:-1] and not save_code:
+        words[words.index("-c") + 1] = secrets.MASK  # it is the script itself
+    return _text(shlex.join(secrets.masked(words, beside=as_json(config))))
+
+
+def _describe_code(repository: Repository, launch: launches.Launch) -> None:
+    launch.commit = repository.commit
+    launch.branch = _text(repository.branch)
+    launch.uncommitted_files = {
+        _text(path.relative_to(repository.root).as_posix()): _sha256(path.read_bytes())
+        for path in repository.uncommitted(_imported_files())
+    }
+    diff = repository.diff()
+    launch.diff_sha256 = _sha256(diff) if diff else None
+    launch.has_uncommitted_changes = bool(diff or launch.uncommitted_files)
 
 
 def _main_script() -> Path | None:
     """A notebook or a prompt has none."""
     name = getattr(sys.modules.get("__main__"), "__file__", None)
     return Path(name).resolve() if name and Path(name).is_file() else None
+
+
+def _imported_files() -> list[Path]:
+    """The script and the modules imported so far, without Python's own and installed ones."""
+    # Not getattr, which would make a lazy module load.
+    modules = [module for module in sys.modules.copy().values() if isinstance(module, ModuleType)]
+    names = (object.__getattribute__(module, "__dict__").get("__file__") for module in modules)
+    of_python = sysconfig.get_path("stdlib"), sysconfig.get_path("scripts")
+    files = {
+        Path(name).resolve()
+        for name in names
+        if isinstance(name, str) and not _INSTALLED.search(name) and not name.startswith(of_python)
+    }
+    return sorted(path for path in files if path.is_file())
 
 
 @cache
@@ -76,35 +119,10 @@ def _packages() -> dict[str, str]:
     return {"python": platform.python_version(), **dict(sorted(versions.items()))}
 
 
-def _git(folder: Path, *arguments: str) -> str | None:
-    """None without git, outside a repository, or before its first commit."""
-    command = ["git", "--no-optional-locks", "-C", str(folder), *arguments]
-    quiet: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with tempfile.TemporaryFile() as output, suppress(OSError, subprocess.SubprocessError):
-        subprocess.run(command, stdout=output, check=True, timeout=_GIT_SECONDS, **quiet)
-        output.seek(0)
-        return _bounded(output.read(MOST_BYTES + 1))
-    return None
-
-
-def _bounded(content: bytes) -> str:
-    if len(content) > MOST_BYTES:  # at a line's end, or half a secret would escape its mask
-        note = f"[cut off by tfa_monitor at {MOST_BYTES:,} bytes]\n".encode()
-        content = content[: content.rfind(b"\n", 0, MOST_BYTES - len(note)) + 1] + note
-    return content.decode(errors="surrogateescape")
-
-
-def _masked_diff(diff: str, known: list[str]) -> str:
-    return "".join(
-        secrets.masked_text(part, known, is_python=part.partition("\n")[0].endswith(".py"))
-        for part in re.split(r"(?m)^(?=diff --git )", diff)
-    )
-
-
 def _text(text: str) -> str:
     """JSON cannot hold the bytes of a name that is not UTF-8."""
     return text.encode(errors="backslashreplace").decode()
 
 
-def _sha256(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()
+def _sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

@@ -27,6 +27,7 @@ class Launch:
     commit: str | None = None
     branch: str | None = None
     has_uncommitted_changes: bool | None = None
+    uncommitted_files: dict[str, str] | None = None  # path and hash; None before format 3
     diff_sha256: str | None = None
     script: str | None = None
     script_sha256: str | None = None
@@ -39,13 +40,13 @@ def _folders(run_dir: Path) -> dict[int, Path]:
     return dict(sorted((int(path.name), path) for path in found))
 
 
-def write(run_dir: Path, launch: Launch, diff: str | None, script: str | None) -> None:
+def write(run_dir: Path, launch: Launch, diff: bytes | None, script: bytes | None) -> None:
     """launch.json comes last, so a folder without one is passed over."""
     launch.launch = max(_folders(run_dir), default=0) + 1
     folder = run_dir / layout.LAUNCHES / str(launch.launch)
-    for name, text in {layout.DIFF: diff, layout.SCRIPT: script}.items():
-        if text:
-            replace_file(folder / name, text.encode(errors="surrogateescape"), durable=False)
+    for name, content in {layout.DIFF: diff, layout.SCRIPT: script}.items():
+        if content:
+            replace_file(folder / name, content, durable=False)
     write_json(folder / layout.LAUNCH, asdict(launch))
 
 

@@ -1,5 +1,6 @@
 """One writer to a folder. The system drops the lock when its process dies, however it dies."""
 
+import sys
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
@@ -21,13 +22,26 @@ def acquire(folder: Path) -> BaseFileLock:
 
 
 def in_use(folder: Path) -> bool:
-    if not (folder / layout.LOCK).exists():
-        return False
+    """Whether a process is writing to `folder`. Read access is enough to ask, but on Windows."""
     try:
-        with FileLock(folder / layout.LOCK, timeout=0):
-            return False
-    except Timeout:
+        _take_for_a_moment(folder / layout.LOCK)
+    except FileNotFoundError:
+        return False
+    except (BlockingIOError, Timeout):
         return True
+    return False
+
+
+def _take_for_a_moment(path: Path) -> None:
+    with path.open("rb") as file:
+        if sys.platform == "win32":
+            with FileLock(path, timeout=0):
+                return
+        else:
+            import fcntl
+
+            # FileLock would open it for writing. Shared, so that readers don't see each other.
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
 
 
 def request_pause(run_dir: Path) -> list[Path]:

@@ -1,7 +1,10 @@
 """train.log: events, as timestamped text."""
 
+import re
 import sys
+import traceback
 import warnings
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
@@ -10,25 +13,35 @@ from pathlib import Path
 from tqdm import tqdm
 
 from tfa_monitor.store import layout
+from tfa_monitor.store.console import writing_to_stderr
 from tfa_monitor.store.files import append
+from tfa_monitor.store.secrets import masked_text
+
+_MOST_ERRORS_PER_JOB = 20
 
 
 class Log:
-    """Holds its lines back until `open`, so that a refused start leaves the folder as it was."""
+    """Writes to train.log and the console, with secrets masked. Neither can end a run.
+
+    It holds its lines back until `open`, so that a refused start leaves the folder as it was.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._path = folder / layout.LOG
         self._held: list[str] | None = []
         self._said: set[str] = set()
+        self._errors: dict[str, set[str]] = defaultdict(set)
 
     def open(self) -> None:
-        held, self._held = self._held or [], None
+        held = self._held or []
+        self._held = None
         self._write("".join(held))
 
     def info(self, message: str, level: str = "INFO") -> None:
         moment = datetime.now().astimezone().isoformat(timespec="seconds")
         # Indenting keeps a traceback, or a user's text, from passing for further events.
-        self._write(f"{moment} {level} " + "\n    ".join(message.splitlines()) + "\n")
+        lines = "\n    ".join(masked_text(message).splitlines())
+        self._write(f"{moment} {level} {lines}\n")
 
     def once(self, message: str) -> None:
         if message not in self._said:
@@ -37,30 +50,50 @@ class Log:
 
     def announce(self, message: str, level: str = "INFO") -> None:
         """For the console as well."""
-        tqdm.write(f"tfa_monitor: {message}", file=sys.stderr)
         self.info(message, level)
+        if sys.stderr is not None:
+            with writing_to_stderr():
+                tqdm.write(f"tfa_monitor: {masked_text(message)}", file=sys.stderr)
 
     def warn(self, message: str) -> None:
         if message not in self._said:
             self._said.add(message)
             self.info(message, "WARNING")
-            warnings.warn(f"tfa_monitor: {message}", stacklevel=2)
+            _warn_on_console(message)
 
     @contextmanager
     def side_job(self, name: str, outcome: str = "and training goes on") -> Iterator[None]:
-        """Turns a failure into a warning, the first time: only tables and checkpoints end a run."""
+        """Reports a failure inside, and goes on: only tables and checkpoints end a run."""
         try:
             yield
         except Exception as error:
-            if name not in self._said:
-                self._said.add(name)
-                self.warn(f"{name} failed, {outcome}: {error!r}")
+            self.failure(name, error, outcome)
+
+    def failure(self, job: str, error: Exception, outcome: str = "and training goes on") -> None:
+        """Logs each different error of a job with its traceback, and warns of the first."""
+        seen = self._errors[job]
+        # Errors that differ only in a step's number or an address have one cause.
+        cause = re.sub(r"0x[0-9a-fA-F]+|\d+", "0", repr(error))
+        if cause in seen or len(seen) == _MOST_ERRORS_PER_JOB:
+            return
+        seen.add(cause)
+        message = f"{job} failed, {outcome}: {error!r}"
+        self.info(f"{message}\n{''.join(traceback.format_exception(error))}", "WARNING")
+        if len(seen) == 1:
+            _warn_on_console(message)
+        elif len(seen) == _MOST_ERRORS_PER_JOB:
+            self.info(f"{job} has had {len(seen)} different errors. No more of them are logged.")
 
     def _write(self, text: str) -> None:
         if self._held is not None:
             self._held.append(text)
             return
         try:
-            append(self._path, text.encode(errors="backslashreplace"))
+            append(self._path, text.encode())
         except OSError as error:
             self.warn(f"{self._path} cannot be written, and training goes on: {error.strerror}")
+
+
+def _warn_on_console(message: str) -> None:
+    with writing_to_stderr():
+        warnings.warn(f"tfa_monitor: {masked_text(message)}", stacklevel=3)

@@ -1,85 +1,149 @@
-"""Masks values that are named like a key, a token or a password."""
+"""Masks secrets: `masked` in a config or a command, and `masked_text` in all other text.
 
+The log and the status file pass all their text through `masked_text`, so no caller has to.
+"""
+
+import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import pairwise
 from typing import Any
+from urllib.parse import quote, quote_plus, unquote
+
+from tfa_monitor.store.files import as_json
+from tfa_monitor.store.secret_patterns import (
+    Span,
+    is_secret_name,
+    is_surely_secret_name,
+    secret_spans,
+)
 
 MASK = "***"
 
-_SECRET_ANYWHERE = re.compile(r"passw(or)?d|passphrase|secret|credential|api_?key")
-_SECRET_AT_THE_END = re.compile(r"(^|_)(keys?|auth|pwd|authorization)$|(access|private)key$|token$")
-_IN_A_URL = re.compile(r"(?<=://)([^\s/:@]*:)[^\s/@]+(?=@)")
-_NAME = r"(?<![\w.-])(?P<name>[\w.-]{1,100})"
-_QUOTED = r"(?P<quote>[\"'])(?P<quoted>[^\n]{0,8000}?)(?P=quote)"
-# `name = "x"`, `"name": "x"`, `env["NAME"] = "x"`, `name: str = "x"` and `f("--name", default="x")`
-_LINK = r"(?:[\"']?\]?(?:: *\w+)?[ \t]*[=:]|[\"'],(?:[^\n]{0,80}?default=)?)[ \t]*[rbf]?"
-_IN_CODE = re.compile(_NAME + _LINK + _QUOTED)
-_IN_ANY_TEXT = re.compile(_NAME + r"[\"']?[ \t]*[=:][ \t]*(?P<bare>[^\s\"'&,;(){}\[\]]{1,8000})")
-_SHORTEST_SOUGHT = 6  # a shorter value may be an ordinary word or number elsewhere
+_SHORTEST_SOUGHT = 4  # a shorter value would match ordinary words and numbers
+_SHORTEST_SOUGHT_INSIDE_WORDS = 6
+_ORDINARY_WORD = re.compile(r"[a-z_]{1,15}")
+
+# A traceback quotes the script, where a secret may have no name. Installed code is public.
+# In the repr of an error that holds a traceback, each line ends with a backslash and an n.
+_QUOTED_CODE = re.compile(
+    r"""(?P<frame>(?:^|\\n)(?P<indent>[ |]*)File "(?![^"\n]*-packages)[^"\n]*", line \d+[^\n\\]*)"""
+    r"""(?:\n(?P=indent)  [^\n]*|\\n(?P=indent)  (?:\\[^n]|[^\n\\])*)+""",
+    re.MULTILINE,
+)
+
+# One set for the process, since an error may pass through a Monitor that was given no config.
+_remembered: set[str] = set()
 
 
-def is_secret(name: str) -> bool:
-    """Not `key_dim` or `max_tokens`, which networks have."""
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])|\W", "_", name).lower().strip("_")
-    return bool(_SECRET_ANYWHERE.search(words) or _SECRET_AT_THE_END.search(words))
+def command_line() -> list[str]:
+    """The words that started this process."""
+    return list(sys.orig_argv or sys.argv)
 
 
-def masked(value: Any) -> Any:
-    """A config, as JSON holds it."""
+def remember(config: Any) -> None:
+    """From now on, `masked_text` hides the secrets of `config` and of the command line."""
+    for _, secret in _secrets_in([as_json(config), command_line()]):
+        _remembered.update(_spellings(secret))
+
+
+def masked_text(text: str) -> str:
+    """`text` without remembered secrets, what looks like one, or a traceback's lines of code."""
+    text = _mask(_QUOTED_CODE.sub(r"\g<frame>", text), _remembered.copy())
+    return text.encode(errors="backslashreplace").decode()  # a file's name may not be UTF-8
+
+
+def masked(settings: Any, beside: Any = None) -> Any:
+    """Masks a config as JSON holds it, or a list of arguments.
+
+    A secret is also masked where it is repeated, as are those of `beside` and the command line.
+    """
+    sought: set[str] = set()
+    for name, secret in _secrets_in([settings, beside, command_line()]):
+        # `observation_key="pixels"` must not hide `modality="pixels"`, by which runs are compared.
+        if is_surely_secret_name(name) or not _ORDINARY_WORD.fullmatch(secret):
+            sought.update(_spellings(secret))
+    return _rewrite(settings, lambda _name, _value: MASK, lambda text: _mask(text, sought))
+
+
+def _rewrite(
+    value: Any, on_secret: Callable[[str, Any], str], on_text: Callable[[str], str]
+) -> Any:
+    """A copy of `value`, with each secretly named part and each other string replaced."""
+
+    def named(name: str, part: Any) -> Any:
+        if is_secret_name(name) and part is not None and not isinstance(part, bool):
+            return on_secret(name, part)
+        return _rewrite(part, on_secret, on_text)
+
+    def argument(before: Any, word: Any) -> Any:
+        """`--name value`, `--name=value` and `name=value`."""
+        option = before if isinstance(before, str) and re.fullmatch(r"--?[\w.-]+", before) else ""
+        if not isinstance(word, str) or (is_secret_name(option) and not word.startswith("--")):
+            return named(option, word)
+        name, equals, rest = word.partition("=")
+        if equals and re.fullmatch(r"[\w.+/-]+ ?", name):
+            return f"{name}={named(name, rest)}"
+        return on_text(word)
+
     if isinstance(value, Mapping):
-        return {k: MASK if _hides(k, part) else masked(part) for k, part in value.items()}
+        return {on_text(key): named(key, part) for key, part in value.items()}
     if isinstance(value, list):
-        return masked_arguments(value)
-    return masked_text(value) if isinstance(value, str) else value
+        return [argument(before, word) for before, word in pairwise([None, *value])]
+    return on_text(value) if isinstance(value, str) else value
 
 
-def _hides(name: Any, value: Any) -> bool:
-    return is_secret(str(name)) and value is not None and not isinstance(value, bool)
+def _secrets_in(settings: Any) -> list[tuple[str, str]]:
+    """Each secret's name, if it has one, and its value."""
+    found: list[tuple[str, str]] = []
 
+    def note_text(text: str) -> str:
+        found.extend(("", text[start:end]) for start, end in secret_spans(text))
+        return text
 
-def masked_arguments(arguments: Sequence[Any]) -> list[Any]:
-    """`--name value`, `--name=value` and `name=value`."""
-    found = []
-    for before, argument in zip([None, *arguments], arguments, strict=False):
-        name, equals, _ = str(argument).partition("=")
-        if _is_secret_option(before) and not str(argument).startswith("--"):
-            found.append(MASK)
-        elif equals and re.fullmatch(r"[\w.+/-]+ ?", name) and is_secret(name):
-            found.append(f"{name}={MASK}")
-        else:
-            found.append(masked(argument))
+    def note_secret(name: str, value: Any) -> str:
+        found.extend((name, note_text(text)) for text in _leaves(value))
+        return MASK
+
+    _rewrite(settings, note_secret, note_text)
     return found
 
 
-def _is_secret_option(argument: Any) -> bool:
-    return bool(re.fullmatch(r"--?[\w.-]+", text := str(argument))) and is_secret(text)
+def _leaves(value: Any) -> Iterator[str]:
+    if isinstance(value, Mapping | list):
+        for part in value.values() if isinstance(value, Mapping) else value:
+            yield from _leaves(part)
+    elif value is not None and not isinstance(value, bool):
+        yield str(value)
 
 
-def masked_text(text: str, known: Sequence[str] = (), *, is_python: bool = False) -> str:
-    """In Python only a string is a value: `key = name` is code. `known` go wherever they stand."""
-    for value in known:
-        text = text.replace(value, MASK)
-    text = _masked_matches(_IN_CODE, "quoted", _IN_A_URL.sub(rf"\g<1>{MASK}", text))
-    return text if is_python else _masked_matches(_IN_ANY_TEXT, "bare", text)
+def _spellings(secret: str) -> set[str]:
+    """The forms in which an error's text may hold it."""
+    forms = {secret, unquote(secret), *map(str.strip, secret.splitlines())}
+    # The inside of a bytes' repr; and a URL's path, which `requests` names apart from its host.
+    if inner := re.fullmatch(r"b'(.+)'|\w+://[^/]+/(.{8,})", secret):
+        forms.add(inner[1] or inner[2])
+    for form in list(forms):
+        encoded = form.encode(errors="replace")
+        forms |= {repr(form)[1:-1], json.dumps(form)[1:-1], quote(encoded), quote_plus(encoded)}
+    return {form for form in forms if len(form) >= _SHORTEST_SOUGHT}
 
 
-def _masked_matches(pattern: re.Pattern[str], group: str, text: str) -> str:
-    """Looks on from each name, since the value of one may hold the next."""
-    pieces, kept, position = [], 0, 0
-    while match := pattern.search(text, position):
-        position = match.end("name")
-        if is_secret(match["name"]) and match[group]:
-            pieces += [text[kept : match.start(group)], MASK]
-            kept = position = match.end(group)
-    return "".join([*pieces, text[kept:]])
+def _mask(text: str, sought: Iterable[str]) -> str:
+    pieces = []
+    position = 0
+    for start, end in sorted([*secret_spans(text), *_occurrences(sought, text)]):
+        if start > position or not pieces:  # otherwise it overlaps the one before
+            pieces += [text[position:start], MASK]
+        position = max(position, end)
+    return "".join([*pieces, text[position:]])
 
 
-def hidden_values(given: Any, shown: Any) -> Iterator[str]:
-    """The strings of `given` that masking made `shown` of."""
-    if isinstance(given, Mapping | list):
-        for key in given if isinstance(given, Mapping) else range(len(given)):
-            yield from hidden_values(given[key], MASK if shown == MASK else shown[key])
-    elif isinstance(given, str) and isinstance(shown, str) and shown.endswith(MASK):
-        value = given.removeprefix(shown.removesuffix(MASK))
-        if len(value) >= _SHORTEST_SOUGHT:
-            yield value
+def _occurrences(sought: Iterable[str], text: str) -> Iterator[Span]:
+    for secret in sought:
+        if secret in text:
+            pattern = re.escape(secret)
+            if len(secret) < _SHORTEST_SOUGHT_INSIDE_WORDS:
+                pattern = rf"(?<![^\W_]){pattern}(?![^\W_])"
+            yield from (match.span() for match in re.finditer(pattern, text))

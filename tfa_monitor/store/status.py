@@ -1,6 +1,8 @@
 """status.json: how one writer is doing."""
 
-from dataclasses import asdict, dataclass, field
+import math
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +10,7 @@ from tfa_monitor.errors import RunFolderError
 from tfa_monitor.options import PHASES, UNITS
 from tfa_monitor.store import layout
 from tfa_monitor.store.files import read_json, write_json
+from tfa_monitor.store.secrets import masked_text
 
 
 @dataclass
@@ -36,20 +39,44 @@ class WriterStatus(Progress):
 
     @classmethod
     def read(cls, folder: Path) -> "WriterStatus":
-        path, status = folder / layout.STATUS, cls()
-        if path.is_file():
-            stored = read_json(path)
-            if missing := [key for key in ("state", "wall_time", *UNITS) if key not in stored]:
-                raise RunFolderError(f"{path} has no {', '.join(missing)}")
-            if odd := [key for key in UNITS if not isinstance(stored[key], int | float)]:
-                raise RunFolderError(f"{path} has no number for {', '.join(odd)}")
-            vars(status).update({k: stored[k] for k in vars(status) if stored.get(k) is not None})
-        return status
+        """A missing or damaged file, as a power cut may leave, gives the state "unknown"."""
+        path = folder / layout.STATUS
+        try:
+            stored = read_json(path) if path.is_file() else {}
+        except RunFolderError:
+            return cls()
+        given = {key: stored[key] for key in _IS_VALID if stored.get(key) is not None}
+        is_complete = given.keys() >= {"state", "wall_time", *UNITS}
+        if not is_complete or not all(_IS_VALID[key](value) for key, value in given.items()):
+            return cls()
+        return cls(**given)._masked()  # format 2 stored the error unmasked
 
     def write(self, folder: Path) -> None:
-        write_json(folder / layout.STATUS, asdict(self), durable=False)
+        write_json(folder / layout.STATUS, asdict(self._masked()), durable=False)
+
+    def _masked(self) -> "WriterStatus":
+        if self.error is None:
+            return self
+        return replace(self, error=masked_text(self.error))
 
     @property
     def closed(self) -> bool:
         """The writer ended in good order."""
         return self.state in ("finished", "paused")
+
+
+def _is_count(value: Any) -> bool:
+    return isinstance(value, int | float) and math.isfinite(value)
+
+
+def _holds_numbers(value: Any) -> bool:
+    return isinstance(value, dict) and all(isinstance(x, int | float) for x in value.values())
+
+
+_IS_VALID: dict[str, Callable[[Any], bool]] = {
+    **dict.fromkeys((*UNITS, "iterations", "wall_time"), _is_count),
+    **dict.fromkeys(("next_episode_ids", "limits", "next_checkpoint", "lengths"), _holds_numbers),
+    "state": lambda value: value in ("running", "paused", "finished", "failed"),
+    "error": lambda value: isinstance(value, str),
+    "first_non_finite": lambda value: isinstance(value, dict),
+}
