@@ -81,7 +81,7 @@ def test_a_sink_that_spoils_its_rows_and_raises_harms_nothing_else(run_dir):
         play(monitor, envs.tf_env(2), 3)
     assert Run(run_dir).episodes.env_steps.tolist() == [2, 4, 6]
     assert pd.concat(sound.frames["episodes"]).env_steps.tolist() == [2, 4, 6]
-    assert log(run_dir).count("ConnectionError") == 1
+    assert log(run_dir).count("ConnectionError: down at episodes") == 1
 
 
 def test_what_is_no_sink_is_refused_before_the_folder_is_made(run_dir):
