@@ -2,8 +2,9 @@
 
 import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, MutableSequence
 from contextlib import AbstractContextManager, nullcontext
+from itertools import chain
 from numbers import Real
 from typing import Any
 
@@ -26,6 +27,48 @@ _LONG_RUN_STEPS = 32
 Around = Callable[[], AbstractContextManager[None]]
 
 
+class _Extended(MutableSequence[Any]):
+    """The script's own list of observers, followed by the monitor's.
+
+    The script may change its list later, or share it with other drivers. So the list is neither
+    copied nor added to, and what is changed through this view is changed in it.
+    """
+
+    def __init__(self, own: Any, added: list[Any]) -> None:
+        self.own = own
+        self._added = added
+
+    def __iter__(self) -> Iterator[Any]:
+        return chain(self.own, self._added)
+
+    def __len__(self) -> int:
+        return len(self.own) + len(self._added)
+
+    def __getitem__(self, index: Any) -> Any:
+        return list(self)[index]
+
+    def __setitem__(self, index: Any, observer: Any) -> None:
+        self.own[index] = observer
+
+    def __delitem__(self, index: Any) -> None:
+        del self.own[index]
+
+    def insert(self, index: int, observer: Any) -> None:
+        self.own.insert(index, observer)
+
+    def pop(self, index: int = -1) -> Any:
+        return self.own.pop(index)
+
+    def __add__(self, other: list[Any]) -> list[Any]:
+        return [*self, *other]
+
+    def __radd__(self, other: list[Any]) -> list[Any]:
+        return [*other, *self]
+
+    def __eq__(self, other: object) -> bool:
+        return list(self) == other
+
+
 class DriverSlot:
     """One driver's lists of observers. `remove` leaves the driver as `add` found it."""
 
@@ -35,7 +78,6 @@ class DriverSlot:
         if not isinstance(self.driver, Driver):
             raise TypeError(f"driver must be a TF-Agents driver or a train.Actor, got {driver!r}")
         self._added: list[Any] = []
-        self._found: dict[str, Any] = {}
         self._runs: tuple[Any, Any] | None = None
         self._hook: Hook | None = None
 
@@ -78,10 +120,8 @@ class DriverSlot:
         `around` encloses each trace of a run in which nothing is likely to change a weight.
         """
         driver = self.driver
-        self._found = {name: getattr(driver, name) for name in _LISTS}
-        # New lists, because the old ones may be the user's own, and shared with other drivers.
-        driver._transition_observers = [*driver.transition_observers, transition_observer]
-        driver._observers = [*driver.observers, *trajectory_observers]
+        driver._transition_observers = _Extended(driver.transition_observers, [transition_observer])
+        driver._observers = _Extended(driver.observers, trajectory_observers)
         self._added = [transition_observer, *trajectory_observers]
         was_traced, wrap = _is_traced(driver.run), None
         if around and hasattr(driver, "_run_fn"):  # a Dynamic driver's, however `run` is wrapped
@@ -120,12 +160,18 @@ class DriverSlot:
     def remove(self) -> None:
         if self._hook:
             self._hook.remove()
-        for name, found in self._found.items():
-            kept = [o for o in getattr(self.driver, name) if all(o is not a for a in self._added)]
-            setattr(self.driver, name, found if [*map(id, kept)] == [*map(id, found)] else kept)
+        for name in _LISTS:
+            observers = getattr(self.driver, name)
+            if isinstance(observers, _Extended):
+                setattr(self.driver, name, observers.own)
+            else:  # the script has put another list there, perhaps made from ours
+                added = set(map(id, self._added))
+                if added & set(map(id, observers)):
+                    setattr(self.driver, name, [o for o in observers if id(o) not in added])
         if self._runs and self.driver.run is self._runs[1]:
             self.driver.run = self._runs[0]
-        self._found, self._runs, self._added = {}, None, []
+        self._runs = None
+        self._added = []
 
 
 def _only_looks(observer: Any) -> bool:
