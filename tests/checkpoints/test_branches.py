@@ -23,7 +23,7 @@ def test_a_branch_is_drawn_from_where_it_left_and_outlives_its_parent(tmp_path, 
     before, start = contents(parent), parent / "checkpoints/ckpt-1"
     _train(branch, 3, 0.2, resume=start)
     assert contents(parent) == before
-    comparison = compare([parent, branch])
+    comparison = compare([parent, branch], by="agent")
     assert comparison.config.loc["branch"].tolist() == ["0.2", "ckpt-1 of parent"]
     assert comparison.scores.env_steps.tolist() == [12, 12]
 

@@ -73,9 +73,8 @@ def test_any_quantity_of_either_phase(tmp_path):
         "power": pytest.approx([3e-4, 2e-4]),
     }
     assert compare(runs, phase="eval").scores.score.tolist() == [7, 7]
-    assert (
-        "<span>Best</span> <strong>200 µW</strong>" in compare(runs, quantity="power")._repr_html_()
-    )
+    cell = compare(runs, quantity="power")._repr_html_()
+    assert "<span>Lowest</span> <strong>200 µW</strong>" in cell
     logging = make_run(tmp_path / "c", metrics=[logged("epsilon", 0.5)])
     assert compare([logging], quantity="epsilon").scores.score.tolist() == [0.5]
 
@@ -85,7 +84,7 @@ def test_a_run_that_is_broken_or_hardly_began_is_named_and_the_rest_compared(
     scoring, tmp_path, capsys
 ):
     runs = [
-        scoring(name, 3, count, config={"seed": 1})
+        scoring(name, 3, count, config={"seed": name})
         for name, count in zip("abcde", [40, 50, 2, 0, 9], strict=True)
     ]
     (runs[-1] / "episodes.csv").write_text("nothing")

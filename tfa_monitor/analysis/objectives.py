@@ -1,12 +1,16 @@
 """What `Labels` says of a metric, and how far a value is from its target."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from tfa_monitor.analysis.curves import Floats
 from tfa_monitor.store.read.run import Run
+
+_LOWER_IS_BETTER = re.compile(r"(?i:(?<![a-z])loss(es)?(?![a-z]))|Loss|^td_error$")
+_HIGHER_IS_BETTER = re.compile(r"^episode_return|(Average|Max|Min)Return|^(is_?)?success$")
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,17 @@ class Objective:
 def labelled(run: Run) -> dict[str, Objective]:
     labels = run.info.labels.metrics
     return {name: Objective(name, **label) for name, label in labels.items()}
+
+
+def objective_of(quantity: str, runs: Iterable[Run]) -> Objective:
+    """As the first run that labels it says. Unlabelled, a loss is better low and a return high."""
+    labels = [labelled(run)[quantity] for run in runs if quantity in run.info.labels.metrics]
+    goal = labels[0] if labels else Objective(quantity)
+    if goal.direction is None and _LOWER_IS_BETTER.search(quantity):
+        return replace(goal, direction="min")
+    if goal.direction is None and _HIGHER_IS_BETTER.search(quantity):
+        return replace(goal, direction="max")
+    return goal
 
 
 def worst_margin(objectives: Sequence[Objective], values: Floats, targets: Floats) -> Floats:

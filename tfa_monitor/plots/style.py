@@ -120,7 +120,7 @@ def _legend_inches(labels: list[str], columns: int) -> float:
     return 0.4 + sum(0.42 + 0.059 * part.max() for part in parts if len(part))
 
 
-def legend(ax: Axes, columns: int = 4) -> None:
+def legend(ax: Axes, columns: int = 4, title: str | None = None) -> None:
     """Below the axes, where it hides no data, in no more columns than the figure has room for."""
     handles, labels = ax.get_legend_handles_labels()
     while columns > 1 and _legend_inches(labels, columns) > ax.figure.bbox.width / ax.figure.dpi:
@@ -133,6 +133,7 @@ def legend(ax: Axes, columns: int = 4) -> None:
             loc="upper center",
             bbox_to_anchor=(0.5, 0),
             bbox_transform=below,
+            title=title,
             ncols=columns,
             columnspacing=1.4,
             handlelength=1.6,

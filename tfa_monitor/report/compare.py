@@ -1,33 +1,36 @@
-"""`compare`: several runs, grouped by a config key."""
+"""`compare`: several runs, grouped by their settings and ranked at one x."""
 
 import os
 import warnings
 from collections.abc import Iterable
+from functools import cached_property
+from itertools import combinations
 from pathlib import Path
 
 import pandas as pd
 import polars as pl
 from matplotlib.axes import Axes
 
-from tfa_monitor.analysis import comparison, curves, intervals, progress
-from tfa_monitor.analysis.objectives import Objective, labelled
-from tfa_monitor.analysis.units import with_unit
-from tfa_monitor.errors import NoData, RunFolderError
-from tfa_monitor.options import require_type
+from tfa_monitor.analysis import progress
+from tfa_monitor.analysis.comparison import pairs
+from tfa_monitor.analysis.comparison.ranking import rank
+from tfa_monitor.analysis.objectives import objective_of
+from tfa_monitor.options import require_choice, require_type
 from tfa_monitor.plots import style
-from tfa_monitor.plots.groups import NAMED, draw_groups
+from tfa_monitor.plots.groups import NAMED, draw_ranking
 from tfa_monitor.report import cells, summary
+from tfa_monitor.report.comparison_text import ComparisonText
 from tfa_monitor.report.figures import ReportFigure
+from tfa_monitor.report.lineup import Lineup, read_lineup
 from tfa_monitor.report.page import Page, write_page
-from tfa_monitor.report.status import RECENT_EPISODES
-from tfa_monitor.report.table import Table
 from tfa_monitor.store import layout, text
-from tfa_monitor.store.files import replace_file
 from tfa_monitor.store.read.frames import to_pandas
-from tfa_monitor.store.read.run import Run, RunLike, as_run, in_phase
+from tfa_monitor.store.read.run import Run, RunLike
 
-_BOOTSTRAP_SEED = 0
-_RETURN = Objective("episode_return", direction="max")
+_CAPTION = (
+    "Thin lines are single runs. A group's line ends with its shortest run that counts. Below four "
+    "runs the interquartile mean is the mean, and below five there is no band."
+)
 
 
 def compare(
@@ -40,13 +43,14 @@ def compare(
     x: str = "env_steps",
     window: int | None = None,
 ) -> "Comparison":
-    """Each group's interquartile mean, with a bootstrap interval if it has five runs or more.
+    """Groups runs by the config that trained them, and ranks the groups at one `x`.
 
-    A run that is broken, or lacks the quantity, is left out with a warning.
+    It names a winner only if the runs support one. A run that cannot be scored at that `x` is left
+    out with a warning.
 
     runs: folders or `Run`s.
     by: a config key, dotted if nested, or "agent". By default, runs whose configs differ only in
-        their seed form a group.
+        their seed and their output folder form a group.
     quantity: a column of episodes.csv, losses.csv or health.csv, or any metric.
     phase, name: "eval" compares evaluation, and `name` one of several. So does `Run(…).eval`.
     window: how many episodes, or evaluations, each run's curve averages.
@@ -55,197 +59,147 @@ def compare(
         raise TypeError(f"runs must be a list of runs, got {runs!r}")
     progress.require_axis(x, window)
     require_type("quantity", quantity, str)
-    phase, found, raw, causes = layout.phase_of(phase, name), {}, {}, {}
-    for label, given in _named(list(runs)).items():
-        try:
-            run = as_run(given) if phase == "train" else in_phase(as_run(given), phase)
-            raw[label], found[label] = comparison.curve(run, quantity, x), run
-        except (RunFolderError, OSError, NoData) as error:
-            causes[label] = error
-    if not found:
-        label, cause = next(iter(causes.items()))
-        raise (
-            ValueError(f"no run can be compared; {label}: {cause}")
-            if isinstance(cause, NoData)
-            else cause
-        )
-    result = Comparison(found, raw, by, quantity, x, window)
-    result.left_out |= {label: str(cause) for label, cause in causes.items()}
-    for label, why in result.left_out.items():
-        warnings.warn(summary.printable(f"tfa_monitor: {label} is left out: {why}"), stacklevel=2)
-    return result
+    lineup = read_lineup(list(runs), layout.phase_of(phase, name), by, quantity, x)
+    comparison = Comparison(lineup, quantity, x, window)
+    for run, why in comparison.left_out.items():
+        warnings.warn(summary.printable(f"tfa_monitor: {run} is left out: {why}"), stacklevel=2)
+    return comparison
 
 
 class Comparison:
-    """`scores` has a row for each group; `config` one for each run, with the keys that differ.
+    """What `compare` found. Printed, it gives the verdict and the tables.
 
-    `left_out` says, for each run that is in no group, why.
+    `left_out` says, for each run that counts in no score, why.
     """
 
-    def __init__(
-        self,
-        runs: dict[str, Run],
-        raw: dict[str, comparison.Curve],
-        by: str | None,
-        quantity: str,
-        x: str,
-        window: int | None,
-    ) -> None:
-        self._x, self.left_out = x, dict[str, str]()
-        self._evaluation = all(run.tables.phase != "train" for run in runs.values())
-        goals = (labelled(run).get(quantity) for run in runs.values())
-        self._goal = next(
-            filter(None, goals), _RETURN if quantity == _RETURN.name else Objective(quantity)
-        )
-        lengths = sorted(len(at) for at, _ in raw.values())
-        shortest = next(
-            n for n in lengths if 4 * n >= lengths[len(lengths) // 2] or len(lengths) < 3
-        )
-        steady = max(curves.default_window(shortest), min(RECENT_EPISODES, shortest // 4))
-        self._window = int(window or (1 if self._evaluation else steady))
-        members: dict[str, dict[str, comparison.Curve]] = {}
-        for name, label in comparison.group_labels(runs, by).items():
-            members.setdefault(label, {})[name] = comparison.smoothed(raw[name], self._window)
-        for own in members.values():
-            for name in comparison.too_short(own):
-                end = summary.amount(x, float(own.pop(name)[0][-1]))
-                self.left_out[name] = f"it ends at {end}, long before the others of its group"
-        self._groups = [comparison.aligned(*each, _BOOTSTRAP_SEED) for each in members.items()]
-        self._scores = pl.DataFrame(
-            [
-                (g.label, len(g.curves), g.grid[-1], g.mean[-1], g.low[-1], g.high[-1])
-                for g in self._groups
-            ],
-            ["group", "runs", x, "score", "low", "high"],
-            orient="row",
-        ).fill_nan(None)
-        self.scores: pd.DataFrame = to_pandas(self._scores)
-        self.config = pd.DataFrame(
-            comparison.differences(runs) | comparison.parents(runs), index=list(runs)
-        )
+    def __init__(self, lineup: Lineup, quantity: str, x: str, window: int | None) -> None:
+        self._lineup = lineup
+        self._x = x
+        self._goal = objective_of(quantity, lineup.runs.values())
+        if window is None and lineup.is_evaluation:
+            window = 1
+        entries = list(lineup.entries.values())
+        labels = list(lineup.groups.values())
+        self._ranking = rank(entries, labels, window and int(window), self._goal.sign)
+        self._text = ComparisonText(lineup, self._ranking, self._goal, x)
+        self.left_out = self._text.left_out
 
-    def _best_first(self) -> list[int]:
-        """With no direction in `Labels`, the highest first."""
-        scores = [-self._goal.sign * group.mean[-1] for group in self._groups]
-        return sorted(range(len(scores)), key=scores.__getitem__)
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        """A row for each group: `group`, `runs`, the x, `score`, `low`, `high`, `rank`, `winner`.
+
+        `winner` is true for one group at most. A group with no run that counts has no score.
+        """
+        return to_pandas(self._scores())
+
+    @cached_property
+    def runs(self) -> pd.DataFrame:
+        """A row for each run: `run`, `group`, `state`, the x that it reached, `score`, `note`."""
+        lineup = self._lineup
+        rows = [
+            (
+                name,
+                lineup.groups.get(name),
+                state,
+                lineup.entries[name].end if name in lineup.entries else None,
+                self._ranking.run_scores.get(name),
+                self._text.notes.get(name, ""),
+            )
+            for name, state in lineup.states.items()
+        ]
+        columns: dict[str, type] = {"run": str, "group": str, "state": str}
+        columns |= {self._x: float, "score": float, "note": str}
+        return to_pandas(pl.DataFrame(rows, columns, orient="row"))
+
+    @cached_property
+    def pairs(self) -> pd.DataFrame:
+        """A row for each two groups, with the better ranked as `group` and the other as `other`.
+
+        `difference` is the mean of `group`'s runs less that of `other`'s. `probability` is the
+        chance that a run of `group` is better than a run of `other`. Each has a 95% interval, in
+        `…_low` and `…_high`, if both groups have three runs.
+        """
+        rows = [
+            (
+                group.label,
+                other.label,
+                *pairs.difference(group.run_scores, other.run_scores),
+                *self._ranking.probability_better(group, other),
+            )
+            for group, other in combinations(self._ranking.best_first, 2)
+        ]
+        columns: dict[str, type] = {"group": str, "other": str}
+        for name in ("difference", "probability"):
+            columns |= dict.fromkeys((name, f"{name}_low", f"{name}_high"), float)
+        return to_pandas(pl.DataFrame(rows, columns, orient="row"))
+
+    @cached_property
+    def config(self) -> pd.DataFrame:
+        """A row for each run, with the settings that differ."""
+        return pd.DataFrame(self._lineup.differences(), index=list(self._lineup.runs))
+
+    def table(self, format: str = "markdown") -> str:
+        """The ranking as a "markdown" or a "latex" table, with the method and the verdict."""
+        require_choice("format", format, ("markdown", "latex"))
+        table = self._text.standalone_ranking()
+        return table.as_markdown() if format == "markdown" else table.as_latex()
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draws each group's curve on `ax`, or on a new figure, and returns the axes."""
-        groups, goal = self._groups, self._goal
         with style.panel(ax) as ax:
-            draw_groups(
-                ax,
-                [groups[i] for i in self._best_first()] if len(groups) > NAMED else groups,
-                self._x,
-            )
-            title = f"{style.plain(goal.name, 30)}{' in evaluation' * self._evaluation}"
-            ax.set_ylabel(style.unit_axis(ax.yaxis, goal.name, goal.unit))
-            if goal is _RETURN:
-                title = "Evaluation return" if self._evaluation else "Episode return"
+            draw_ranking(ax, self._ranking, self._x, self._text.short_verdict())
+            ax.set_title(self._text.figure_title())
+            if self._goal.name == "episode_return":
                 ax.set_ylabel("Return (reward)")
-            if (most := max(len(group.curves) for group in groups)) >= intervals.LEAST_RUNS:
-                title += f": interquartile mean and {intervals.CONFIDENCE:.0%} interval"
-            elif most > 1:
-                title += f": each run, and their {'interquartile ' * (most > 3)}mean"
-            ax.set_title(title)
+            else:
+                ax.set_ylabel(style.unit_axis(ax.yaxis, self._goal.name, self._goal.unit))
         return ax
-
-    def _figure(self) -> ReportFigure:
-        caption = (
-            "Thin lines are single runs. A group's line ends with its shortest run. Below four "
-            "runs the interquartile mean is the mean, and below five there is no interval."
-        )
-        inches = (6.4, 3.6 + 0.17 * min(len(self._groups), NAMED + 1))
-        title = "Return" if self._goal is _RETURN else self._goal.name
-        return ReportFigure("comparison", title, caption, [self.plot], panel_inches=inches)
-
-    def _tiles(self) -> list[summary.Tile]:
-        label, _, at, score, _ = self._tables()[0].rows[self._best_first()[0]]
-        count = sum(len(group.curves) for group in self._groups)
-        groups = f"in {len(self._groups)} group{'s' * (len(self._groups) > 1)}"
-        return [
-            summary.Tile("Best" if self._goal.direction else "Highest", score, f"{label}, at {at}"),
-            summary.Tile(
-                "Runs",
-                str(count),
-                groups + f"; {len(self.left_out)} left out" * bool(self.left_out),
-            ),
-        ]
 
     def write(self, out_dir: str | os.PathLike[str]) -> Path:
         """Writes the figure, scores.csv and a page, whose path it returns."""
-        out_dir = Path(out_dir).expanduser()
-        escaped = self._scores.with_columns(text.escape(pl.col("group")))
-        replace_file(out_dir / "scores.csv", escaped.write_csv().encode(), durable=False)
-        scores, differing, left_out = self._tables()
-        facts = [
-            (f"{count} run{'s' * (count != '1')}", f"{label}: {score} ({interval}) at {at}")
-            for label, count, at, score, interval in (
-                scores.rows[i] for i in self._best_first()[:NAMED]
-            )
-        ]
+        scores = self._scores().with_columns(text.escape(pl.col("group")))
         page = Page(
             "Comparison",
             [self._figure()],
-            self._tiles(),
-            facts,
-            None,
-            [left_out],
-            [scores, differing],
+            self._text.tiles(),
+            self._text.facts(NAMED),
+            lead=self._text.verdict(),
+            answers=self._text.answers(),
+            tables=[self._text.all_runs(), self._text.differences()],
+            files={"scores.csv": scores.write_csv().encode()},
         )
-        return write_page(out_dir, page, quiet=True)
+        return write_page(Path(out_dir).expanduser(), page, quiet=True)
 
     def __repr__(self) -> str:
-        return "\n\n".join(str(table) for table in self._tables() if table.rows)
+        tables = [*self._text.answers(), self._text.differences()]
+        parts = [str(table) for table in tables if table.rows]
+        return "\n\n".join([*parts, summary.printable(self._text.verdict())])
 
     def _repr_html_(self) -> str:
-        return cells.cell("Comparison", self._figure(), self._tiles(), tables=self._tables())
+        tables = [*self._text.answers(), self._text.differences()]
+        return cells.cell(
+            f"Comparison. {self._text.verdict()}", self._figure(), self._text.tiles(), tables=tables
+        )
 
-    def _number(self, value: float) -> str:
-        return with_unit(value, self._goal.unit) if self._goal.unit else summary.number(value)
-
-    def _tables(self) -> list[Table]:
+    def _scores(self) -> pl.DataFrame:
+        ranking = self._ranking
         rows = [
             (
-                label,
-                str(count),
-                summary.amount(self._x, at),
-                self._number(score),
-                "no interval" if low is None else " to ".join(map(self._number, (low, high))),
+                group.label,
+                len(group.scores),
+                ranking.at,
+                *ranking.score(group),
+                ranking.ranks.get(group.label),
+                group is self._text.winner,
             )
-            for label, count, at, score, low, high in self._scores.rows()
+            for group in ranking.groups
         ]
-        header = ("Group", "Runs", "At", "Score", f"{intervals.CONFIDENCE:.0%} interval")
-        what = "return" if self._goal is _RETURN else self._goal.name
-        noun = "evaluation" if self._evaluation else "episode" if what == "return" else "value"
-        last = f"{self._window} {noun}"
-        method = f"Each run's mean {what} over its last {last}{'s' * (self._window > 1)} by then."
-        differing = [] if self.config.empty else list(self.config.itertuples())
-        return [
-            Table("Final scores", header, rows, summary.printable(method)),
-            Table("Config values that differ", ("Run", *self.config.columns), differing),
-            Table("Runs that are left out", ("Run", "Why"), list(self.left_out.items())),
-        ]
+        columns: dict[str, type] = {"group": str, "runs": int}
+        columns |= dict.fromkeys((self._x, "score", "low", "high"), float)
+        columns |= {"rank": int, "winner": bool}
+        return pl.DataFrame(rows, columns, orient="row").fill_nan(None)
 
-
-def _named(runs: list[RunLike]) -> dict[str, RunLike]:
-    """By the part of its path in which each differs from the others."""
-    if not runs:
-        raise ValueError("runs must hold at least one run, got none")
-    paths = [
-        (run.path if isinstance(run, Run) else layout.local_path(run)).resolve() for run in runs
-    ]
-    shared = os.path.commonpath([path.parent for path in paths])
-    phases = {run.tables.phase if isinstance(run, Run) else "train" for run in runs}
-    if "train" in phases and len(phases) > 1:
-        raise ValueError("runs must be all training or all evaluation, got both")
-    named: dict[str, RunLike] = {}
-    for path, run in zip(paths, runs, strict=True):
-        name = str(path.relative_to(shared))
-        if isinstance(run, Run):
-            name += "" if run.worker is None else f", {run.worker}"
-            name += f", {layout.evaluation_name(run.tables.phase) or 'unnamed'}" * (len(phases) > 1)
-        if name in named:
-            raise ValueError(f"runs must differ, got {path} twice")
-        named[name] = run
-    return named
+    def _figure(self) -> ReportFigure:
+        inches = (6.4, 3.8 + 0.17 * min(len(self._ranking.groups), NAMED + 1))
+        title = "Return" if self._goal.name == "episode_return" else self._goal.name
+        return ReportFigure("comparison", title, _CAPTION, [self.plot], panel_inches=inches)

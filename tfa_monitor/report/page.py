@@ -5,7 +5,7 @@ import gc
 import io
 import secrets
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import product
@@ -23,22 +23,24 @@ from tfa_monitor.report import figures as report_figures
 from tfa_monitor.report.bars import progress_bar
 from tfa_monitor.report.cover import cover
 from tfa_monitor.report.figures import Drawing, ReportFigure
+from tfa_monitor.report.folder import CREATOR, PAGE, PDF, STAMP, ReportFolder, figure_file
 from tfa_monitor.report.pictures import add_page, as_png, as_small_png, as_svg, pixels_of
 from tfa_monitor.report.summary import NO_FINDINGS, Facts, Tile
 from tfa_monitor.report.table import Table
 from tfa_monitor.store import layout
-from tfa_monitor.store.files import replace_file
 from tfa_monitor.store.threads import side_by_side
 
-PAGE, PDF, STAMP = "index.html", "report.pdf", "stamp.js"
-_DRAWN = "drawn"
 _MAX_STEM = 120
 _TYPES = {"png": "image/png", "svg": "image/svg+xml", "csv": "text/csv", "webp": "image/webp"}
 
 
 @dataclass(frozen=True)
 class Page:
-    """With `findings=None`, it has no such section. `answers` stand ahead of the figures."""
+    """With `findings=None`, it has no such section.
+
+    `lead` is a paragraph below the tiles, and `answers` stand ahead of the figures. `files` are
+    written beside the page, by name.
+    """
 
     title: str
     figures: Sequence[ReportFigure]
@@ -47,6 +49,8 @@ class Page:
     findings: Sequence[Finding] | None = None
     answers: Sequence[Table] = ()
     tables: Sequence[Table] = ()
+    lead: str = ""
+    files: Mapping[str, bytes] = field(default_factory=dict)
 
 
 class Picture(NamedTuple):
@@ -73,35 +77,58 @@ def data_uri(kind: str, content: bytes) -> str:
 
 
 def write_page(out_dir: Path, page: Page, *, live: bool = False, quiet: bool = False) -> Path:
-    """Each file is replaced whole. A `live` page loads itself anew when its stamp changes."""
-    saved, pdf_bytes, stems = [], io.BytesIO(), set[str]()
+    """Each file is replaced whole. A `live` page loads itself anew when its stamp changes.
+
+    Raises FileExistsError, before it writes anything, if another's file is in the way.
+    """
+    taken: set[str] = set()
+    stems = [_stem(figure.name, taken) for figure in page.figures]
+    folder = ReportFolder(out_dir)
+    folder.require_free(_file_names(page, stems, live))
+    saved = []
+    pdf_bytes = io.BytesIO()
     bar = progress_bar(
         total=len(page.figures), unit=" figures", leave=False, **{"disable": True} if quiet else {}
     )
     with bar, mpl.rc_context(style.RC), warnings.catch_warnings():
         # A name in a script that the font lacks is still right on the page.
         warnings.filterwarnings("ignore", "Glyph .* missing from")
-        with PdfPages(pdf_bytes, metadata={"CreationDate": None}) as pdf:
+        with PdfPages(pdf_bytes, metadata={"CreationDate": None, "Creator": CREATOR}) as pdf:
             add_page(pdf, cover(page.title, page.facts, page.findings))
-            for figure in page.figures:
+            for figure, stem in zip(page.figures, stems, strict=True):
                 with _collected_at_once():
-                    saved.append(_save(figure, _stem(figure.name, stems), out_dir, pdf))
+                    saved.append(_save(figure, stem, folder, pdf))
                 bar.update()
-    replace_file(out_dir / PDF, pdf_bytes.getvalue(), durable=False, shared=True)
+    for name, content in {**page.files, PDF: pdf_bytes.getvalue()}.items():
+        folder.write(name, content)
     stamp = secrets.token_hex(16) if live else None
     html = templates.render(
         "page.html",
         page=page,
         saved=saved,
         no_findings=NO_FINDINGS,
+        creator=CREATOR,
         pdf=PDF,
         stamp=stamp,
         stamp_file=STAMP,
     )
-    replace_file(out_dir / PAGE, html.encode(errors="replace"), durable=False, shared=True)
+    folder.write(PAGE, html.encode(errors="replace"))
     if live:
-        replace_file(out_dir / STAMP, f'follow("{stamp}");\n'.encode(), durable=False, shared=True)
+        folder.write(STAMP, f'follow("{stamp}");\n'.encode())
     return out_dir / PAGE
+
+
+def _file_names(page: Page, stems: Sequence[str], live: bool) -> list[str]:
+    """Every file that the page may write."""
+    names = [PAGE, PDF, *page.files]
+    if live:
+        names.append(STAMP)
+    for figure, stem in zip(page.figures, stems, strict=True):
+        if figure.film:
+            names.append(figure_file(stem, "webp"))
+        elif figure.panels:
+            names += [figure_file(stem, kind) for kind in ("png", "svg", "csv")]
+    return names
 
 
 @contextmanager
@@ -117,7 +144,7 @@ def _collected_at_once() -> Iterator[None]:
             gc.enable()
 
 
-def _save(figure: ReportFigure, stem: str, out_dir: Path, pdf: PdfPages) -> _Saved:
+def _save(figure: ReportFigure, stem: str, folder: ReportFolder, pdf: PdfPages) -> _Saved:
     files, pictures, reasons = {}, [], list[str]()
     if figure.film:
         files["webp"], size = figure.film, Image.open(io.BytesIO(figure.film)).size
@@ -127,12 +154,10 @@ def _save(figure: ReportFigure, stem: str, out_dir: Path, pdf: PdfPages) -> _Sav
         if drawing:
             files, pictures = _in_each_format(drawing, pdf)
     for kind in _TYPES:
-        # Not beside the pictures: if those go to the run's own folder, losses.csv is taken.
-        path = out_dir / (_DRAWN if kind == "csv" else "") / f"{stem}.{kind}"
         if kind in files:
-            replace_file(path, files[kind], durable=False, shared=True)
+            folder.write(figure_file(stem, kind), files[kind])
         else:  # an earlier report's would pass for this one's
-            path.unlink(missing_ok=True)
+            folder.remove(figure_file(stem, kind))
     downloads: dict[str, str] = {
         kind: data_uri(kind, files[kind]) for kind in ("svg", "csv") if kind in files
     }

@@ -13,8 +13,10 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.figure import Figure
 from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 
 from tfa_monitor.plots import style
+from tfa_monitor.report.folder import CREATOR
 
 _DPI = 176
 _WHITE = 0xFFFFFFFF
@@ -54,7 +56,10 @@ def _pin_label(axis: Axis) -> None:
 
 
 def as_png(pixels: Image.Image) -> bytes:
-    pixels.save(content := io.BytesIO(), "png", dpi=(_DPI, _DPI), compress_level=3)
+    content = io.BytesIO()
+    info = PngInfo()
+    info.add_text("Software", CREATOR)
+    pixels.save(content, "png", dpi=(_DPI, _DPI), compress_level=3, pnginfo=info)
     return content.getvalue()
 
 
@@ -72,7 +77,8 @@ def as_small_png(pixels: Image.Image) -> bytes:
 
 
 def as_svg(figure: Figure) -> bytes:
-    figure.savefig(content := io.BytesIO(), format="svg", dpi=_DPI, metadata={"Date": None})
+    content = io.BytesIO()
+    figure.savefig(content, format="svg", dpi=_DPI, metadata={"Date": None, "Creator": CREATOR})
     return content.getvalue()
 
 

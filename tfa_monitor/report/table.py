@@ -1,9 +1,18 @@
 """A table of text, for the terminal, the page and a notebook."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tfa_monitor.report.summary import printable
+
+_MARKDOWN_SPECIAL = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
+_LATEX_ESCAPES = str.maketrans(
+    {character: f"\\{character}" for character in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "Ω": r"$\Omega$"}
+    | {"[": "{[}", "*": "{*}"}  # which the line break before a row would take as its own
+)
 
 
 @dataclass(frozen=True)
@@ -20,3 +29,38 @@ class Table:
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
         return "\n".join([self.title, *lines, self.caption]).strip("\n")
+
+    def as_markdown(self) -> str:
+        """A pipe table, with the caption below it."""
+        rows = [map(_for_markdown, row) for row in (self.header, *self.rows)]
+        lines = [f"| {' | '.join(row)} |" for row in rows]
+        lines.insert(1, "|---" * len(self.header) + "|")
+        return "\n".join([*lines, "", _for_markdown(self.caption)]).strip("\n")
+
+    def as_latex(self) -> str:
+        """A `table` environment that needs no package."""
+        header, *rows = (
+            " & ".join(map(_for_latex, row)) + r" \\" for row in (self.header, *self.rows)
+        )
+        lines = [
+            r"\begin{table}",
+            r"\centering",
+            rf"\caption{{{_for_latex(self.caption)}}}",
+            rf"\begin{{tabular}}{{{'l' * len(self.header)}}}",
+            r"\hline",
+            header,
+            r"\hline",
+            *rows,
+            r"\hline",
+            r"\end{tabular}",
+            r"\end{table}",
+        ]
+        return "\n".join(lines)
+
+
+def _for_markdown(text: str) -> str:
+    return _MARKDOWN_SPECIAL.sub(r"\\\g<0>", printable(text))
+
+
+def _for_latex(text: str) -> str:
+    return printable(text).translate(_LATEX_ESCAPES)

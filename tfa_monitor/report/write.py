@@ -17,6 +17,7 @@ from tfa_monitor.report.status import RECENT_EPISODES, Status, status_of
 from tfa_monitor.report.table import Table
 from tfa_monitor.store import layout
 from tfa_monitor.store.read.run import Run, RunLike, as_run
+from tfa_monitor.store.secrets import masked
 
 _MAX_CHECKPOINTS = 30
 
@@ -158,7 +159,7 @@ def _settings(run: Run) -> list[Table]:
     return [
         Table(title, header, [(key, config.as_text(value)) for key, value in entries.items()])
         for title, header, entries in (
-            ("Config", ("Key", "Value"), config.flat(run.info.config)),
+            ("Config", ("Key", "Value"), config.flat(masked(run.info.config))),
             ("Versions", ("Package", "Version"), config.flat(run.info.versions)),
         )
     ]

@@ -1,0 +1,1 @@
+"""Several runs as groups of seeds, ranked at one x."""

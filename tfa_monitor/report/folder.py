@@ -1,0 +1,82 @@
+"""The folder that a page is written to, which may hold files of the user's too."""
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from tfa_monitor.store.files import replace_file
+
+PAGE = "index.html"
+PDF = "report.pdf"
+STAMP = "stamp.js"
+CREATOR = "tfa_monitor"
+
+_GENERATOR = f'<meta name="generator" content="{CREATOR}">'.encode()
+# What the monitor's files of each type hold. An editor that saves one puts its own name there.
+_MARKS = {
+    ".html": rb'(?s)\A<!doctype html>.{0,200}"Content-Security-Policy".*?\.tfa-tiles \{',
+    ".png": rb"Software\x00" + CREATOR.encode(),
+    ".svg": rf"<dc:title>{CREATOR}</dc:title>".encode(),
+    ".pdf": rf"/Creator \({CREATOR}\)".encode(),
+    ".csv": rb"\A(panel,x_axis,y_axis,series,|group,runs,\w+,score,low,high\b)",
+    ".js": rb'\Afollow\("\w+"\);\s*\Z',
+}
+_FIGURE = re.compile(rb'<section id="figure-([^"]+)"')
+
+
+def figure_file(stem: str, kind: str) -> str:
+    # A CSV is not beside the pictures: if those go to the run's own folder, losses.csv is taken.
+    return f"drawn/{stem}.csv" if kind == "csv" else f"{stem}.{kind}"
+
+
+class ReportFolder:
+    """Replaces and removes only files that the monitor wrote. Names are relative to the folder."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._unmarked = _unmarked_files(path / PAGE)
+
+    def require_free(self, names: Iterable[str]) -> None:
+        in_the_way = [
+            name for name in names if os.path.lexists(self._path / name) and not self._is_ours(name)
+        ]
+        if in_the_way:
+            raise FileExistsError(
+                f"{self._path} holds {', '.join(in_the_way)}, which tfa_monitor did not write and "
+                "will not overwrite: choose another folder, or move what is in the way"
+            )
+
+    def write(self, name: str, content: bytes) -> None:
+        """`require_free` must have passed it."""
+        replace_file(self._path / name, content, durable=False, shared=True)
+
+    def remove(self, name: str) -> None:
+        if self._is_ours(name):
+            (self._path / name).unlink(missing_ok=True)
+
+    def _is_ours(self, name: str) -> bool:
+        path = self._path / name
+        if not path.is_file():
+            return False
+        return name in self._unmarked or _has_mark(path.suffix, path.read_bytes())
+
+
+def _has_mark(suffix: str, content: bytes) -> bool:
+    return suffix in _MARKS and re.search(_MARKS[suffix], content) is not None
+
+
+def _unmarked_files(page: Path) -> set[str]:
+    """The files of an earlier page that carry no mark, and that only the page can vouch for.
+
+    Those are its videos. Pages with no generator tag are older, and marked no picture or PDF.
+    """
+    content = page.read_bytes() if page.is_file() else b""
+    if not _has_mark(page.suffix, content):
+        return set()
+    stems = [stem.decode() for stem in _FIGURE.findall(content)]
+    videos = {figure_file(stem, "webp") for stem in stems}
+    if _GENERATOR in content:
+        return videos
+    pictures = {figure_file(stem, kind) for stem in stems for kind in ("png", "svg")}
+    return {PDF, *videos, *pictures}
