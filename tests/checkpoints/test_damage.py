@@ -2,14 +2,16 @@
 
 import json
 import shutil
+import tempfile
+from pathlib import Path
 
 import pytest
 import tensorflow as tf
 from tf_agents.networks.q_network import QNetwork
 
 from tests.support import agents, envs
-from tests.support.runs import contents, play, table
-from tfa_monitor import Every, Monitor, Sampling
+from tests.support.runs import checkpoint_names, contents, play, table
+from tfa_monitor import Every, Monitor, Run, Sampling
 
 
 @pytest.fixture(scope="module")
@@ -67,6 +69,26 @@ def test_damage_falls_back_to_the_newest_sound_one(run_dir, agent, name, change,
         assert monitor.episodes == episodes
         assert monitor.checkpoint_manager.latest_checkpoint.endswith(f"ckpt-{episodes}")
     assert len(table(run_dir, "episodes")) == episodes
+
+
+@pytest.mark.skipif(not Path("/dev/shm").is_dir(), reason="needs a second file system")
+def test_checkpoints_may_be_a_link_to_another_file_system(run_dir, agent):
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as elsewhere:
+        moved = Path(shutil.move(run_dir / "checkpoints", Path(elsewhere) / "saves"))
+        (run_dir / "checkpoints").symlink_to(moved)
+        rewrite(moved / DATA, cut_short)
+        with pytest.warns(match="Falling back to ckpt-2"):
+            monitor = Monitor(run_dir, agent)
+        with monitor:
+            play(monitor, envs.tf_env(2), 4)
+        assert checkpoint_names(run_dir) == ["ckpt-1", "ckpt-2", "ckpt-4"]
+        assert list(run_dir.glob("rewound/*/checkpoints/ckpt-3.index"))
+
+        with Monitor(run_dir, agent, resume=run_dir / "checkpoints/ckpt-1") as monitor:
+            assert monitor.episodes == 1
+        with Monitor(run_dir.parent / "branch", agent, resume=run_dir):
+            pass
+        assert Run(run_dir.parent / "branch").manifest["parent"]["run"] == str(run_dir)
 
 
 def assert_refused(run_dir, message, agent, **options):

@@ -29,7 +29,7 @@ def rewind(
         number = max((int(path.name.split("-")[0]) for path in earlier), default=0) + 1
         keep = folder / layout.REWOUND / f"{number:04d}-to-{target}{_UNFINISHED}"
     for path in later:
-        path.replace(_place(keep, path.relative_to(folder)))
+        shutil.move(path, _place(keep, path.relative_to(folder)))  # it may be on another disk
     for path, length in too_long.items():
         _cut(path, length, _place(keep, path.relative_to(folder)))
     return keep.replace(keep.with_name(keep.name.removesuffix(_UNFINISHED)))
