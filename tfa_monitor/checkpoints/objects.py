@@ -6,17 +6,15 @@ from typing import Any
 import tensorflow as tf
 
 from tfa_monitor.adapters import metrics as stock
-from tfa_monitor.adapters import optimizers, python_state, variables
+from tfa_monitor.adapters import optimizers, python_state, sizes, variables
 from tfa_monitor.adapters.agents.base import AgentAdapter
 from tfa_monitor.adapters.tensorflow_internals import local_variable
 from tfa_monitor.checkpoints.hyperparameters import Hyperparameters
-from tfa_monitor.checkpoints.pickles import PICKLES
-from tfa_monitor.checkpoints.slots import Optimizers
+from tfa_monitor.checkpoints.pickles import TRACKABLE, as_variables, by_size, is_trackable
+from tfa_monitor.checkpoints.slots import Optimizers, SavedSlots, frozen_layers
 from tfa_monitor.checkpoints.state import State
+from tfa_monitor.checkpoints.trackables import AGENT, INVENTORY, LARGE_BYTES, SMALL, Inventory
 from tfa_monitor.store import layout, schema
-
-# The agent's name in the file of trackables, which holds it too if an optimizer spans the two.
-AGENT_AMONG_TRACKABLES = "tfa_monitor_agent"
 
 
 def roots(agent: Any, trackables: Mapping[str, Any]) -> Any:
@@ -26,7 +24,7 @@ def roots(agent: Any, trackables: Mapping[str, Any]) -> Any:
 
 
 class CheckpointedObjects:
-    """Trackables get files of their own, which older checkpoints can do without."""
+    """The agent, the stock metrics and the trackables, and the files that they are written to."""
 
     def __init__(
         self, adapter: AgentAdapter, metrics: Sequence[Any], trackables: Mapping[str, Any]
@@ -49,6 +47,7 @@ class CheckpointedObjects:
         self.metrics = {metric.name: stock.trackable(metric) for metric in self.stock_metrics}
         self.root = roots(adapter.agent, trackables)
         self.trackables = {name: getattr(self.root.trackables, name) for name in trackables}
+        self._large: set[str] = set()
         self.hyperparameters = Hyperparameters(self.root)
         self._own = tf.train.Checkpoint(
             **{field.name: local_variable(0, field.dtype) for field in schema.COUNTERS},
@@ -60,6 +59,7 @@ class CheckpointedObjects:
             objects["step"] = self._own.train_steps
         else:
             objects.update(agent=adapter.agent, step=adapter.agent.train_step_counter)
+        self._always_saved = objects
         self.checkpoint = tf.train.Checkpoint(**objects)
 
     def first_ruined(self, found: Optimizers) -> str | None:
@@ -76,14 +76,45 @@ class CheckpointedObjects:
         for name, value in state.counters._asdict().items():
             getattr(self._own, name).assign(tf.constant(value, getattr(self._own, name).dtype))
         self._own.state.assign(state.to_json())
-        self.checkpoint.save_counter.assign(number)  # a stock restore expects to find it
-        files = {layout.checkpoint_name(number): self.checkpoint}
-        if self.trackables or pickles:
-            # A slot that is saved by variable needs that variable in its optimizer's file.
-            sides = ({r[0] for r in (s.route, *s.variables) if r} for s in state.slots or ())
-            spans = any(len(side) > 1 for side in sides)
-            more = {AGENT_AMONG_TRACKABLES: self.adapter.agent} if spans else {}
-            if pickles:
-                more[PICKLES] = {name: local_variable(p, tf.string) for name, p in pickles.items()}
-            files[layout.trackables_name(number)] = tf.train.Checkpoint(**self.trackables, **more)
+        large = self._large_trackables()
+        small_pickles, large_pickles = by_size(pickles)
+        plain = [name.removeprefix(TRACKABLE) for name in large_pickles if is_trackable(name)]
+        inventory = Inventory(
+            large=[*large, *plain],
+            has_large_file=bool(large or large_pickles),
+            frozen=frozen_layers(self.root),
+        )
+        small = {name: held for name, held in self.trackables.items() if name not in large}
+        more = {
+            SMALL: small | as_variables(small_pickles),
+            INVENTORY: local_variable(inventory.to_json(), tf.string),
+        }
+        main = tf.train.Checkpoint(**self._always_saved, **more)
+        main.save_counter.assign(number)  # a stock restore expects to find it
+        files = {layout.checkpoint_name(number): main}
+        if inventory.has_large_file:
+            contents = self._with_linked(large, state.slots or ()) | as_variables(large_pickles)
+            files[layout.trackables_name(number)] = tf.train.Checkpoint(**contents)
         return files
+
+    def _large_trackables(self) -> list[str]:
+        """One that was large once counts so from then on, since measuring may mean copying it."""
+        agent = self.adapter.agent
+        unknown = {name: x for name, x in self.trackables.items() if name not in self._large}
+        if unknown:
+            of_agent = set() if agent is None else {id(part) for _, part in variables.parts(agent)}
+            for name, trackable in unknown.items():
+                if sizes.saved_bytes(trackable, leaving_out=of_agent) > LARGE_BYTES:
+                    self._large.add(name)
+        return [name for name in self.trackables if name in self._large]
+
+    def _with_linked(self, large: Sequence[str], slots: Sequence[SavedSlots]) -> dict[str, Any]:
+        """A slot that is saved by variable needs that variable in its optimizer's file."""
+        names = set(large)
+        for saved in slots:
+            routes = [route for route in (saved.route, *saved.variables) if route]
+            owners = {AGENT if route[0] == "agent" else route[1] for route in routes}
+            if not owners.isdisjoint(large):
+                names |= owners
+        everything = {**self.trackables, AGENT: self.adapter.agent}
+        return {name: everything[name] for name in names}

@@ -1,27 +1,51 @@
-"""The pickles in the file of trackables: plain Python state, and envs."""
+"""The pickles in a checkpoint: plain Python state, and envs."""
 
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import tensorflow as tf
+
 from tfa_monitor.adapters import pickling, python_state
-from tfa_monitor.checkpoints.verify import SavedGraph, exists
+from tfa_monitor.adapters.tensorflow_internals import local_variable
+from tfa_monitor.checkpoints.trackables import LARGE_BYTES, PICKLES, SavedTrackables
 from tfa_monitor.errors import RunFolderError
-from tfa_monitor.store import layout
 from tfa_monitor.store.log import Log
 
-PICKLES = "tfa_monitor_pickles"
 TRACKABLE, ENV, HEALTH = "trackable ", "env ", "health"
 
 
 def read(prefix: Path, kind: str) -> dict[str, bytes]:
     """Those of one kind, by name. Nothing is unpickled here."""
-    if not exists(file := layout.trackables_prefix(prefix)):
-        return {}
-    contents = SavedGraph(file)
-    names = () if (node := contents.find(PICKLES)) is None else contents.children(node)
-    return {n.removeprefix(kind): contents.value(PICKLES, n) for n in names if n.startswith(kind)}
+    found = {}
+    for place in SavedTrackables(prefix).places:
+        if (node := place.find(PICKLES)) is None:
+            continue
+        for name in place.contents.children(node):
+            if name.startswith(kind):
+                found[name.removeprefix(kind)] = place.contents.value(name, start=node)
+    return found
+
+
+def is_trackable(name: str) -> bool:
+    return name.startswith(TRACKABLE)
+
+
+def by_size(pickles: Mapping[str, bytes]) -> tuple[dict[str, bytes], dict[str, bytes]]:
+    """The small trackables, which every checkpoint keeps, and all the rest."""
+    small = {
+        name: content
+        for name, content in pickles.items()
+        if is_trackable(name) and len(content) <= LARGE_BYTES
+    }
+    return small, {name: content for name, content in pickles.items() if name not in small}
+
+
+def as_variables(pickles: Mapping[str, bytes]) -> dict[str, Any]:
+    """To be saved beside the other trackables."""
+    held = {name: local_variable(content, tf.string) for name, content in pickles.items()}
+    return {PICKLES: held} if held else {}
 
 
 def of_trackables(plain: Mapping[str, Any]) -> dict[str, bytes]:
@@ -39,7 +63,7 @@ def load_trackables(prefix: Path, plain: Mapping[str, Any], log: Log) -> dict[st
     saved, found = read(prefix, TRACKABLE) if plain else {}, {}
     for name, live in plain.items():
         if name not in saved:
-            log.warn(f"{prefix.name} does not hold {name!r}, which starts afresh.")
+            log.warn(f"{SavedTrackables(prefix).lacks(name)}, which starts afresh.")
             continue
         try:
             cause = python_state.misfit(live, state := pickling.loads(saved[name]))

@@ -14,9 +14,10 @@ from tfa_monitor.adapters.agents import adapter_for
 from tfa_monitor.adapters.agents.base import AgentAdapter
 from tfa_monitor.adapters.variables import Route
 from tfa_monitor.checkpoints import slots
-from tfa_monitor.checkpoints.objects import AGENT_AMONG_TRACKABLES, roots
+from tfa_monitor.checkpoints.objects import roots
 from tfa_monitor.checkpoints.paths import for_tensorflow
 from tfa_monitor.checkpoints.state import State
+from tfa_monitor.checkpoints.trackables import AGENT, SMALL, Place, SavedTrackables
 from tfa_monitor.checkpoints.verify import Fit, SavedGraph, damage, exists
 from tfa_monitor.errors import RunFolderError
 from tfa_monitor.store import layout
@@ -38,7 +39,7 @@ def load_checkpoint(path: str | os.PathLike[str], agent: Any) -> Counters | None
 
 
 def sound_prefix(path: str | os.PathLike[str]) -> Path:
-    given = layout.local_path(path).resolve()
+    given = _in_full(layout.local_path(path))
     prefix = given.with_suffix("") if given.suffix == ".index" else given
     if given.is_dir():
         inside = given / layout.CHECKPOINT_FOLDER
@@ -49,6 +50,15 @@ def sound_prefix(path: str | os.PathLike[str]) -> Path:
     if cause := damage(prefix):
         raise RunFolderError(f"{prefix} is damaged: {cause}")
     return prefix
+
+
+def _in_full(path: Path) -> Path:
+    """A run's checkpoints/ may be a link to another disk. The path then stays in the run."""
+    path = path.absolute()
+    for folder in (path, path.parent):
+        if folder.name == layout.CHECKPOINT_FOLDER:
+            return folder.parent.resolve() / path.relative_to(folder.parent)
+    return path.resolve()
 
 
 def first_unsaved(live: Any, saved: Collection[int]) -> str | None:
@@ -90,6 +100,7 @@ class Restore:
         self.prefix, self._agent, self._is_earlier = prefix, adapter.agent, is_earlier
         self._warn: Warn = (lambda _: None) if is_earlier else warn
         self._contents = SavedGraph(prefix)
+        self._saved = SavedTrackables(prefix)
         self.state = State.read(self._contents)
         name = None if self._agent is None else type(self._agent).__name__
         if exact and self.state and self.state.agent != name:
@@ -146,21 +157,29 @@ class Restore:
 
     def _add_trackables(self, trackables: Mapping[str, Any]) -> list[str]:
         """Returns the names of those that will be restored."""
-        prefix = layout.trackables_prefix(self.prefix) if self.state else self.prefix
-        contents = SavedGraph(prefix) if trackables and exists(prefix) else None
         found = []
         for name, trackable in trackables.items():
-            if contents is None or (node := contents.find(name)) is None:
-                self._warn(f"{self.prefix.name} does not hold {name!r}, which starts afresh.")
+            nodes = [(place, place.find(name)) for place in self._saved.places]
+            holders = [(place, node) for place, node in nodes if node is not None]
+            if not holders:
+                self._warn(f"{self._saved.lacks(name)}, which starts afresh.")
                 continue
-            if (fit := self._fit(contents, node, trackable)).fault:
+            place, node = holders[0]
+            if (fit := self._fit(place.contents, node, trackable)).fault:
                 self._refuse(f"in the trackable {name!r}, {fit.fault}")
-            self._files.setdefault(prefix, {})[name] = trackable
-            self._take(("trackables", name), contents, node, fit)
+            self._take(("trackables", name), place.contents, node, fit)
+            for place, _ in holders:
+                self._to_read(place)[name] = trackable
             found.append(name)
-        if found and self._agent and contents and contents.find(AGENT_AMONG_TRACKABLES):
-            self._files[prefix][AGENT_AMONG_TRACKABLES] = self._agent
+        for place in self._saved.places:
+            if found and self._agent is not None and place.find(AGENT) is not None:
+                self._to_read(place)[AGENT] = self._agent
         return found
+
+    def _to_read(self, place: Place) -> dict[str, Any]:
+        """The objects that will be read from `place`, by name."""
+        of_file = self._files.setdefault(place.prefix, {})
+        return of_file.setdefault(SMALL, {}) if place.node else of_file
 
     def add_metrics(self, metrics: Mapping[str, Any]) -> list[str]:
         """Returns the names of those that will be restored."""
@@ -229,9 +248,14 @@ class Restore:
         scope = optimizers.strategy_scope(getattr(self._agent, "train_step_counter", None))
         with self._optimizers.set_aside(self._left_out), scope:
             for prefix, objects in self._files.items():
-                kept = {k: v for k, v in objects.items() if all(v is not o for o in self._left_out)}
+                kept = self._without_left_out(objects)
+                if type(kept.get(SMALL)) is dict:
+                    kept[SMALL] = self._without_left_out(kept[SMALL])
                 tf.train.Checkpoint(**kept).read(for_tensorflow(prefix)).expect_partial()
         self._awaited = [a for a in self._awaited if all(a[0] is not o for o in self._left_out)]
+
+    def _without_left_out(self, objects: Mapping[str, Any]) -> dict[str, Any]:
+        return {k: v for k, v in objects.items() if all(v is not o for o in self._left_out)}
 
     def still_to_come(self) -> list[str]:
         """Saved state that nothing has taken yet. While there is any, the files must stay."""

@@ -76,6 +76,12 @@ class Optimizers:
             yield
 
 
+def frozen_layers(root: Any) -> list[list[str]]:
+    """The routes to the Keras layers that are not trainable."""
+    layers = [(r, p) for r, p in parts_by_branch(root) if isinstance(p, tf.keras.layers.Layer)]
+    return [list(route) for route, layer in layers if not layer.trainable]
+
+
 def guess_slots(adapter: AgentAdapter, warn: Callable[[str], None]) -> None:
     """Creates the slots of the agent's own optimizers, for a checkpoint that does not list them."""
     agent, trained = adapter.agent, adapter.trained_variables()

@@ -67,8 +67,8 @@ class SavedGraph:
             node = None if node is None else self.children(node).get(name)
         return node
 
-    def value(self, *route: str) -> Any:
-        node = self.find(*route)
+    def value(self, *route: str, start: int = 0) -> Any:
+        node = self.find(*route, start=start)
         return None if node is None else self.tensor(self._key(node))
 
     def tensor(self, key: str | None) -> Any:
