@@ -15,7 +15,7 @@ from tests.support.runs import play, random_policy, step_driver, table
 from tfa_monitor import Monitor
 from tfa_monitor.session import outputs
 from tfa_monitor.store.read import parsing
-from tfa_monitor.store.read.last_episodes import LastEpisodes
+from tfa_monitor.store.read.last_episodes import TableFollower
 from tfa_monitor.store.read.workers import WorkerEpisodes
 from tfa_monitor.store.status import WriterStatus
 
@@ -78,12 +78,12 @@ def test_a_pass_sees_the_workers_after_a_moment_or_once_anything_else_has(run_di
 
 
 def test_recent_is_not_outdated_by_what_it_reads_itself(run_dir, reach, clock, monkeypatch):
-    looks, own = [], LastEpisodes.values
-    monkeypatch.setattr(LastEpisodes, "values", lambda *given: looks.append(1) or own(*given))
+    looks, own = [], TableFollower.look
+    monkeypatch.setattr(TableFollower, "look", lambda self: looks.append(self) or own(self))
     with Monitor(run_dir) as learner:
         reach(2)
         assert [learner.recent(episodes=32) for _ in range(3)] == [2, 2, 2]
-    assert len(looks) == 1
+    assert len(looks) == len(set(looks)) == 17  # the learner's table, and each worker's
 
 
 def test_a_save_has_every_episode_though_no_time_has_passed(run_dir, reach, clock):

@@ -120,7 +120,7 @@ def test_each_whole_evaluation_is_one_point_even_offline(run_dir, rebuilt, warm_
     with Monitor(run_dir, agent) as monitor:
         if warm_up:
             play(monitor, envs.tf_env(5), 1)
-        monitor.attach(driver := episode_driver(env), phase="eval")
+        monitor.attach(driver := episode_driver(env, agent.policy), phase="eval")
         for lengths in ([1, 3], [10], [20, 40]):
             agent.train_step_counter.assign_add(100)
             for env.pyenv.envs[0].length in lengths:

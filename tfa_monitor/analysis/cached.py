@@ -9,7 +9,8 @@ import polars as pl
 
 from tfa_monitor.errors import NoData
 from tfa_monitor.options import UNITS
-from tfa_monitor.store import layout
+from tfa_monitor.store import layout, policy_names, quantities
+from tfa_monitor.store.read import episode_info
 from tfa_monitor.store.read.checkpoints import with_files
 from tfa_monitor.store.read.run import Run
 
@@ -37,6 +38,61 @@ def once_per_run(compute: Callable[[Run], T]) -> Callable[[Run], T]:
 @once_per_run
 def episodes(run: Run) -> pl.DataFrame:
     return run.tables.read(layout.EPISODES, _EPISODE_COLUMNS)
+
+
+@once_per_run
+def own_episodes(run: Run) -> pl.DataFrame:
+    """`episodes` without those of a warm-up, a baseline or any other policy but the agent's."""
+    return only_own(run, episodes(run))
+
+
+def only_own(run: Run, rows: pl.DataFrame) -> pl.DataFrame:
+    """Filters rows that have the column `policy`, by the rule of `store.policy_names`."""
+    if not rows.height:
+        return rows
+    names = episodes(run)["policy"].fill_null(policy_names.UNKNOWN).unique()
+    players = {name: policy_names.player_of(name) for name in names}
+    counted = policy_names.counted(players.values(), has_own_policy=False)
+    own = [name for name, player in players.items() if player == counted]
+    return rows.filter(pl.col("policy").fill_null(policy_names.UNKNOWN).is_in(own))
+
+
+@once_per_run
+def info_summaries(run: Run) -> pl.DataFrame:
+    """A row for each finished episode and info key, as in episode_info.csv.
+
+    It has the `episode_keys`, `name`, `steps`, and a column for each of `quantities.STATISTICS`.
+    """
+    return episode_info.summaries(run.tables)
+
+
+def info_keys(run: Run) -> list[str]:
+    return info_summaries(run)["name"].drop_nulls().unique(maintain_order=True).to_list()
+
+
+def is_episode_quantity(run: Run, quantity: str) -> bool:
+    """Whether it is a column of episodes.csv, or a statistic of a recorded key of the info."""
+    _, key = quantities.parse(quantity)
+    return quantity in run.tables.columns(layout.EPISODES) or key in info_keys(run)
+
+
+def episode_quantity(run: Run, quantity: str) -> pl.DataFrame:
+    """`episodes` with one more column, `value`, which is null where an episode lacks `quantity`.
+
+    quantity: a column of episodes.csv, a key of the env's info for its last value, or that key as
+        "sum(KEY)", "mean(KEY)", "min(KEY)" or "max(KEY)".
+    """
+    rows = episodes(run)
+    if not rows.height:
+        return rows.with_columns(pl.Series("value", [], pl.Float64))
+    if quantity not in run.tables.columns(layout.EPISODES):
+        return episode_info.joined(rows, info_summaries(run), quantity)
+    value = pl.col(quantity).cast(pl.Float64, strict=False)
+    if quantity in rows.columns:
+        return rows.with_columns(value=value)
+    keys = episode_keys(run)
+    values = run.tables.read(layout.EPISODES, ["episode_id", quantity]).select(*keys, value=value)
+    return rows.join(values, keys, "left", nulls_equal=True, maintain_order="left")
 
 
 def finished_episodes(run: Run) -> pl.DataFrame:

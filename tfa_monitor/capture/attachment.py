@@ -1,6 +1,7 @@
 """One driver's observer, its buffer, and the plan for its rows."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from tfa_monitor.adapters import envs, specs
 from tfa_monitor.adapters.agents.base import AgentAdapter
@@ -21,6 +22,14 @@ from tfa_monitor.store.log import Log
 from tfa_monitor.store.schema import Shapes
 
 
+class Place(NamedTuple):
+    """Where a policy's episodes go, and under which name. The fields are those of `RowPlan`."""
+
+    phase: str
+    policy: str
+    unknown_phase: str
+
+
 class Attachment:
     """Everything that can be refused about a driver is refused here, before its first step."""
 
@@ -30,6 +39,8 @@ class Attachment:
         adapter: AgentAdapter,
         shapes: Shapes,
         options: Sampling,
+        reward_terms: Sequence[str],
+        place: Place,
         counts: StepCounts,
         log: Log,
         slot: DriverSlot | None = None,
@@ -41,8 +52,8 @@ class Attachment:
         self.stock_metrics: list[Any] = []  # those that no driver calls
         from_policy = PolicyCells(request, shapes, options, counts.seed, log)
         from_critic = CriticCells(request, adapter, from_policy.specs, log)
-        keys, keep_state = tuple(dict.fromkeys(request.info)), options.env_state_every_episodes
-        self.env_info = EnvInfoReader(request.env, keys, keep_state is not None, log)
+        keep_state = options.env_state_every_episodes is not None
+        self.env_info = EnvInfoReader(request.env, request.info, reward_terms, keep_state, log)
         self.critic_state = from_critic.state
         # A batch rounds otherwise than a step, and an exact resume would change the batches.
         has_long_runs = slot is not None and slot.has_long_runs
@@ -75,9 +86,10 @@ class Attachment:
             drawn |= {"entropy", "log_probability"}
         if_asked = CRITIC_CELLS if request.way == "watch" else ()
         self.plan = RowPlan(
-            phase=request.phase,
+            phase=place.phase,
             env=envs.identity(request.env),
-            policy=chain.name,
+            policy=place.policy,
+            unknown_phase=place.unknown_phase,
             batch_size=request.batch_size,
             pads_episodes=envs.has_attribute(request.env, "fix_length"),
             shapes=shapes,
@@ -99,6 +111,7 @@ class Attachment:
             },
             state_fields=from_policy.state_fields,
             layers=[layer.cell for layer in request.layers],
+            info_keys=self.env_info.keys,
             info_numbers=self.env_info.numbers,
             state_text=self.env_info.state_text,
             times_each_step=self.observer.times_each_step,

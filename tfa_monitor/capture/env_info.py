@@ -29,10 +29,21 @@ class Asked(NamedTuple):
 class EnvInfoReader:
     """Asks each env right after its step, in the driver's thread; the writer thread takes."""
 
-    def __init__(self, env: Any, keys: tuple[str, ...], keep_state: bool, log: Log) -> None:
+    def __init__(
+        self, env: Any, info: Sequence[str], reward_terms: Sequence[str], keep_state: bool, log: Log
+    ) -> None:
+        """An env with no info is refused if `info` names a key, but not for `reward_terms`."""
         self.askers, self._log, self._batch_size = {}, log, env.batch_size or 1
-        if keys:
-            self.askers[INFO] = _asker(env, "get_info", keys, f"info={list(keys)}")
+        keys = tuple(dict.fromkeys([*info, *reward_terms]))
+        if info:
+            self.askers[INFO] = _asker(env, "get_info", keys, f"info={list(info)}")
+        elif reward_terms:
+            try:
+                self.askers[INFO] = _asker(env, "get_info", keys, "Labels.reward_terms")
+            except ValueError as error:
+                log.warn(f"The reward's terms are not recorded: {error}.")
+                keys = ()
+        self.keys = frozenset(keys)
         if keep_state:
             self.askers[ENV_STATE] = _asker(env, "get_state", None, "env_state_every_episodes")
         self._followed = env if envs.follow_gymnasium(env, +1) else None

@@ -1,6 +1,6 @@
 """The observer that a driver calls: one step in, one row into a buffer, by the cheapest way."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from tfa_monitor.adapters import env_call, envs
 from tfa_monitor.adapters.interception import unconverted
-from tfa_monitor.adapters.tensorflow_internals import is_compiling, is_deterministic
+from tfa_monitor.adapters.tensorflow_internals import at_each_call, is_compiling, is_deterministic
 from tfa_monitor.capture.action_hook import ActionCall, ActionHook, is_same
 from tfa_monitor.capture.batched_critic import BatchedCritic
 from tfa_monitor.capture.buffer import StepBuffer, StepCounts
@@ -58,6 +58,7 @@ class StepObserver:
         env, self._batch_size = request.env, request.batch_size
         self._transitions, self._env_info, self._counts = request.transitions, env_info, counts
         self.was_called, self._is_open = False, True
+        self.before_steps: Callable[[], None] | None = None
         self._is_in_a_run = self._ring_defers = False
         self._cells = cells = StepCells(
             request, policy_cells, value_is_emitted=critic_cells.emitted
@@ -124,6 +125,7 @@ class StepObserver:
     def close(self) -> None:
         """On the writer thread, after the last drain."""
         self._is_open = False
+        self.before_steps = None
         if self._deferred:
             self._deferred.close()
         for buffer in self.buffers:
@@ -182,6 +184,7 @@ class StepObserver:
         call = self.hook.take(time_step.observation, action)
         if self._in_env_call and self._in_env_call.claims(time_step, action, info, following):
             self.was_called = True
+            self._announce()
             return
         if call and is_same(call.given, time_step.observation):
             time_step = call.time_step._replace(step_type=time_step.step_type)
@@ -204,6 +207,7 @@ class StepObserver:
     ) -> None:
         """`is_sure` says that the policy gave this action, for this time step."""
         self.was_called, cells, was_asked = True, self._cells, is_sure or call is not None
+        self._announce()
         if call:
             self.hook.use_copy(call)
         action = cells.as_given_to_env(action)
@@ -214,6 +218,20 @@ class StepObserver:
         acted = cells.acted(call, is_sure=is_sure)
         if not (tf.executing_eagerly() and self._in_one_call(step, acted)):
             self._read_and_record(conform(step, cells.spec), acted)
+
+    def _announce(self) -> None:
+        """Tells `before_steps` of each eager step, and of each call of a traced function."""
+        if self.before_steps is None:
+            return
+        if tf.executing_eagerly():
+            self.before_steps()
+        else:
+            at_each_call(self._before_call, tf.TensorSpec([], tf.bool))
+
+    def _before_call(self) -> Any:
+        if self.before_steps is not None:
+            self.before_steps()
+        return tf.constant(True)
 
     def _read_and_record(self, step: dict[str, Any], acted: Acted) -> None:
         if self._record.is_small:

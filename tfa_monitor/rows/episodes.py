@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tfa_monitor.rows.info import InfoTotals
+from tfa_monitor.store import policy_names
 from tfa_monitor.store.rows import Array
 
 FIRST, MID, LAST = 0, 1, 2
@@ -41,6 +43,11 @@ class EpisodeTracker:
         self._sums = np.zeros((amounts, batch_size))
         self._policy = ""
         self._shared: dict[int, str] = {}
+        self.info = InfoTotals()
+
+    @property
+    def open_episode_ids(self) -> list[int]:
+        return list((self._tag[self._open] >> 1).tolist())
 
     @property
     def may_end_unseen_episode(self) -> bool:
@@ -63,11 +70,14 @@ class EpisodeTracker:
         return np.where(repeats & pads, FIRST, next_step_type)
 
     def state(self) -> dict[str, Any]:
-        return {name: copy.copy(getattr(self, f"_{name}")) for name in _CARRIED}
+        state = {name: copy.copy(getattr(self, f"_{name}")) for name in _CARRIED}
+        return state | {"info": self.info.state()}
 
     def go_on_from(self, state: dict[str, Any]) -> None:
         for name in _CARRIED:
             setattr(self, f"_{name}", state[name])
+        if "info" in state:  # formats 1 and 2 have none
+            self.info.load_state(state["info"])
 
     def cut_open_episodes(self) -> int:
         count = int(self._open.sum())
@@ -109,11 +119,11 @@ class EpisodeTracker:
     def hand_over(self, policy: str) -> None:
         """Call before a block, with the policy that took its steps."""
         if policy != self._policy:
-            shared = {}
-            for episode in (self._tag[self._open] >> 1).tolist():
-                names = self._shared.get(episode, self._policy).split("+")
-                shared[episode] = "+".join([*(name for name in names if name != policy), policy])
-            self._policy, self._shared = policy, shared
+            self._shared = {
+                episode: policy_names.with_turn(self._shared.get(episode, self._policy), policy)
+                for episode in self.open_episode_ids
+            }
+            self._policy = policy
 
     def policies(self, episode_ids: Array) -> Array:
         names = np.full(len(episode_ids), self._policy, object)

@@ -60,6 +60,8 @@ def edge_cells(table: str) -> list[str]:
 class RowPlan:
     """Fixed when a driver is attached.
 
+    policy: its name in episodes.csv, by `store.policy_names`.
+    unknown_phase: where the episodes go that no watched policy began.
     from_policy: the cells that the policy gives, each with the least KNOWN at which it holds.
     from_recurrent_critic: the cells that hold only where CRITIC_SAW_ALL.
     varying, unpack: the cells that are bytes, and how one step of them becomes arrays.
@@ -72,6 +74,7 @@ class RowPlan:
     phase: str
     env: Any
     policy: str
+    unknown_phase: str
     batch_size: int
     pads_episodes: bool
     shapes: Shapes
@@ -87,6 +90,7 @@ class RowPlan:
     clipped_at: Mapping[str, tuple[Array, Array]]
     state_fields: Sequence[Field]
     layers: Sequence[str]
+    info_keys: frozenset[str]
     info_numbers: Callable[[Any], Iterable[tuple[str, float]]]
     state_text: Callable[[Any], str | None]
     times_each_step: Callable[[], bool]

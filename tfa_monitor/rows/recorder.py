@@ -14,6 +14,7 @@ from tfa_monitor.rows.episodes import FIRST, LAST, MID, EpisodeTracker
 from tfa_monitor.rows.plan import CRITIC_SAW_ALL, KNOWN, TICK, Block, Known, RowPlan
 from tfa_monitor.rows.probabilities import add_probabilities
 from tfa_monitor.rows.steps import BlockRows, amounts_per_step
+from tfa_monitor.store import policy_names
 from tfa_monitor.store.rows import Array, Rows
 from tfa_monitor.store.schema import Counters
 from tfa_monitor.store.status import Progress
@@ -59,6 +60,7 @@ class _Feed:
 
     plan: RowPlan
     take: Callable[[], Block | None]
+    count_steps: Callable[[], int]
     pending: Block | None = None
     saw_all: Array | bool = False  # for each env, whether it took all steps of the open episode
 
@@ -103,14 +105,44 @@ class Recorder:
         self.recorded = Recorded(progress.episodes, progress.env_steps)
         self.unrecorded_episodes: Counter[str] = Counter()
         self.followers: list[Callable[[RowPlan, Block], None]] = []
+        self.info_keys: frozenset[str] | None = None  # None while nothing was attached
+        self.has_own_policy = False  # the agent's own is attached for training
+        self.is_closed = False
         self._feeds: list[_Feed] = []
+        self._removed_evaluation_steps = 0
         self._trackers: dict[tuple[int, str], EpisodeTracker] = {}
 
-    def add(self, plan: RowPlan, take: Callable[[], Block | None]) -> None:
-        tracker = EpisodeTracker(plan.batch_size, amounts_per_step(plan.shapes), plan.pads_episodes)
-        self._trackers.setdefault((id(plan.env), plan.phase), tracker)
-        self._feeds.append(_Feed(plan, take))
+    def add(
+        self, plan: RowPlan, take: Callable[[], Block | None], count_steps: Callable[[], int]
+    ) -> None:
+        """`take` empties one buffer, and `count_steps` says how many steps it has ever held."""
+        self._tracker_of(plan)
+        self._feeds = [*self._feeds, _Feed(plan, take, count_steps)]
+        self.info_keys = plan.info_keys.union(self.info_keys or ())
+        self.has_own_policy |= plan.phase == "train" and policy_names.is_own(plan.policy)
         self._publish(Seen())
+
+    def _tracker_of(self, plan: RowPlan) -> EpisodeTracker:
+        key = (id(plan.env), plan.phase)
+        if key not in self._trackers:
+            amounts = amounts_per_step(plan.shapes)
+            self._trackers[key] = EpisodeTracker(plan.batch_size, amounts, plan.pads_episodes)
+        return self._trackers[key]
+
+    def remove(self, plan: RowPlan) -> None:
+        """Lets go of a plan whose steps have all been written, and of an env that no other has."""
+        if plan.phase != "train":
+            removed = (feed for feed in self._feeds if feed.plan is plan)
+            self._removed_evaluation_steps += sum(feed.count_steps() for feed in removed)
+        self._feeds = [feed for feed in self._feeds if feed.plan is not plan]
+        if not any(feed.plan.env is plan.env for feed in self._feeds):
+            for key in [key for key in self._trackers if key[0] == id(plan.env)]:
+                self._count_as_open(key[1], self._trackers.pop(key))
+
+    def evaluation_steps(self) -> int:
+        """Moves with each step of any evaluation, written or not. Any thread may call it."""
+        feeds = (feed for feed in self._feeds if feed.plan.phase != "train")
+        return self._removed_evaluation_steps + sum(feed.count_steps() for feed in feeds)
 
     def open_episodes(self, plan: RowPlan) -> dict[str, Any]:
         feed = next(feed for feed in self._feeds if feed.plan is plan)
@@ -142,7 +174,30 @@ class Recorder:
             self._note_who_stepped(first, block)
             for follow in self.followers:
                 follow(first.plan, block)
-            self._record(first.plan, block, outside)
+            for plan, part in self._by_phase(first.plan, block):
+                self._record(plan, part, outside)
+
+    def _by_phase(self, plan: RowPlan, block: Block) -> Iterator[tuple[RowPlan, Block]]:
+        """Steps that no watched policy chose stay in an evaluation only to go on with its episode.
+
+        That is how a hand-written loop explores. An episode that they begin is another policy's.
+        """
+        if plan.unknown_phase == plan.phase or _was_asked(block[KNOWN][:1])[0]:
+            yield plan, block
+            return
+        count = 0
+        if self._tracker_of(plan).open_episode_ids:
+            begins = (block["step_type"] == FIRST).any(axis=1)
+            count = int(np.argmax(begins)) if begins.any() else len(begins)
+        if count:
+            yield plan, {name: array[:count] for name, array in block.items()}
+        if count < len(block[TICK]):
+            self._warn(
+                f"Episodes that no watched policy played go to {plan.unknown_phase}/, since "
+                f"{plan.phase}/ is for {plan.policy} alone."
+            )
+            rest = {name: array[count:] for name, array in block.items()}
+            yield replace(plan, phase=plan.unknown_phase), rest
 
     def _note_who_stepped(self, feed: _Feed, block: Block) -> None:
         for other in self._feeds:
@@ -154,11 +209,11 @@ class Recorder:
 
     def _record(self, plan: RowPlan, block: Block, outside: Counters) -> None:
         progress, phase, unrecorded = self.progress, plan.phase, self.unrecorded_episodes
-        tracker = self._trackers[id(plan.env), phase]
+        tracker = self._tracker_of(plan)
         for (env, other_phase), other in self._trackers.items():
             if env == id(plan.env) and other is not tracker:
                 unrecorded[f"{other_phase}, cut off by a reset"] += other.cut_open_episodes()
-        tracker.hand_over(plan.policy if _was_asked(block[KNOWN][:1])[0] else "unknown")
+        tracker.hand_over(plan.policy if _was_asked(block[KNOWN][:1])[0] else policy_names.UNKNOWN)
         add_densities(plan, block)
         add_probabilities(plan, block)
         workers = Counters() if phase == "train" else outside
@@ -195,9 +250,11 @@ class Recorder:
             any(tracker.may_pad for tracker in training),
         )
 
+    def _count_as_open(self, phase: str, tracker: EpisodeTracker) -> None:
+        self.unrecorded_episodes[f"{phase}, still open at the end"] += tracker.cut_open_episodes()
+
     def close(self) -> None:
         for (_, phase), tracker in self._trackers.items():
-            self.unrecorded_episodes[f"{phase}, still open at the end"] += (
-                tracker.cut_open_episodes()
-            )
-        self._feeds.clear()
+            self._count_as_open(phase, tracker)
+        self._feeds = []
+        self.is_closed = True

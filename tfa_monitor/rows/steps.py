@@ -1,12 +1,13 @@
 """Turns one driver's block of steps into rows of the tables."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tfa_monitor.rows import sampling
 from tfa_monitor.rows.episodes import LAST, EpisodeTracker
+from tfa_monitor.rows.info import Summaries
 from tfa_monitor.rows.layers import edge_rows, layer_rows
 from tfa_monitor.rows.plan import (
     ENV_STATE,
@@ -24,6 +25,14 @@ from tfa_monitor.store.schema import Counters, Field, Shapes
 
 Places = tuple[Array, ...]  # times and envs
 _MEANS = ("entropy", "value")
+
+
+class InfoNumbers(NamedTuple):
+    """One entry for each number that the env's info had, in the order of the steps."""
+
+    at: Places
+    names: list[str]
+    numbers: list[float]
 
 
 def amounts_per_step(shapes: Shapes) -> int:
@@ -79,9 +88,10 @@ class BlockRows:
 
     def __iter__(self) -> Iterator[Rows]:
         plan, options = self._plan, self._plan.sampling
+        info = self._info_numbers()
         for table, fields in plan.tables.items():
             if table == layout.EPISODES:
-                yield from self._rows(table, fields, self._places(self.episodes.finished))
+                yield from self._episodes(fields, info)
             elif table == layout.STEPS:
                 yield from self._rows(table, fields, self._sampled(options.steps_every_episodes))
             elif fields[-1].key in plan.varying:
@@ -98,8 +108,8 @@ class BlockRows:
             yield from self._rows(table, [*schema.STEP_KEYS, *plan.state_fields], places)
         for table in plan.layers:
             yield from self._layer(table)
-        if INFO in self._block:
-            yield from self._info()
+        if info is not None:
+            yield from self._sampled_info(info)
         if ENV_STATE in self._block and len(
             (at := self._sampled(options.env_state_every_episodes))[0]
         ):
@@ -244,12 +254,51 @@ class BlockRows:
             return self._plan.unpack(self._block[name][at[0][0]])[0][at[1]]
         return self._block[name][at] if name in self._block else None
 
-    def _info(self) -> Iterator[Rows]:
-        kept = self._chosen(self._plan.sampling.steps_every_episodes, sampling.LAYERS)
-        at = self._places(kept | (self._block["next_step_type"] == LAST))
-        infos = enumerate(self._block[INFO][at])
-        if found := [(row, *pair) for row, info in infos for pair in self._plan.info_numbers(info)]:
-            rows, names, numbers = map(list, zip(*found, strict=True))
-            cells = self._cells(schema.METRIC_FIELDS[:-2], (at[0][rows], at[1][rows]))
-            cells.update(name=np.array(names, object), value=np.array(numbers))
+    def _info_numbers(self) -> InfoNumbers | None:
+        if INFO not in self._block:
+            return None
+        times, envs = self._places(self.episodes.real)
+        infos = enumerate(self._block[INFO][times, envs])
+        found = [(row, *pair) for row, info in infos for pair in self._plan.info_numbers(info)]
+        if not found:
+            return None
+        rows, names, numbers = map(list, zip(*found, strict=True))
+        return InfoNumbers((times[rows], envs[rows]), names, numbers)
+
+    def _sampled_info(self, info: InfoNumbers) -> Iterator[Rows]:
+        sampled = self._chosen(self._plan.sampling.steps_every_episodes, sampling.LAYERS)
+        kept = (sampled | (self._block["next_step_type"] == LAST))[info.at]
+        if kept.any():
+            times, envs = info.at
+            cells = self._cells(schema.METRIC_FIELDS[:-2], (times[kept], envs[kept]))
+            cells["name"] = np.array(info.names, object)[kept]
+            cells["value"] = np.array(info.numbers)[kept]
             yield Rows(layout.METRICS, self._plan.phase, schema.METRIC_FIELDS, cells)
+
+    def _episodes(self, fields: Sequence[Field], info: InfoNumbers | None) -> Iterator[Rows]:
+        """The info comes first, so that whoever reads an episode's row can read its info too."""
+        at = self._places(self.episodes.finished)
+        summaries = self._summaries(info, at)
+        if not len(at[0]):
+            return
+        cells = self._cells(fields, at)
+        by_quantity = {}
+        if summaries is not None and len(summaries.name):
+            keys = ("env_steps", "train_steps", "episode_id")
+            long = {key: cells[key][summaries.episode] for key in keys}
+            long |= {"name": summaries.name, "steps": summaries.steps, **summaries.statistics}
+            yield Rows(layout.EPISODE_INFO, self._plan.phase, schema.EPISODE_INFO_FIELDS, long)
+            by_quantity = summaries.by_quantity(len(at[0]), schema.column_dtypes(fields))
+        yield Rows(layout.EPISODES, self._plan.phase, fields, cells, by_quantity)
+
+    def _summaries(self, info: InfoNumbers | None, ends: Places) -> Summaries | None:
+        episodes, totals = self.episodes, self._tracker.info
+        totals.hand_over(self._plan.info_keys)
+        if not self._plan.info_keys:
+            return None
+        totals.begin(episodes.episode_id[episodes.real & (episodes.episode_step == 0)].tolist())
+        if info is not None:
+            totals.add(episodes.episode_id[info.at].tolist(), info.names, info.numbers)
+        summaries = totals.summaries(episodes.episode_id[ends].tolist())
+        totals.keep_only(self._tracker.open_episode_ids)
+        return summaries

@@ -1,5 +1,6 @@
 """The drivers and policies that are being watched."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,6 +15,7 @@ from tfa_monitor.capture.request import Request
 from tfa_monitor.capture.watch import EnvWatch
 from tfa_monitor.session.exact import ExactResume
 from tfa_monitor.session.outputs import Outputs
+from tfa_monitor.session.places import Places
 from tfa_monitor.session.settings import Settings
 from tfa_monitor.store import layout, schema
 from tfa_monitor.store.log import Log
@@ -25,9 +27,17 @@ class Attachments:
     _all_open: ClassVar[set["Attachments"]] = set()
 
     def __init__(
-        self, settings: Settings, outputs: Outputs, log: Log, exact: ExactResume | None
+        self,
+        settings: Settings,
+        outputs: Outputs,
+        log: Log,
+        exact: ExactResume | None,
+        before_evaluating: Callable[[], None] | None = None,
     ) -> None:
+        """`before_evaluating` is called ahead of an evaluation's steps, on their thread."""
         self._exact = exact
+        self._before_evaluating = before_evaluating
+        self._places = Places(settings.folder, settings.agent, settings.worker is not None, log)
         self._settings, self._outputs, self._log = settings, outputs, log
         self._metrics = settings.objects.stock_metrics
         self._attachments: list[Attachment] = []
@@ -154,11 +164,14 @@ class Attachments:
         self._check_against_others(request)
         shapes = self._shapes or outputs.writer.call(lambda: self._prepare_tables(request))
         self._shapes = shapes
+        place = self._places.of(request)
         new = Attachment(
             request,
             settings.adapter,
             shapes,
             settings.sampling,
+            settings.labels.reward_terms,
+            place,
             outputs.counts,
             self._log,
             slot,
@@ -169,11 +182,14 @@ class Attachments:
             except ValueError:
                 new.observer.close()
                 raise
+        self._places.take(request, place)
         self._attachments.append(new)
+        if request.phase != "train":
+            new.observer.before_steps = self._before_evaluating
         for buffer in new.observer.buffers:
             outputs.buffers.append(buffer)
             take = partial(new.observer.take, buffer)
-            outputs.writer.call(partial(outputs.recorder.add, new.plan, take))
+            outputs.writer.call(partial(outputs.recorder.add, new.plan, take, buffer.written))
         for metric in self._metrics if request.phase == "train" else ():
             metrics.tell_batch_size(metric, new.plan.batch_size)
         envs.shield_processes(request.env, settings.folder)
@@ -205,15 +221,6 @@ class Attachments:
 
     def write_graph(self, name: str, graph_def: bytes) -> None:
         self._outputs.writer.call(lambda: self._outputs.tensorboard.write_graph(name, graph_def))
-
-    def steps_taken(self, phase: str) -> int:
-        own = (each for each in self._attachments if each.plan.phase == phase)
-        return sum(buffer.written() for each in own for buffer in each.observer.buffers)
-
-    def info_keys(self) -> set[str] | None:
-        """None while nothing is attached."""
-        keys = {key for each in self._attachments for key in each.request.info}
-        return keys if self._attachments else None
 
     def warn_of_uncalled(self, *, at_end: bool, resumed: bool) -> None:
         """A function traced before `attach` runs without the observers, and nothing shows it."""

@@ -17,6 +17,7 @@ SHIELD = ".shield"
 
 STEPS = "steps.csv"
 EPISODES = "episodes.csv"
+EPISODE_INFO = "episode_info.csv"
 LOSSES = "losses.csv"
 METRICS = "metrics.csv"
 CHECKPOINTS = "checkpoints.csv"
@@ -122,7 +123,7 @@ def tensorboard_folder(run_dir: Path, worker: str | None) -> Path:
 
 def table_files(folder: Path) -> list[Path]:
     """The tables that one writer has in its folder, and no file of the user's."""
-    patterns = [STEPS, EPISODES, LOSSES, METRICS, CHECKPOINTS, HEALTH]
+    patterns = [STEPS, EPISODES, EPISODE_INFO, LOSSES, METRICS, CHECKPOINTS, HEALTH]
     patterns += [f"{kind}/*.csv" for kind in _SUBFOLDERS]
     return [
         path for at in phases(folder) for p in patterns for path in folder.glob(in_phase(p, at))

@@ -1,13 +1,14 @@
 """A block of rows on its way to the sinks."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from tfa_monitor.store import quantities
 from tfa_monitor.store.schema import Field
 
 Array = NDArray[Any]
@@ -18,35 +19,52 @@ class Rows:
     """`cells` maps a field's key to an array shaped [rows] or [rows, width].
 
     A field that is absent from `cells`, or an element that is masked, is an empty cell.
+
+    Rows of episodes.csv also carry `info`, which is in none of that table's columns. It has an
+    array for each quantity of the env's info, under its name in `store.quantities`.
     """
 
     table: str
     phase: str
     fields: Sequence[Field]
     cells: Mapping[str, Array]
+    info: Mapping[str, Array] = field(default_factory=dict)
 
     @classmethod
     def from_frame(
-        cls, table: str, phase: str, frame: pl.DataFrame, fields: Sequence[Field] = ()
+        cls, table: str, phase: str, frame: pl.DataFrame, info: Iterable[pl.Series] = ()
     ) -> "Rows":
         cells = {column.name: _array(column) for column in frame}
-        return cls(
-            table, phase, fields or [Field(k, v.dtype.name) for k, v in cells.items()], cells
-        )
+        fields = [Field(name, values.dtype.name) for name, values in cells.items()]
+        return cls(table, phase, fields, cells, {column.name: _array(column) for column in info})
 
     def __len__(self) -> int:
         return len(self.cells["env_steps"])
 
     def columns(self, fields: Sequence[Field] | None = None) -> Iterator[tuple[str, Array | None]]:
-        for field in self.fields if fields is None else fields:
-            array = self.cells.get(field.key)
+        """Those of `fields`; by default, those of all its fields and of its `info`."""
+        for each in self.fields if fields is None else fields:
+            array = self.cells.get(each.key)
             if array is None:
-                yield from ((column, None) for column in field.columns)
+                yield from ((column, None) for column in each.columns)
             else:
-                yield from zip(field.columns, array.reshape(len(self), field.width).T, strict=True)
+                yield from zip(each.columns, array.reshape(len(self), each.width).T, strict=True)
+        if fields is None:
+            yield from self.info.items()
+
+    def numbers(self, quantity: str) -> Array | None:
+        """A column, or else a quantity of the env's info. None if these rows have no such."""
+        named = [each for each in self.fields if quantity.startswith(each.name)]
+        columns = dict(self.columns(named))
+        if quantity in columns:
+            values = columns[quantity]
+            return None if values is None or values.dtype == object else values
+        statistic, key = quantities.parse(quantity)
+        return self.info.get(quantity, self.info.get(quantities.name_of(statistic, key)))
 
     def frame(self) -> pl.DataFrame:
-        return pl.DataFrame([_series(name, values, len(self)) for name, values in self.columns()])
+        columns = self.columns(self.fields)
+        return pl.DataFrame([_series(name, values, len(self)) for name, values in columns])
 
 
 def _array(column: pl.Series) -> Array:

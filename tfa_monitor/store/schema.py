@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from tfa_monitor.store import layout
+from tfa_monitor.store import layout, quantities
 
 _SPEC_PREFIXES = ("observation", "final_observation", "action", "reward", "discount")
 
@@ -79,6 +79,12 @@ METRIC_FIELDS = [
     *_all("int64", "episode_id", "episode_step"),
     Field("name", "string"),
     Field("value", "float64"),
+]
+EPISODE_INFO_FIELDS = [
+    *_all("int64", "env_steps", "train_steps", "episode_id"),
+    Field("name", "string"),
+    Field("steps", "int64"),
+    *_all("float64", *quantities.STATISTICS),
 ]
 CHECKPOINT_FIELDS = [
     Field("checkpoint", "string"),

@@ -17,13 +17,12 @@ EVALUATION_GAP = 0.6
 
 @cached.once_per_run
 def learner_episodes(run: Run) -> pl.DataFrame:
-    """Those with a finite return, without a warm-up by another policy."""
-    episodes = cached.episodes(run)
+    """The agent's own episodes that have a finite return."""
+    episodes = cached.own_episodes(run)
     if not episodes.height:
         return episodes
-    by_latest_policy = pl.col("policy").eq_missing(pl.col("policy").last())
     columns = ("env_steps", "episode_return", "mean_entropy")
-    return episodes.filter(by_latest_policy, pl.col("episode_return").is_finite()).select(columns)
+    return episodes.filter(pl.col("episode_return").is_finite()).select(columns)
 
 
 def window_for(episodes: pl.DataFrame) -> int:
@@ -86,7 +85,7 @@ def is_mature(run: Run) -> bool:
 
 def evaluation_below_training(run: Run) -> Finding | None:
     """Only the unnamed one: a named evaluation may be a harder task."""
-    tested, episodes = cached.episodes(run.eval), learner_episodes(run)
+    tested, episodes = cached.own_episodes(run.eval), learner_episodes(run)
     if not tested.height or not has_learned(run):
         return None
     places, scores = evaluations.means(tested, "episode_return", "env_steps")

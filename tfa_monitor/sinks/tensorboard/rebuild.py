@@ -1,20 +1,25 @@
 """Makes event files anew from the tables."""
 
 import itertools
+from collections.abc import Iterator
 from pathlib import Path
+
+import polars as pl
 
 from tfa_monitor.sinks.tensorboard.projector import write_projector
 from tfa_monitor.sinks.tensorboard.sink import TensorBoardSink
 from tfa_monitor.store import layout, lock
+from tfa_monitor.store.read import episode_info
 from tfa_monitor.store.read.run import Run
 from tfa_monitor.store.read.source import find_sources
+from tfa_monitor.store.read.tables import Tables
 from tfa_monitor.store.rows import Rows
 from tfa_monitor.store.schema import Counters
 
 # The sink thins by time, and each block counts as a second: their number sets the detail kept.
 _BLOCKS_PER_BATCH = 20
 _LEAST_BLOCK_ROWS = 500
-_MIRRORED = (layout.STEPS, layout.EPISODES, layout.LOSSES, layout.METRICS, layout.HEALTH)
+_MIRRORED = (layout.STEPS, layout.LOSSES, layout.METRICS, layout.HEALTH)
 
 
 def rebuild_missing(run_dir: Path) -> None:
@@ -34,15 +39,13 @@ def rebuild_writer(run_dir: Path, worker: str | None) -> TensorBoardSink:
     try:
         sink.write_config(source.manifest.config)
         for phase in layout.phases(source.folder):
+            # A learner shows its workers' training episodes too.
+            tables = run.tables if phase == "train" else Tables([source], phase, None)
+            for rows in _episodes(tables):
+                sink.write(rows)
             for table in _MIRRORED:
-                if (table, phase) == (layout.EPISODES, "train"):  # a learner shows its workers'
-                    shown = [c for c in run.tables.columns(table) if not c.startswith("final_")]
-                    batches = iter([run.tables.read(table, shown)])
-                else:
-                    batches = source.table(table, phase).batches()
-                for batch in batches:
-                    size = max(_LEAST_BLOCK_ROWS, len(batch) // _BLOCKS_PER_BATCH)
-                    for block in batch.iter_slices(size):
+                for batch in source.table(table, phase).batches():
+                    for block in batch.iter_slices(_block_rows(batch)):
                         sink.write(Rows.from_frame(table, phase, block))
     except BaseException:
         for path in layout.event_files(folder):  # or half of them would pass for all
@@ -50,3 +53,18 @@ def rebuild_writer(run_dir: Path, worker: str | None) -> TensorBoardSink:
         raise
     write_projector(source.folder, folder, source.manifest.labels.nodes)
     return sink
+
+
+def _episodes(tables: Tables) -> Iterator[Rows]:
+    columns = tables.columns(layout.EPISODES)
+    shown = [name for name in columns if not name.startswith("final_")]
+    episodes = tables.read(layout.EPISODES, shown)
+    info = episode_info.by_quantity(episodes, episode_info.summaries(tables), columns)
+    size = _block_rows(episodes)
+    for start in range(0, episodes.height, size):
+        block = episodes.slice(start, size)
+        yield Rows.from_frame(layout.EPISODES, tables.phase, block, info.slice(start, size))
+
+
+def _block_rows(batch: pl.DataFrame) -> int:
+    return max(_LEAST_BLOCK_ROWS, batch.height // _BLOCKS_PER_BATCH)

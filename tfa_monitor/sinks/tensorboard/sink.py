@@ -12,8 +12,8 @@ from tensorboard.compat.proto.event_pb2 import Event
 
 from tfa_monitor.sinks.tensorboard.evaluations import EvaluationMeans
 from tfa_monitor.sinks.tensorboard.events import EventFile, config_text, histogram, scalars
-from tfa_monitor.store import layout
-from tfa_monitor.store.rows import Array, Rows
+from tfa_monitor.store import layout, quantities
+from tfa_monitor.store.rows import Array, Rows, present
 from tfa_monitor.store.schema import Counters
 
 # TensorBoard itself shows only 1,000 points of a whole run.
@@ -52,11 +52,16 @@ class TensorBoardSink:
         steps, run = rows.cells["env_steps"], layout.flat_name(rows.phase)
         if rows.table == layout.EPISODES:
             series = _series(rows, "episodes", _EPISODE_SERIES)
+            info = _info_series(rows)
             if rows.phase != "train":
-                for tag, values in series.items():
+                for tag, values in (series | info).items():
                     self.evaluations.add(run, tag, steps, rows.cells["train_steps"], values)
             else:
                 self._plot("train", steps, series)
+                for tag, values in info.items():  # thinned apart, or a rare key might never show
+                    has_it = present(values)
+                    if has_it.any():
+                        self._plot("train", steps[has_it], {tag: values[has_it]})
                 series = _series(rows, "by_episodes", _EPISODE_SERIES[:2])
                 self._plot("by_episodes", rows.cells["episodes"], series)
         elif rows.table in (layout.LOSSES, layout.HEALTH):
@@ -67,8 +72,9 @@ class TensorBoardSink:
                 series = _series(rows, "by_train_steps", names)
                 self._plot("by_train_steps", rows.cells["train_steps"], series)
         elif rows.table == layout.METRICS:
-            for name in dict.fromkeys(rows.cells["name"].tolist()):
-                own = rows.cells["name"] == name
+            logged = _is_logged(rows)
+            for name in dict.fromkeys(rows.cells["name"][logged].tolist()):
+                own = logged & (rows.cells["name"] == name)
                 tag, values = f"metrics/{name}", rows.cells["value"][own]
                 if rows.phase != "train":
                     self.evaluations.add(
@@ -78,7 +84,7 @@ class TensorBoardSink:
                     self._plot("train", steps[own], {tag: values})
         elif rows.table == layout.STEPS and rows.phase == "train":
             series = _series(rows, "steps", ("reward", "entropy", "value"))
-            self._add("train", scalars(steps, series, _STEP_POINTS_PER_BLOCK))
+            self._add_scalars("train", steps, series, _STEP_POINTS_PER_BLOCK)
             self._sample(rows)
 
     def flush(self) -> None:
@@ -109,10 +115,14 @@ class TensorBoardSink:
         waited = min(now - self._plotted_at.get(curves, -math.inf), 1)
         self._plotted_at[curves] = now
         most = max(int(waited * _POINTS_PER_SECOND), _LEAST_POINTS_PER_BLOCK)
-        self._add(run, scalars(steps, series, most))
+        self._add_scalars(run, steps, series, most)
 
     def _point(self, run: str, tag: str, step: int, value: float) -> None:
-        self._add(run, scalars(np.array([step]), {tag: np.array([value])}, 1))
+        self._add_scalars(run, np.array([step]), {tag: np.array([value])}, 1)
+
+    def _add_scalars(self, run: str, steps: Array, series: Mapping[str, Array], most: int) -> None:
+        """MLflow's mirror overrides this, to get the values before an event rounds them."""
+        self._add(run, scalars(steps, series, most))
 
     def _add(self, run: str, events: list[Event]) -> None:
         if not events:
@@ -128,3 +138,20 @@ class TensorBoardSink:
 
 def _series(rows: Rows, group: str, names: tuple[str, ...]) -> dict[str, Array]:
     return {f"{group}/{name}": rows.cells[name] for name in names if name in rows.cells}
+
+
+def _info_series(rows: Rows) -> dict[str, Array]:
+    """A key's last value stands among the metrics, and its other statistics in a group apart."""
+    series = {}
+    for quantity, values in rows.info.items():
+        statistic, key = quantities.parse(quantity)
+        tag = f"metrics/{key}" if statistic == "last" else f"episode_info/{quantity}"
+        series[tag] = values
+    return series
+
+
+def _is_logged(rows: Rows) -> Array:
+    """Which rows of metrics.csv are not the env's info, which is plotted by episode."""
+    if "episode_id" not in rows.cells:
+        return np.ones(len(rows), bool)
+    return ~present(rows.cells["episode_id"])

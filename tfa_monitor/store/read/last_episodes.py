@@ -1,83 +1,117 @@
-"""The last episodes of a learner and its workers, for a reader who looks again and again."""
+"""One quantity of the agent's last episodes, for a reader who looks again and again."""
 
-import heapq
-from collections.abc import Iterator
-from itertools import islice
+from collections import deque
+from collections.abc import Iterable, Sequence
 from operator import itemgetter
 from pathlib import Path
-from typing import Any
 
+import numpy as np
 import polars as pl
 
-from tfa_monitor.store import layout, offsets
+from tfa_monitor.store import layout, offsets, policy_names, quantities
+from tfa_monitor.store.policy_names import Player
+from tfa_monitor.store.read import episode_info
 from tfa_monitor.store.read.source import Source
+from tfa_monitor.store.rows import Array, Rows
 
 _ORDER = ("wall_time", "episodes")
 
 
 class LastEpisodes:
-    """A look parses only the rows that are new, and no more than `length` episodes are kept.
+    """The last `length` episodes of each kind of player. One that lacks the quantity has None."""
 
-    `quantity` is a column of episodes.csv, or else a key of the env's info.
+    def __init__(self, quantity: str, length: int) -> None:
+        self.quantity = quantity
+        self.length = length
+        self.by_player: dict[Player, deque[tuple[float, float | None]]] = {}
+
+    def write(self, rows: Rows) -> None:
+        """Takes rows of episodes.csv."""
+        self.add(rows.cells["policy"], rows.cells["wall_time"], rows.numbers(self.quantity))
+
+    def add(self, policies: Array, wall_times: Array, values: Array | None) -> None:
+        if values is None:
+            values = np.ma.masked_all(len(policies))
+        names = policies.tolist()
+        player_by_name = {name: policy_names.player_of(name) for name in set(names)}
+        players = np.array([player_by_name[name] for name in names])
+        for player in set(player_by_name.values()):
+            own = np.flatnonzero(players == player)[-self.length :]
+            episodes = self.by_player.setdefault(player, deque(maxlen=self.length))
+            numbers = values[own].astype(np.float64).tolist()
+            episodes.extend(zip(wall_times[own].tolist(), numbers, strict=True))
+
+
+def own_values(
+    writers: Sequence[LastEpisodes], count: int, *, has_own_policy: bool
+) -> list[float | None]:
+    """The values of the agent's last `count` or fewer episodes over all writers, oldest first."""
+    players = {player for writer in writers for player in writer.by_player}
+    player = policy_names.counted(players, has_own_policy=has_own_policy)
+    episodes = [episode for writer in writers for episode in writer.by_player.get(player, ())]
+    if len(writers) > 1:
+        episodes.sort(key=itemgetter(0))
+    return [value for _, value in episodes[-count:]]
+
+
+class TableFollower:
+    """Keeps `LastEpisodes` level with one writer's tables, and parses only the rows that are new.
+
+    It starts again if a table was rewound or edited.
     """
 
-    def __init__(self, run_dir: Path, quantity: str, phase: str, length: int) -> None:
-        self._run_dir, self._wanted, self.length = run_dir, (quantity, phase, length), length
-        self._writers: dict[Path, _OfOneWriter] = {}
+    def __init__(self, folder: Path, phase: str, quantity: str, length: int) -> None:
+        self._folder = folder
+        self._phase = phase
+        self._last = LastEpisodes(quantity, length)
+        self._stamp: tuple[int, int] | None = None
+        self._offsets: dict[Path, offsets.FileOffset] = {}
+        self._info_ahead: pl.DataFrame | None = None  # of episodes whose row was still to come
 
-    def values(self, count: int) -> list[float | None]:
-        """Oldest first. An episode that lacks the quantity has None."""
-        folders = [self._run_dir, *layout.worker_folders(self._run_dir).values()]
-        self._writers = {f: self._writers.get(f) or _OfOneWriter(f, *self._wanted) for f in folders}
-        each = [writer.latest_first() for writer in reversed(self._writers.values())]
-        merged = heapq.merge(*each, key=itemgetter(0), reverse=True)
-        return [value for _, value in islice(merged, count)][::-1]
-
-
-class _OfOneWriter:
-    """Starts again if a table was rewound or edited."""
-
-    def __init__(self, folder: Path, quantity: str, phase: str, length: int) -> None:
-        self._folder, self._quantity, self._phase, self._length = folder, quantity, phase, length
-        tables = layout.EPISODES, layout.METRICS
-        self._paths = {table: folder / layout.in_phase(table, phase) for table in tables}
-        self._stamps: list[tuple[int, int]] = []
-        self._offsets: dict[str, offsets.FileOffset] = {}
-        self._episodes: list[tuple[Any, ...]] = []  # the order, the id, and the column if any
-        self._last_info: dict[int, float] = {}
-
-    def latest_first(self) -> Iterator[tuple[float, float | None]]:
-        """The wall time and the quantity of each."""
-        stats = (path.stat() for path in self._paths.values() if path.is_file())
-        if (stamps := [(each.st_size, each.st_mtime_ns) for each in stats]) != self._stamps:
+    def look(self) -> LastEpisodes:
+        path = self._folder / layout.in_phase(layout.EPISODES, self._phase)
+        stat = path.stat() if path.is_file() else None
+        stamp = (stat.st_size, stat.st_mtime_ns) if stat else None
+        if stamp != self._stamp:
             self._read(Source(self._folder))
-            self._stamps = stamps
-        return (
-            (wall_time, cell[0] if cell else self._last_info.get(episode))
-            for wall_time, _, episode, *cell in reversed(self._episodes)
-        )
+            self._stamp = stamp
+        return self._last
 
     def _read(self, source: Source) -> None:
-        if any(offsets.fault(self._paths[table], at) for table, at in self._offsets.items()):
-            self._offsets, self._episodes, self._last_info = {}, [], {}
-        columns = [pl.col(*_ORDER, "episode_id")]
-        if self._quantity in source.table(layout.EPISODES, self._phase).schema:
-            columns.append(pl.col(self._quantity).cast(pl.Float64).alias("quantity"))
-        else:  # first, since an episode's last info is written after its row
-            for batch in self._new(source, layout.METRICS, "name", "value"):
-                own = batch.filter(pl.col("episode_id").is_not_null(), name=self._quantity)
-                self._last_info.update(own.select("episode_id", "value").rows())
-        for batch in self._new(source, layout.EPISODES, *_ORDER, self._quantity):
-            last = batch.select(columns).sort(_ORDER, maintain_order=True).tail(self._length)
-            known = dict.fromkeys([*self._episodes, *last.rows()])
-            self._episodes = sorted(known, key=itemgetter(0, 1))[-self._length :]
-            if self._last_info:  # that of an open episode stays: it may be its last
-                ended = {*batch["episode_id"].to_list(), *(row[2] for row in known)}
-                for episode in ended - {row[2] for row in self._episodes}:
-                    self._last_info.pop(episode, None)
+        if any(offsets.fault(path, offset) for path, offset in self._offsets.items()):
+            self._last = LastEpisodes(self._last.quantity, self._last.length)
+            self._offsets = {}
+            self._info_ahead = None
+        quantity = self._last.quantity
+        columns = dict.fromkeys([*_ORDER, "episode_id", "policy", quantity])
+        batches = self._new_rows(source, layout.EPISODES, columns)
+        if not batches:
+            return
+        episodes = pl.concat(batches).sort(_ORDER, maintain_order=True)
+        if quantity in episodes.columns:
+            episodes = episodes.with_columns(value=pl.col(quantity).cast(pl.Float64, strict=False))
+        else:
+            episodes = self._with_info(episodes, source)
+        rows = Rows.from_frame(layout.EPISODES, self._phase, episodes).cells
+        self._last.add(rows["policy"], rows["wall_time"], rows["value"])
 
-    def _new(self, source: Source, table: str, *columns: str) -> Iterator[pl.DataFrame]:
-        start = self._offsets[table].length if table in self._offsets else 0
-        for batch, end in source.table(table, self._phase).after(start, ["episode_id", *columns]):
-            yield batch
-            self._offsets[table] = offsets.offset_at(self._paths[table], end)
+    def _with_info(self, episodes: pl.DataFrame, source: Source) -> pl.DataFrame:
+        """An episode's info is written before its row, so by now all that is needed is there."""
+        _, key = quantities.parse(self._last.quantity)
+        batches = self._new_rows(source, layout.EPISODE_INFO, ["env_steps", *episode_info.COLUMNS])
+        earlier = self._info_ahead
+        if earlier is None:
+            first_env_steps = batches[0]["env_steps"][0] if batches else None
+            earlier = episode_info.from_metrics(source, self._phase, first_env_steps)
+        parts = [earlier, *(batch.select(episode_info.COLUMNS) for batch in batches)]
+        summary = pl.concat(part.filter(name=key) for part in parts)
+        self._info_ahead = summary.join(episodes, "episode_id", "anti")
+        return episode_info.joined(episodes, summary, self._last.quantity)
+
+    def _new_rows(self, source: Source, name: str, columns: Iterable[str]) -> list[pl.DataFrame]:
+        table = source.table(name, self._phase)
+        known = self._offsets.get(table.path)
+        batches = list(table.after(known.length if known else 0, list(columns)))
+        if batches:
+            self._offsets[table.path] = offsets.offset_at(table.path, batches[-1][1])
+        return [batch for batch, _ in batches]

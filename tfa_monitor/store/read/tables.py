@@ -28,21 +28,21 @@ class Tables:
     ) -> None:
         self.phase = phase
         self.merged = timeline is not None
-        self._sources = sources
+        self.sources = sources
         self._timeline = timeline
 
     def columns(self, table: str) -> list[str]:
-        schemas = (source.table(table, self.phase).schema for source in self._sources)
+        schemas = (source.table(table, self.phase).schema for source in self.sources)
         return list(dict.fromkeys(name for schema in schemas for name in schema))
 
     def names(self, folder: str) -> list[str]:
         """The users' names of the tables in embeddings/, attention/ or samples/."""
-        paths = {PurePosixPath(t) for s in self._sources for t in s.table_names(self.phase)}
+        paths = {PurePosixPath(t) for s in self.sources for t in s.table_names(self.phase)}
         return sorted(layout.user_name(p.stem) for p in paths if p.parent.name == folder)
 
     def batches(self, table: str, columns: Sequence[str] | None = None) -> Iterator[pl.DataFrame]:
         """Bounded batches in no promised order, with the counters of the whole run."""
-        for source in self._sources:
+        for source in self.sources:
             for batch in source.table(table, self.phase).batches(self._with_keys(table, columns)):
                 yield _run_wide(self._placed(batch, source))
 
@@ -53,7 +53,7 @@ class Tables:
     def read_as_written(self, table: str, columns: Sequence[str] | None = None) -> pl.DataFrame:
         """All rows in order. Merged, they keep each writer's counters and gain `run_` ones."""
         wanted = self._with_keys(table, columns)
-        frames = [self._placed(self._in_order(s, table, wanted), s) for s in self._sources]
+        frames = [self._placed(self._in_order(s, table, wanted), s) for s in self.sources]
         if not self.merged:
             return frames[0]
         frame = pl.concat([f for f in frames if f.width] or frames, how="diagonal_relaxed")

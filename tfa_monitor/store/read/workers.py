@@ -9,12 +9,21 @@ import polars as pl
 
 from tfa_monitor.store import layout
 from tfa_monitor.store.log import Log
+from tfa_monitor.store.read import episode_info
 from tfa_monitor.store.read.source import Source
 from tfa_monitor.store.rows import Rows
 from tfa_monitor.store.status import WriterStatus
 
-_MIRRORED = ("episode_return", "episode_length", "mean_entropy", "mean_value", "wall_time")
-_NOT_BEGUN = {"episodes": 0, "env_steps": 0, "length": 0}
+_MIRRORED = (
+    "episode_id",
+    "policy",
+    "episode_return",
+    "episode_length",
+    "mean_entropy",
+    "mean_value",
+    "wall_time",
+)
+_NOT_BEGUN = {"episodes": 0, "env_steps": 0, "length": 0, "info_length": 0}
 # Each worker's status takes about 0.07 ms to read, and its new episodes 2 ms.
 _STATUS_LAG_SECONDS, _EPISODES_LAG_SECONDS = 0.01, 0.125
 
@@ -48,11 +57,11 @@ class WorkerEpisodes:
                 latest[folder.name] = self._known.get(folder.name, _NOT_BEGUN)
                 with self._log.side_job(f"Reading the status of worker {folder.name}"):
                     status = WriterStatus.read(folder)
-                    length = status.lengths.get(layout.EPISODES, 0)
                     at = {
                         "episodes": status.episodes,
                         "env_steps": status.env_steps,
-                        "length": length,
+                        "length": status.lengths.get(layout.EPISODES, 0),
+                        "info_length": status.lengths.get(layout.EPISODE_INFO, 0),
                     }
                     latest[folder.name] = at if status.wall_time else latest[folder.name]
             self._known = latest
@@ -81,16 +90,18 @@ class WorkerEpisodes:
         self._episodes_due = self._clock() + _EPISODES_LAG_SECONDS * len(positions)
         read = {name: self.position[name] for name in positions if name in self.position}
         episodes, env_steps = _totals(read)
-        frames = []
+        frames, summaries = [], []
+        columns: set[str] = set()
         for name, now in positions.items():
             before = read.get(name, _NOT_BEGUN)
             if now["episodes"] <= before["episodes"]:
                 continue
             with self._log.side_job(f"Reading the episodes of worker {name}"):
-                table = Source(self._folder / name).table(layout.EPISODES)
-                frame = table.between(before["length"], now["length"], ["env_steps", *_MIRRORED])
-                gained = np.diff(frame["env_steps"].to_numpy(), prepend=before["env_steps"])
-                frames.append(frame.with_columns(env_steps=gained))
+                source = Source(self._folder / name)
+                frame, summary = _rows_between(source, before, now)
+                frames.append(frame.with_columns(worker=pl.lit(name)))
+                summaries.append(summary.with_columns(worker=pl.lit(name)))
+                columns.update(source.table(layout.EPISODES).schema)
         self.position = positions
         if not any(frame.height for frame in frames):
             return None
@@ -99,7 +110,23 @@ class WorkerEpisodes:
             episodes=episodes + 1 + pl.int_range(pl.len()),
             env_steps=env_steps + pl.col("env_steps").cum_sum(),
         )
-        return Rows.from_frame(layout.EPISODES, "train", merged)
+        info = episode_info.by_quantity(merged, pl.concat(summaries), columns)
+        return Rows.from_frame(layout.EPISODES, "train", merged, info)
+
+
+def _rows_between(
+    source: Source, before: dict[str, int], now: dict[str, int]
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """A worker's episodes, with the env steps that each added, and the summaries of their info."""
+    table = source.table(layout.EPISODES)
+    episodes = table.between(before["length"], now["length"], ["env_steps", *_MIRRORED])
+    gained = np.diff(episodes["env_steps"].to_numpy(), prepend=before["env_steps"])
+    summary = episode_info.NO_ROWS
+    if now["info_length"]:
+        start = before.get("info_length", 0)  # formats 1 and 2 have none in their checkpoints
+        table = source.table(layout.EPISODE_INFO)
+        summary = table.between(start, now["info_length"], episode_info.COLUMNS)
+    return episodes.with_columns(env_steps=gained), summary
 
 
 def _totals(positions: dict[str, dict[str, int]]) -> tuple[int, int]:

@@ -1,0 +1,133 @@
+"""Reads what each finished episode yields: columns of episodes.csv, and summaries of its info."""
+
+from collections.abc import Container, Sequence
+
+import polars as pl
+
+from tfa_monitor.store import layout, quantities, schema
+from tfa_monitor.store.read import parsing
+from tfa_monitor.store.read.source import Source
+from tfa_monitor.store.read.tables import Tables
+
+COLUMNS = ("episode_id", "name", "steps", *quantities.STATISTICS)
+_DTYPES = parsing.polars_schema(schema.column_dtypes(schema.EPISODE_INFO_FIELDS))
+NO_ROWS = pl.DataFrame(schema=_DTYPES).select(COLUMNS)
+
+
+def summaries(tables: Tables) -> pl.DataFrame:
+    """One row for each episode and info key: `COLUMNS`, after `worker` if the tables are merged."""
+    if not tables.merged:
+        return of_writer(tables.sources[0], tables.phase)
+    return pl.concat(
+        of_writer(source, tables.phase).select(
+            pl.lit(source.worker, pl.String).alias("worker"), pl.all()
+        )
+        for source in tables.sources
+    )
+
+
+def of_writer(source: Source, phase: str) -> pl.DataFrame:
+    stored = source.table(layout.EPISODE_INFO, phase).read(["env_steps", *COLUMNS])
+    if not stored.height:
+        return from_metrics(source, phase, None)
+    older = from_metrics(source, phase, stored.select(pl.min("env_steps")).item())
+    older = older.join(stored, "episode_id", "anti", maintain_order="left")
+    return pl.concat([older, stored.select(COLUMNS)])
+
+
+def joined(episodes: pl.DataFrame, summary: pl.DataFrame, quantity: str) -> pl.DataFrame:
+    """`episodes` with one quantity of `summary` in the column `value`, null where one lacks it."""
+    statistic, key = quantities.parse(quantity)
+    ids = _ids(summary)
+    values = summary.filter(name=key).select(*ids, value=statistic)
+    values = values.unique(ids, keep="last")
+    return episodes.join(values, ids, "left", nulls_equal=True, maintain_order="left")
+
+
+def by_quantity(
+    episodes: pl.DataFrame, summary: pl.DataFrame, columns: Container[str]
+) -> pl.DataFrame:
+    """A column for each quantity of `summary`, and a row for each of `episodes`.
+
+    `columns` are the names that a bare key must not take.
+    """
+    if not episodes.height or not summary.height:
+        return pl.DataFrame()
+    ids = _ids(summary)
+    found = []
+    for (key,), rows in summary.drop_nulls("name").group_by("name", maintain_order=True):
+        rows = rows.unique(ids, keep="last")
+        rows = episodes.select(ids).join(rows, ids, "left", nulls_equal=True, maintain_order="left")
+        for statistic in quantities.STATISTICS:
+            found.append(rows[statistic].alias(quantities.name_of(statistic, str(key), columns)))
+    return pl.DataFrame(found)
+
+
+def with_info(tables: Tables) -> pl.DataFrame:
+    """episodes.csv as it was written, and after its columns one for each quantity of the info."""
+    episodes = tables.read_as_written(layout.EPISODES)
+    return episodes.hstack(by_quantity(episodes, summaries(tables), episodes.columns).get_columns())
+
+
+def _ids(summary: pl.DataFrame) -> Sequence[str]:
+    return [name for name in ("worker", "episode_id") if name in summary.columns]
+
+
+def from_metrics(source: Source, phase: str, until_env_steps: int | None) -> pl.DataFrame:
+    """The summaries that formats 1 and 2 did not store, from metrics.csv up to `until_env_steps`.
+
+    That table has every step of a sampled episode, and only the last step of any other. Of those,
+    only the last value is known.
+    """
+    value = pl.col("value")
+    parts = []
+    columns = ["env_steps", "episode_id", "name", "value"]
+    for batch in source.table(layout.METRICS, phase).batches(columns):
+        if until_env_steps is not None and batch["env_steps"][0] > until_env_steps:
+            break
+        rows = batch.drop_nulls(["episode_id", "name", "value"])
+        parts.append(
+            rows.group_by("episode_id", "name", maintain_order=True).agg(
+                steps=pl.len().cast(pl.Int64),
+                last=value.last(),
+                sum=value.sum(),
+                min=value.nan_min(),
+                max=value.nan_max(),
+            )
+        )
+    if not any(part.height for part in parts):
+        return NO_ROWS
+    totals = (
+        pl.concat(parts)
+        .group_by("episode_id", "name", maintain_order=True)
+        .agg(
+            pl.sum("steps", "sum"),
+            pl.last("last"),
+            pl.col("min").nan_min(),
+            pl.col("max").nan_max(),
+        )
+        .with_columns(mean=pl.col("sum") / pl.col("steps"))
+    )
+    return _only_what_is_exact(totals, source, phase)
+
+
+def _only_what_is_exact(totals: pl.DataFrame, source: Source, phase: str) -> pl.DataFrame:
+    finished = source.table(layout.EPISODES, phase).read(["episode_id", "episode_length"])
+    if not finished.height:
+        return NO_ROWS
+    totals = totals.join(finished, "episode_id", maintain_order="left")
+    shows_sampling = (pl.col("steps") > 1) | (pl.col("episode_length") == 1)
+    totals = totals.with_columns(is_whole=shows_sampling.any().over("episode_id"))
+    if not totals["is_whole"].all():
+        sampled = _sampled_episodes(source, phase)
+        totals = totals.with_columns(pl.col("is_whole") | pl.col("episode_id").is_in(sampled))
+    over_all_steps = pl.col("steps", "sum", "mean", "min", "max")
+    return totals.with_columns(pl.when("is_whole").then(over_all_steps)).select(COLUMNS)
+
+
+def _sampled_episodes(source: Source, phase: str) -> set[int]:
+    """By steps.csv, since `Sampling` may have changed at a resume."""
+    sampled: set[int] = set()
+    for batch in source.table(layout.STEPS, phase).batches(["episode_id"]):
+        sampled.update(batch["episode_id"].unique().to_list())
+    return sampled
