@@ -1,6 +1,7 @@
 """When a loop ends, and its progress bar."""
 
 from collections import deque
+from collections.abc import Callable
 from typing import Any
 
 from tfa_monitor.options import require_count, require_seconds
@@ -28,15 +29,22 @@ class RecentReturns:
             self._returns.extend(rows.cells["episode_return"][-20:].tolist())
             self.mean = sum(self._returns) / len(self._returns)
 
+    def __call__(self) -> float | None:
+        return self.mean
+
 
 class ProgressBar:
     """Follows the first limit, or the iterations if there is none."""
 
     def __init__(
-        self, limits: dict[str, float], now: dict[str, float], returns: RecentReturns
+        self,
+        limits: dict[str, float],
+        now: dict[str, float],
+        recent_return: Callable[[], float | None],
     ) -> None:
         self._unit = next(iter(limits), "count")
-        self._total, self._returns = limits.get(self._unit), returns
+        self._total = limits.get(self._unit)
+        self._recent_return = recent_return
         self._shown: float | None = None
         words = "iterations" if self._unit == "count" else self._unit.replace("_", " ")
         self._bar = progress_bar(
@@ -47,9 +55,11 @@ class ProgressBar:
         return min(int(now[self._unit]), self._total or float("inf"))
 
     def show(self, now: dict[str, float]) -> None:
-        if self._returns.mean != self._shown:
-            self._shown = self._returns.mean
-            self._bar.set_postfix_str(f"recent return {self._shown:.4g}", refresh=False)
+        recent_return = self._recent_return()
+        if recent_return != self._shown:
+            self._shown = recent_return
+            text = "" if recent_return is None else f"recent return {recent_return:.4g}"
+            self._bar.set_postfix_str(text, refresh=False)
         self._bar.update(self._position(now) - self._bar.n)
 
     def close(self) -> None:

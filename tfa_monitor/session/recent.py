@@ -1,6 +1,7 @@
 """The agent's last episodes, for `Monitor.recent`, checkpoint scores and the progress bar."""
 
 import math
+import threading
 from collections.abc import Hashable
 from pathlib import Path
 from typing import Any
@@ -25,7 +26,7 @@ class RecentEpisodes:
         self._outputs = outputs
         self._in_memory: dict[tuple[str, str], LastEpisodes] = {}
         self._on_disk: dict[tuple[str, str, Path, int], TableFollower] = {}
-        self._means: dict[tuple[str, str, int], tuple[Hashable, float]] = {}
+        self._means: dict[tuple[str, str, int, int], tuple[Hashable, float]] = {}
         self._returns = LastEpisodes("episode_return", _SHOWN_EPISODES)
         self._shown_return: float | None = None
         outputs.followers.append(self._write)
@@ -42,17 +43,18 @@ class RecentEpisodes:
         """NaN until there are `count` episodes. It waits for the writer only if one has ended."""
         if self._outputs.recorder.is_closed:
             return _mean_of(self._look(quantity, phase, count)[1], count)
-        key = (quantity, phase, count)
-        if key not in self._means:
+        # A user's sink may ask in mid-drain, and its answer is not one for the training thread.
+        key = (quantity, phase, count, threading.get_ident())
+        if (known := self._means.get(key)) is None:
             self._require_known(quantity)
         with self._outputs.timed() as now:
             moment = now.episodes if phase == "train" else self._moment_of_evaluations(now.seconds)
-            if key not in self._means or self._means[key][0] != moment:
-                episodes, values = self._outputs.writer.call(lambda: self._look(*key))
+            if known is None or known[0] != moment:
+                episodes, values = self._outputs.writer.call(lambda: self._look(*key[:3]))
                 # Workers move meanwhile, and by the count from before it would be stale at once.
                 moment = episodes if phase == "train" else moment
-                self._means[key] = (moment, _mean_of(values, count))
-        return self._means[key][1]
+                known = self._means[key] = (moment, _mean_of(values, count))
+        return known[1]
 
     def shown_return(self) -> float | None:
         """The mean of the last few training returns that were written. It never waits."""
@@ -64,7 +66,9 @@ class RecentEpisodes:
         for (_, phase), last in self._in_memory.items():
             if phase == rows.phase:
                 last.write(rows)
-        if rows.phase == "train":
+        if rows.phase != "train":
+            self._means.clear()
+        else:
             self._returns.write(rows)
             returns = self._own([self._returns], "train", _SHOWN_EPISODES)
             self._shown_return = _mean_of(returns, len(returns)) if returns else None
