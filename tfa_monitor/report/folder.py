@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
+from urllib.parse import unquote
 
 from tfa_monitor.store.files import replace_file
 
@@ -15,14 +16,15 @@ CREATOR = "tfa_monitor"
 _GENERATOR = f'<meta name="generator" content="{CREATOR}">'.encode()
 # What the monitor's files of each type hold. An editor that saves one puts its own name there.
 _MARKS = {
-    ".html": rb'(?s)\A<!doctype html>.{0,200}"Content-Security-Policy".*?\.tfa-tiles \{',
+    ".html": rb"(?s)\A<!doctype html>.{0,300}default-src 'none'; img-src data:.*?id=.summary.",
     ".png": rb"Software\x00" + CREATOR.encode(),
     ".svg": rf"<dc:title>{CREATOR}</dc:title>".encode(),
     ".pdf": rf"/Creator \({CREATOR}\)".encode(),
     ".csv": rb"\A(panel,x_axis,y_axis,series,|group,runs,\w+,score,low,high\b)",
     ".js": rb'\Afollow\("\w+"\);\s*\Z',
 }
-_FIGURE = re.compile(rb'<section id="figure-([^"]+)"')
+# How a page names a figure, and how the first release's did.
+_FIGURE = re.compile(rb'<section id="figure-([^"]+)" style|<a href="([^"]+)\.png">PNG<')
 
 
 def figure_file(stem: str, kind: str) -> str:
@@ -74,7 +76,7 @@ def _unmarked_files(page: Path) -> set[str]:
     content = page.read_bytes() if page.is_file() else b""
     if not _has_mark(page.suffix, content):
         return set()
-    stems = [stem.decode() for stem in _FIGURE.findall(content)]
+    stems = [stem.decode() or unquote(link) for stem, link in _FIGURE.findall(content)]
     videos = {figure_file(stem, "webp") for stem in stems}
     if _GENERATOR in content:
         return videos

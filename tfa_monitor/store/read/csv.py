@@ -24,9 +24,12 @@ class TableReader:
     `stored` gives the dtypes of the file's columns. Those of `standard` that an older run lacks
     read as empty.
 
-    `closed` says that its writer ended in good order. A last line with no line break is then an
-    editor's work and counts; otherwise it is half written and does not. Of a file longer than
-    `skim_bytes`, only that much is read, in evenly spaced pieces that include both its ends.
+    A last line with no line break may be half written. It counts only if it has all its cells and
+    is known to be an editor's work: the writer has `closed` the table, or the line ends are not the
+    writer's, or the file is one byte short of the `written_bytes` that the writer reported.
+
+    Of a file longer than `skim_bytes`, only that much is read, in evenly spaced pieces that include
+    both its ends.
     """
 
     def __init__(
@@ -36,6 +39,7 @@ class TableReader:
         standard: Mapping[str, str],
         *,
         closed: bool,
+        written_bytes: int | None = None,
         skim_bytes: int | None = None,
         memory: Memory | None = None,
     ) -> None:
@@ -44,6 +48,7 @@ class TableReader:
         self.schema = parsing.polars_schema({**stored, **standard, **stored})
         self._stored = stored
         self._closed = closed
+        self._written_bytes = written_bytes
         self._header = read_header(path, stored) if stored and path.is_file() else None
 
     def batches(self, columns: Sequence[str] | None = None) -> Iterator[pl.DataFrame]:
@@ -87,7 +92,7 @@ class TableReader:
         start = max(start, self._header.rows_start_byte)
         with self.path.open("rb") as file:
             file.seek(start)
-            return start + _end_of_rows(file.read())
+            return start + _end_of_rows(self._header.with_line_feeds(file.read()))
 
     def _chosen(self, columns: Sequence[str] | None) -> dict[str, pl.DataType]:
         return {name: self.schema[name] for name in columns or self.schema if name in self.schema}
@@ -110,8 +115,11 @@ class TableReader:
         with self.path.open("rb") as file:
             for index in range(count):
                 file.seek(max(file.tell(), first + span * index // (count - 1)))
-                piece = file.read(size)
+                piece = header.with_line_feeds(file.read(size))
                 pieces.append(piece[piece.find(b"\n") + 1 : piece.rfind(b"\n") + 1])
+            rest = piece[piece.rfind(b"\n") + 1 :]
+            if b"\n" in piece and self._is_last_row(rest, header, file.tell()):
+                pieces.append(rest)
         try:
             return self._parse(b"".join(pieces), header, columns)
         except parsing.BadLine as bad:
@@ -133,7 +141,7 @@ class TableReader:
                     yield frame, start + len(block)
                 start += len(block)
         except parsing.BadLine as bad:
-            line = self._lines_before(start) + bad.line
+            line = self._lines_before(header, start) + bad.line
             raise RunFolderError(f"{self.path}, line {line}, {bad.cause}") from None
 
     def _blocks(self, header: Header, start: int, stop: int | None) -> Iterator[bytes]:
@@ -143,21 +151,26 @@ class TableReader:
             remaining = (self.path.stat().st_size if stop is None else stop) - file.seek(start)
             while remaining > 0 and (chunk := file.read(min(_block_size(file), remaining))):
                 remaining -= len(chunk)
-                chunk = rest + chunk
+                chunk = rest + header.with_line_feeds(chunk)
                 end = _end_of_rows(chunk)
                 rest = chunk[end:]
                 if end:
                     yield chunk[:end]
+            length = file.tell()
         if rest.count(b"\n") > (0 if self._closed else 1):
             raise parsing.BadLine(1, 'opens a quotation mark (") that nothing closes')
-        whole = parsing.count_separators(rest, header.separator) >= header.width - 1
-        if self._closed and whole:
+        if self._is_last_row(rest, header, length):
             yield rest
 
-    def _lines_before(self, byte: int) -> int:
+    def _is_last_row(self, rest: bytes, header: Header, length: int) -> bool:
+        """Whether `rest`, which follows the last line break in a file of `length`, is whole."""
+        is_edited = self._closed or header.line_end != b"\n" or length + 1 == self._written_bytes
+        return is_edited and parsing.count_separators(rest, header.separator) >= header.width - 1
+
+    def _lines_before(self, header: Header, byte: int) -> int:
         with self.path.open("rb") as file:
             sizes = (min(BLOCK_BYTES, byte - done) for done in range(0, byte, BLOCK_BYTES))
-            return sum(file.read(size).count(b"\n") for size in sizes)
+            return sum(header.with_line_feeds(file.read(size)).count(b"\n") for size in sizes)
 
 
 def _block_size(file: BinaryIO) -> int:

@@ -21,13 +21,21 @@ class Header:
     positions: dict[str, int]
     rows_start_byte: int
     spaced: bool  # a space follows each separator
+    line_end: bytes
+
+    def with_line_feeds(self, rows: bytes) -> bytes:
+        """Bare CRs as LFs, which moves no byte."""
+        return rows.replace(b"\r", b"\n") if self.line_end == b"\r" else rows
 
 
 def read_header(path: Path, expected: Collection[str]) -> Header | None:
     """The first line that names expected columns, or None while it is still being written."""
-    with path.open("rb") as file:
+    end = 0
+    # In Latin-1 a character is a byte, and in text mode a bare CR ends a line too.
+    with path.open(encoding="latin-1", newline="") as file:
         for number in range(1, _LINES_SEARCHED + 1):
-            raw = file.readline()
+            raw = file.readline().encode("latin-1")
+            end += len(raw)
             if number == 1 and ",".join(expected).encode().startswith(raw):
                 return None
             line = _decode(path, raw, number)
@@ -37,7 +45,8 @@ def read_header(path: Path, expected: Collection[str]) -> Header | None:
             if len(known[separator]) >= 2:
                 positions = _positions(path, known[separator])
                 width, spaced = len(splits[separator]), f"{separator} " in line
-                return Header(path, separator, width, positions, file.tell(), spaced)
+                line_end = raw[len(raw.rstrip(b"\r\n")) :]
+                return Header(path, separator, width, positions, end, spaced, line_end)
     raise RunFolderError(
         f"{path} has no header: no line near its top names the columns "
         f"{', '.join(list(expected)[:3])}, … separated by commas, semicolons or tabs"
@@ -46,12 +55,9 @@ def read_header(path: Path, expected: Collection[str]) -> Header | None:
 
 def _decode(path: Path, raw: bytes, number: int) -> str:
     try:
-        line = raw.decode("utf-8-sig").rstrip("\r\n")
+        return raw.decode("utf-8-sig").rstrip("\r\n")
     except UnicodeDecodeError:
         raise RunFolderError(f"{path}, line {number}, is not UTF-8: save it as CSV UTF-8") from None
-    if "\r" in line:
-        raise RunFolderError(f"{path} ends its lines with a bare CR: save it with LF or CRLF")
-    return line
 
 
 def _split(path: Path, line: str, separator: str) -> list[str]:
