@@ -73,6 +73,7 @@ def _seed(number: int, has_own_process: bool, env: Any) -> Answer:
     try:
         if has_own_process:
             generators.seed(number)
+            tf.random.set_seed(number)
         layers = _layers(env)
         for path, layer in layers.items():
             own = _seed_for(path, number)

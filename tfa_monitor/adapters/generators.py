@@ -1,44 +1,55 @@
-"""Python's and NumPy's global generators, and the entropy from which unseeded ones start."""
+"""This process's global random generators: their states as JSON, and one seed for them all."""
 
 import json
 import random
-from contextlib import ExitStack
 from typing import Any
-from unittest.mock import patch
 
 import numpy as np
+import tensorflow as tf
 
-_ENTROPY = random.Random()
+from tfa_monitor import entropy
+from tfa_monitor.adapters.op_stream import STREAM
+from tfa_monitor.adapters.tensorflow_internals import global_generator
+
+replace_entropy = entropy.use
 
 
 def seed(number: int) -> None:
-    random.seed(number)
-    np.random.seed(number)
-    _ENTROPY.seed(f"entropy {number}")
-
-
-def replace_entropy(undo: ExitStack) -> None:
-    """So that `default_rng()` with no seed, and an unseeded gym or gymnasium env, follow `seed`."""
-    undo.enter_context(patch.object(np.random.bit_generator, "randbits", _ENTROPY.getrandbits))
-
-
-def new_seed() -> int:
-    return _ENTROPY.getrandbits(32)
+    """Not TensorFlow's own ops, whose seed would restart every function's stream."""
+    entropy.seed(number)
+    if (generator := global_generator()) is not None:
+        generator.reset_from_seed(number)
+    STREAM.start(number)
 
 
 def states() -> dict[str, Any]:
-    """As JSON."""
-    found = {
+    found: dict[str, Any] = {
         "python": random.getstate(),
         "numpy": np.random.get_state(legacy=False),
-        "entropy": _ENTROPY.getstate(),
+        "entropy": entropy.SOURCE.getstate(),
     }
+    if (generator := global_generator()) is not None:
+        found["generator"] = [generator.state.numpy().tolist(), int(generator.algorithm)]
+    if STREAM.is_in_use:
+        found |= STREAM.positions()
     return dict(json.loads(json.dumps(found, default=lambda array: array.tolist())))
 
 
 def set_states(saved: dict[str, Any]) -> None:
-    for name, set_state in (("python", random.setstate), ("entropy", _ENTROPY.setstate)):
+    for name, set_state in (("python", random.setstate), ("entropy", entropy.SOURCE.setstate)):
         version, words, spare_normal = saved[name]
         set_state((version, tuple(words), spare_normal))
     if saved["numpy"]["bit_generator"] == np.random.get_state(legacy=False)["bit_generator"]:
         np.random.set_state(saved["numpy"])
+    if "generator" in saved:
+        _set_global_generator(*saved["generator"])
+    if "ops" in saved and STREAM.is_in_use:
+        STREAM.set_positions(saved)
+
+
+def _set_global_generator(state: list[int], algorithm: int) -> None:
+    generator = global_generator()
+    if generator is not None and generator.algorithm == algorithm:
+        generator.reset(state)
+    else:
+        tf.random.set_global_generator(tf.random.Generator.from_state(state, algorithm))

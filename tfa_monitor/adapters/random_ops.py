@@ -7,25 +7,32 @@ here takes its seed from a variable instead, so a draw depends only on how many 
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack
-from functools import cache
 from typing import Any
 from unittest.mock import patch
 
 import tensorflow as tf
 from tf_agents.policies.policy_saver import PolicySaver
 
+from tfa_monitor import entropy
+from tfa_monitor.adapters.devices import HOST
 from tfa_monitor.adapters.interception import unconverted
+from tfa_monitor.adapters.op_stream import STREAM
 from tfa_monitor.adapters.tensorflow_internals import (
     eager_context,
+    exporting_with,
     gen_random_ops,
+    global_generator,
     in_save_context,
-    local_variable,
+    is_compiling,
+    is_deterministic,
+    once_for_each_row,
+    without_runtime,
 )
 
 _raw = tf.raw_ops
 _THIS_THREAD = threading.local()
-# The seed, and the number of draws so far. Empty while the ops are TensorFlow's own.
-_POSITION: list[Any] = []
+# A forked child keeps its parent's variables, since to free one takes a lock of the runtime's.
+_INHERITED: list[Any] = []
 
 
 def _of_each(shape: Any, parameter: Any) -> Any:
@@ -42,6 +49,16 @@ def _by_first_axis(seed: Any, shape: Any, *parameters: Any) -> Any:
     return tf.random.stateless_parameterized_truncated_normal(
         shape, seed, means, stddevs, minvals, maxvals
     )
+
+
+def _shuffled(seed: Any, value: Any) -> Any:
+    value = tf.convert_to_tensor(value)
+    if value.shape.rank == 0:
+        return value
+    if not is_compiling():
+        return tf.random.experimental.stateless_shuffle(value, seed)
+    keys = tf.random.stateless_uniform(tf.shape(value)[:1], seed, dtype=tf.float64)
+    return tf.gather(value, tf.argsort(keys))  # XLA has no stateless shuffle
 
 
 # Each takes a seed, and then what TensorFlow gives the op of that name.
@@ -67,39 +84,63 @@ _TWINS: dict[str, Callable[..., Any]] = {
     "random_poisson_v2": lambda at, shape, rate, dtype=tf.int64: _raw.StatelessRandomPoisson(
         shape=_of_each(shape, rate), seed=at, lam=rate, dtype=dtype
     ),
-    "random_shuffle": lambda at, value: tf.random.experimental.stateless_shuffle(value, at),
+    "random_shuffle": _shuffled,
     "parameterized_truncated_normal": _by_first_axis,
 }
 
 
 def position() -> Any:
-    """The stream's variable, or None."""
-    return next(iter(_POSITION), None)
+    """The variable from which uncompiled code draws, or None while the ops are TensorFlow's own."""
+    return STREAM.variable(HOST) if STREAM.is_in_use else None
 
 
-def start(seed: int) -> None:
-    if (stream := position()) is not None:
-        stream.assign([(seed + 2**31) % 2**32 - 2**31, 0])
+class _LateGenerator(tf.random.Generator):  # type: ignore[misc]
+    """Makes its variable on first use.
+
+    A variable starts TensorFlow's runtime, after which threads and devices can no longer be set.
+    """
+
+    def __init__(self, seed: int) -> None:
+        vars(self)["_unused_seed"] = seed
+
+    def __getattr__(self, name: str) -> Any:
+        if "_unused_seed" not in vars(self):
+            raise AttributeError(name)
+        with tf.init_scope():
+            vars(self).update(vars(tf.random.Generator.from_seed(vars(self).pop("_unused_seed"))))
+        return getattr(self, name)
 
 
-@cache
-def _stream() -> Any:
-    """One for good, since a function that was traced with it may outlive `undo`."""
-    return local_variable([0, 0], tf.int32)  # XLA takes no wider seed
+def seed(number: int) -> None:
+    """Seeds TensorFlow's ops, its global generator and Keras, without starting its runtime."""
+    tf.keras.utils.set_random_seed(number)
+    tf.random.set_global_generator(_LateGenerator(number))
+
+
+def seed_child(number: int) -> None:
+    """As `seed`. After a fork, a thread that is gone may hold any of the runtime's locks."""
+    _INHERITED.extend([*STREAM.variables(), global_generator()])
+    STREAM.forget_variables()
+    with without_runtime():
+        seed(number)
 
 
 def replace_ops(undo: ExitStack) -> None:
-    _POSITION.append(stream := _stream())
-    undo.callback(_POSITION.clear)
+    undo.enter_context(patch.object(STREAM, "is_in_use", True))
     for name, twin in _TWINS.items():
-        undo.enter_context(patch.object(gen_random_ops, name, _drawing(name, twin, stream)))
-    set_global_seed, trace_policy = eager_context.set_global_seed, PolicySaver.__init__
+        undo.enter_context(patch.object(gen_random_ops, name, _drawing(name, twin)))
+    undo.enter_context(once_for_each_row("RngReadAndSkip"))
+    undo.enter_context(exporting_with(STREAM.for_export))
+    set_global_seed = eager_context.set_global_seed
+    trace_policy = PolicySaver.__init__
 
-    def set_seed(seed: int | None) -> None:
+    def set_seed(number: Any) -> None:
         """`tf.random.set_seed` starts the stream anew, as it does TensorFlow's own."""
-        set_global_seed(seed)
-        if seed is not None:
-            start(seed)
+        if number is None and is_deterministic():  # under which every op demands a seed
+            number = entropy.new_seed()
+        set_global_seed(number)
+        if number is not None:
+            STREAM.start(int(number))
 
     def trace_for_export(*args: Any, **kwargs: Any) -> None:
         with patch.object(_THIS_THREAD, "is_exporting", True, create=True):
@@ -109,21 +150,19 @@ def replace_ops(undo: ExitStack) -> None:
     undo.enter_context(patch.object(PolicySaver, "__init__", trace_for_export))
 
 
-def _drawing(name: str, twin: Callable[..., Any], stream: Any) -> Any:
-    stateful, one_more = getattr(gen_random_ops, name), tf.constant([0, 1], tf.int32)
+def _drawing(name: str, twin: Callable[..., Any]) -> Any:
+    stateful = getattr(gen_random_ops, name)
 
     @unconverted
     def draw(*args: Any, **kwargs: Any) -> Any:
-        # A SavedModel must not hold the stream, and a TF1 graph cannot.
+        # A SavedModel is better off without the stream, and a TF1 graph cannot hold it.
         is_exporting = in_save_context() or hasattr(_THIS_THREAD, "is_exporting")
         if is_exporting or not tf.compat.v1.executing_eagerly_outside_functions():
             return stateful(*args, **kwargs)
         given = {
             key: value for key, value in kwargs.items() if key not in ("seed", "seed2", "name")
         }
-        step = one_more if tf.executing_eagerly() else tf.constant([0, 1], tf.int32)
-        _raw.AssignAddVariableOp(resource=stream.handle, value=step)
         with tf.name_scope(name):
-            return twin(stream.read_value(), *args, **given)
+            return twin(STREAM.next_seed(), *args, **given)
 
     return draw

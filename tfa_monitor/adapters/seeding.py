@@ -1,6 +1,7 @@
 """What `seed_everything` changes in this process, and what it keeps an eye on from then on."""
 
 import itertools
+import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial, wraps
@@ -15,7 +16,8 @@ from tf_agents.environments.parallel_py_environment import ProcessPyEnvironment
 from tf_agents.environments.py_environment import PyEnvironment
 from tf_agents.replay_buffers.replay_buffer import ReplayBuffer
 
-from tfa_monitor.adapters import generators, random_ops
+from tfa_monitor import entropy
+from tfa_monitor.adapters import random_ops
 from tfa_monitor.adapters.tensorflow_internals import (
     OwnedIterator,
     disable_op_determinism,
@@ -96,20 +98,33 @@ def seed_everything(seed: int) -> None:
     if not _BUILT:
         _UNDO.callback(_BUILT.clear)
         random_ops.replace_ops(_UNDO)
-        generators.replace_entropy(_UNDO)
+        entropy.use(_UNDO)
         _patch_constructors()
+        _replace_what_determinism_refuses()
         if not is_deterministic():
             tf.config.experimental.enable_op_determinism()
             _UNDO.callback(disable_op_determinism)
     _BUILT[:] = [Built()]
-    tf.keras.utils.set_random_seed(int(seed))
-    tf.random.set_global_generator(tf.random.Generator.from_seed(int(seed)))
-    generators.seed(int(seed))
+    random_ops.seed(int(seed))
+    entropy.seed(int(seed))
 
 
 def undo() -> None:
     """Leaves TensorFlow and TF-Agents as they were found."""
     _UNDO.close()
+
+
+def _replace_what_determinism_refuses() -> None:
+    def timestamp(name: str | None = None) -> Any:
+        return tf.reshape(tf.numpy_function(time.time, [], tf.float64), [], name)
+
+    def from_entropy(kind: Any, alg: Any = None) -> Any:
+        return kind.from_seed(entropy.SOURCE.getrandbits(192), alg)
+
+    _UNDO.enter_context(patch.object(tf, "timestamp", timestamp))
+    _UNDO.enter_context(
+        patch.object(tf.random.Generator, "from_non_deterministic_state", classmethod(from_entropy))
+    )
 
 
 def _patch_constructors() -> None:
@@ -130,9 +145,7 @@ def _patch_constructors() -> None:
     start_process = ProcessPyEnvironment.__init__
 
     def start_seeded(process: Any, env_constructor: Any, *args: Any, **kwargs: Any) -> None:
-        start_process(
-            process, partial(_seeded, env_constructor, generators.new_seed()), *args, **kwargs
-        )
+        start_process(process, partial(_seeded, env_constructor), *args, **kwargs)
 
     _UNDO.enter_context(patch.object(ProcessPyEnvironment, "__init__", start_seeded))
     batch = BatchedPyEnvironment.__init__
@@ -144,8 +157,8 @@ def _patch_constructors() -> None:
     _UNDO.enter_context(patch.object(BatchedPyEnvironment, "__init__", batch_in_turn))
 
 
-def _seeded(make_env: Callable[[], Any], seed: int) -> Any:
-    """Runs in the env's own process."""
-    generators.replace_entropy(_UNDO)
-    generators.seed(seed)
+def _seeded(make_env: Callable[[], Any]) -> Any:
+    """Runs in the env's own process, which has entropy of its own by now."""
+    if not _BUILT:
+        seed_everything(entropy.new_seed())
     return make_env()

@@ -1,8 +1,10 @@
 """Every use of TensorFlow's private names. Each has a test that fails if it goes away."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from itertools import chain
 from typing import Any
+from unittest.mock import patch
 
 import tensorflow as tf
 from tensorflow.core.framework.tensor_pb2 import TensorProto
@@ -11,11 +13,13 @@ from tensorflow.python.data.ops.iterator_ops import OwnedIterator
 from tensorflow.python.eager import context as eager_context
 from tensorflow.python.eager.context import context
 from tensorflow.python.eager.execute import execute
+from tensorflow.python.eager.polymorphic_function.concrete_function import ConcreteFunction
 from tensorflow.python.framework.config import disable_op_determinism
 from tensorflow.python.framework.config import is_op_determinism_enabled as is_deterministic
 from tensorflow.python.framework.ops import EagerTensor
 from tensorflow.python.ops import gen_random_ops, stateful_random_ops
 from tensorflow.python.ops.control_flow_util import GraphOrParentsInXlaContext
+from tensorflow.python.ops.parallel_for import pfor
 from tensorflow.python.ops.resource_variable_ops import ResourceVariable
 from tensorflow.python.saved_model.save_context import in_save_context
 from tensorflow.python.training.checkpoint_state_pb2 import CheckpointState
@@ -146,11 +150,13 @@ def jit_compile(function: Any) -> bool | None:
     return getattr(function, "_jit_compile", None)
 
 
+def is_compiled(graph: Any) -> bool:
+    return bool(GraphOrParentsInXlaContext(graph))
+
+
 def is_compiling() -> bool:
     """Whether XLA will compile what is being traced."""
-    return not tf.executing_eagerly() and GraphOrParentsInXlaContext(
-        tf.compat.v1.get_default_graph()
-    )
+    return not tf.executing_eagerly() and is_compiled(tf.compat.v1.get_default_graph())
 
 
 def at_each_call(give: Callable[[], Any], spec: Any) -> Any:
@@ -165,6 +171,35 @@ def at_each_call(give: Callable[[], Any], spec: Any) -> Any:
 def global_generator() -> Any:
     """None if nothing has used it: `get_global_generator` would create one."""
     return stateful_random_ops.global_generator
+
+
+def once_for_each_row(op_type: str) -> AbstractContextManager[Any]:
+    """Meanwhile `tf.vectorized_map` runs an op of this type in a loop, with no warning."""
+    return patch.dict(pfor._pfor_converter_registry, {op_type: pfor._fallback_converter})
+
+
+def exporting_with(stand_ins: Callable[[], Mapping[int, Any]]) -> AbstractContextManager[Any]:
+    """Meanwhile a SavedModel may hold functions that use variables which nothing tracks.
+
+    `stand_ins` gives, by the id of each such handle, the resource that is exported in its place.
+    """
+    own_children = ConcreteFunction._trackable_children
+
+    def children(function: Any, save_type: str = "checkpoint", **kwargs: Any) -> dict[str, Any]:
+        found = dict(own_children(function, save_type, **kwargs))
+        if save_type != "checkpoint":
+            of_this_save = kwargs["cache"].setdefault(stand_ins, stand_ins())
+            for index, captured in enumerate(function.graph.external_captures):
+                if id(captured) in of_this_save:
+                    found[f"stand_in_{index}"] = of_this_save[id(captured)]
+        return found
+
+    return patch.object(ConcreteFunction, "_trackable_children", children)
+
+
+def without_runtime() -> AbstractContextManager[Any]:
+    """Meanwhile `tf.random.set_seed` leaves the runtime's caches, and so their locks, alone."""
+    return patch.object(context(), "_context_handle", None)
 
 
 def stages(dataset: Any) -> Iterator[tuple[str, Any]]:

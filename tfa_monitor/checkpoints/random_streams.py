@@ -2,49 +2,32 @@
 
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import tensorflow as tf
 
+from tfa_monitor import entropy
 from tfa_monitor.adapters import generators, random_ops
-from tfa_monitor.adapters.tensorflow_internals import eager_context, global_generator
+from tfa_monitor.adapters.op_stream import STREAM
+from tfa_monitor.adapters.tensorflow_internals import eager_context
+
+read = generators.states
+seed = generators.seed
 
 
-def read() -> dict[str, Any]:
-    found = generators.states()
-    if (generator := global_generator()) is not None:
-        found["generator"] = [generator.state.numpy().tolist(), int(generator.algorithm)]
-    if (position := random_ops.position()) is not None:
-        found["ops"] = position.numpy().tolist()
-    return found
+def make_seedable(undo: ExitStack) -> None:
+    """Until `undo`, `seed` reaches TensorFlow's ops and unseeded generators too."""
+    if not STREAM.is_in_use:
+        random_ops.replace_ops(undo)
+        entropy.use(undo)
 
 
 def restore(saved: dict[str, Any], place: Any) -> None:
     """TensorFlow's own ops cannot be put back. They get a seed made of theirs and of `place`."""
-    _put_back(saved)
-    if "ops" not in saved or random_ops.position() is None:
-        move_on(place)
-
-
-def _put_back(saved: dict[str, Any]) -> None:
     generators.set_states(saved)
-    if "generator" in saved:
-        state, algorithm = saved["generator"]
-        if (generator := global_generator()) is not None and generator.algorithm == algorithm:
-            generator.reset(state)
-        else:
-            tf.random.set_global_generator(tf.random.Generator.from_state(state, algorithm))
-    if "ops" in saved and (position := random_ops.position()) is not None:
-        position.assign(saved["ops"])
-
-
-def seed(number: int) -> None:
-    """Not TensorFlow's own ops, whose seed would restart every function's stream."""
-    generators.seed(number)
-    if (generator := global_generator()) is not None:
-        generator.reset_from_seed(number)
-    random_ops.start(number)
+    if "ops" not in saved or not STREAM.is_in_use:
+        move_on(place)
 
 
 @contextmanager
@@ -55,7 +38,7 @@ def set_aside() -> Iterator[None]:
     try:
         yield
     finally:
-        _put_back(saved)
+        generators.set_states(saved)
 
 
 def move_on(place: Any) -> None:
