@@ -34,7 +34,8 @@ class Source:
             self.folder / layout.in_phase(name, phase),
             schema.column_dtypes(stored),
             schema.column_dtypes(schema.standard_fields(name) if stored else ()),
-            closed=self.status.closed,
+            closed=self.status.state != "running",
+            written_bytes=self.status.lengths.get(layout.in_phase(name, phase)),
             skim_bytes=self.skim_bytes,
             memory=self.memory,
         )
