@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from tfa_monitor.adapters import devices
+from tfa_monitor.adapters.devices import HOST
 from tfa_monitor.adapters.tensorflow_internals import at_each_call, local_variable, reader
 from tfa_monitor.rows.plan import TICK, Block
 from tfa_monitor.rows.recorder import Seen
@@ -19,6 +21,8 @@ _MOST_STEPS = 1 << 15  # so that a Python env fills no quarter of it between two
 _MOST_STEPS_OF_UNKNOWN_SIZE = 128
 # A compiled call cannot wait for the writer, so the ring must hold all of its steps.
 _COMPILED_BYTES, _COMPILED_STEPS, _MOST_COMPILED_BYTES = 64 << 20, 1 << 17, 1 << 30
+# More than any compiled call takes, and odd, so that seeds made of ticks are slow to repeat.
+_TICKS_PER_CALL = 2**24 + 1
 
 
 class Gate(NamedTuple):
@@ -36,6 +40,8 @@ class StepCounts:
 
     def __init__(self, train_step: Any) -> None:
         self._tick = local_variable(0, tf.int64)
+        self._ticks = {HOST: self._tick}  # by device
+        self._train_step_copies: dict[str, Any] = {}
         self._by_driver: list[Any] = []
         self._in_python: list[Callable[[], list[int]]] = []
         self.count_train_steps_by(train_step)
@@ -81,11 +87,35 @@ class StepCounts:
         """Changes nothing, but a step that is traced after it runs after it."""
         self._tick.assign_add(0, read_value=False)
 
-    def next_tick(self) -> Any:
-        return tf.convert_to_tensor(self._tick.assign_add(1))
+    def bring_to(self, device: str) -> None:
+        """Lets the compiled function that is being traced count on its own device."""
+        if device == HOST:
+            return
+        if device not in self._ticks:
+            self._ticks[device] = local_variable(0, tf.int64, device)
+            if self.train_step is not None and devices.of_variables([self.train_step]) != device:
+                self._train_step_copies[device] = local_variable(0, tf.int64, device)
+        at_each_call(self._before_call_on_a_device, tf.TensorSpec([], tf.int64))
+
+    def _before_call_on_a_device(self) -> Any:
+        """The host cannot follow a device's ticks, so it sets a range aside for each call."""
+        for device, tick in self._ticks.items():
+            if device != HOST:
+                tick.assign(self._tick.assign_add(_TICKS_PER_CALL) - _TICKS_PER_CALL)
+        for copy in self._train_step_copies.values():
+            copy.assign(tf.cast(self.train_step, tf.int64))
+        return self._tick.read_value()
+
+    def train_steps_on(self, device: str) -> Any:
+        return tf.convert_to_tensor(self._train_step_copies.get(device, self.train_step))
+
+    def next_tick(self, device: str = HOST) -> Any:
+        return tf.convert_to_tensor(self._ticks[device].assign_add(1))
 
     def seed(self) -> Any:
-        return tf.stack([tf.cast(self._tick % 2**31, tf.int32), 0])
+        device = devices.for_own_variables()
+        self.bring_to(device)
+        return tf.stack([tf.cast(self._ticks[device] % 2**31, tf.int32), 0])
 
 
 class StepBuffer:
@@ -97,13 +127,21 @@ class StepBuffer:
     def __init__(self) -> None:
         self._groups: list[dict[str, tuple[int, ...]]] = []
         self._rings: list[Any] = []
-        self._written, self._limit = local_variable(0, tf.int64), local_variable(0, tf.int64)
-        self._begun, self._slots = local_variable(-1, tf.int64), local_variable(1, tf.int64)
-        self._count_written = reader(self._written)
+        self._cell_dtypes: list[Any] = []
+        self.move_to(HOST)
         self._taken, self._is_open = 0, True
         self._room = threading.Condition()
         self.capacity = self.step_bytes = self._written_at_last_call = 0
         self.longest_call = 0  # in steps, as far as is known
+
+    def move_to(self, device: str) -> None:
+        """Only before the first step is traced."""
+        self.device = device
+        self._written = local_variable(0, tf.int64, device)
+        self._count_written = reader(self._written)
+        self._limit = local_variable(0, tf.int64, device)
+        self._begun = local_variable(-1, tf.int64, device)
+        self._slots = local_variable(1, tf.int64, device)
 
     @property
     def dtypes(self) -> set[Any]:
@@ -112,9 +150,9 @@ class StepBuffer:
     def _allocate(self, packed: list[Any], varies: bool) -> None:
         self.step_bytes = sum(t.shape.num_elements() * t.dtype.size for t in packed)
         self.capacity = capacity_for(self.step_bytes, varies=varies)
-        with tf.init_scope(), tf.device("CPU:0"):
+        with tf.init_scope(), tf.device(self.device):
             blanks = (tf.zeros([self.capacity, *t.shape], t.dtype) for t in packed)
-            self._rings = [local_variable(blank, blank.dtype) for blank in blanks]
+            self._rings = [local_variable(blank, blank.dtype, self.device) for blank in blanks]
             self._limit.assign(self.capacity)
             self._slots.assign(self.capacity)
 
@@ -132,7 +170,10 @@ class StepBuffer:
         for name, tensor in sorted(cells.items(), key=lambda cell: cell[1].shape.rank > 0):
             by_dtype.setdefault(tensor.dtype, {})[name] = tensor
         packed = [_pack(list(group.values())) for group in by_dtype.values()]
+        if self.device != HOST:  # a GPU holds no int32 variable
+            packed = [tf.cast(row, tf.int64) if row.dtype == tf.int32 else row for row in packed]
         if not self._rings:
+            self._cell_dtypes = [dtype.as_numpy_dtype for dtype in by_dtype]
             self._groups = [{n: tuple(t.shape) for n, t in g.items()} for g in by_dtype.values()]
             self._allocate(packed, varies)
 
@@ -205,7 +246,7 @@ class StepBuffer:
         self._limit.assign(self._taken + self.capacity)
 
     def written(self) -> int:
-        return int(self._count_written()[0])
+        return int(self._count_written()[0]) if self.capacity else 0
 
     def size(self) -> int:
         return self.written() - self._taken if self._is_open else 0
@@ -232,8 +273,9 @@ class StepBuffer:
                     f"room for, at most {self.capacity:,} of each env: take fewer in a call"
                 )
         block = {}
-        for group, array in zip(self._groups, arrays, strict=True):
-            array, start = array.reshape(steps, -1), 0
+        for group, dtype, array in zip(self._groups, self._cell_dtypes, arrays, strict=True):
+            array = array.reshape(steps, -1).astype(dtype, copy=False)
+            start = 0
             for name, shape in group.items():
                 width = math.prod(shape)
                 block[name] = array[:, start : start + width].reshape(steps, *shape)

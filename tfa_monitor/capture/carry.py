@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tfa_monitor.adapters import devices
 from tfa_monitor.adapters.hooks import Hook
 from tfa_monitor.adapters.interception import unconverted
-from tfa_monitor.adapters.tensorflow_internals import local_variable
+from tfa_monitor.adapters.tensorflow_internals import is_compiling, local_variable
 
 _ARGUMENTS = "time_step", "policy_state"
 
@@ -46,6 +47,8 @@ class Carry:
         if not self.hook.is_active:
             return args, kwargs
         self.is_running = True
+        if is_compiling():
+            self._move_to(devices.for_own_variables())
         given = dict(zip(_ARGUMENTS, args, strict=False)) | kwargs
         if self._may_be_due and self._is_due_now():
             return self._with(args, kwargs, self._substitutes(given))
@@ -59,6 +62,14 @@ class Carry:
                 self.missed = name
         self._saved_passes = None
         return args, kwargs
+
+    def _move_to(self, device: str) -> None:
+        if devices.of_variables([self._is_due]) != device:
+            with tf.init_scope():
+                self._is_due, *self._last_state = (
+                    local_variable(variable.numpy(), variable.dtype, device)
+                    for variable in (self._is_due, *self._last_state)
+                )
 
     def _is_due_now(self) -> bool:
         with tf.init_scope():

@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfa_monitor.adapters import specs
+from tfa_monitor.adapters import devices, specs
 from tfa_monitor.adapters.agents.base import AgentAdapter, Critic
 from tfa_monitor.adapters.distributions import NotKnownError
 from tfa_monitor.adapters.interception import Results, intercepting
@@ -50,7 +50,8 @@ class CriticCells:
             log.once(f"{chain.name}: value_scale is empty, because its agent is not known.")
         found = self._pass.output_specs if self._pass else {}
         initial = tf.nest.flatten(self._initial) if self._pass else []
-        self.state = [local_variable(leaf, leaf.dtype) for leaf in initial]
+        device = devices.of_variables(self._pass.concrete.graph.variables if self._pass else [])
+        self.state = [local_variable(leaf, leaf.dtype, device) for leaf in initial]
         self.recurrent_cells = set(found) if self.state else set()
         for layer in self._layers:
             if layer.cell not in found:

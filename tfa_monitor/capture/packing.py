@@ -36,8 +36,11 @@ class StepPacker:
         may_defer: bool,
     ) -> None:
         self._critic_cells, self._env_info, self._counts = critic_cells, env_info, counts
-        self._buffer, self._may_defer = buffer, may_defer
-        self._own_counts = local_variable([0] * 9, tf.int64) if request.phase == "train" else None
+        self.buffer = buffer
+        self._may_defer = may_defer
+        self._own_counts = None
+        if request.phase == "train":
+            self._own_counts = local_variable([0] * 9, tf.int64, buffer.device)
         self._is_counted = False
         self._shapes = specs.shapes(request, q_values=False)
         time_step = specs.batched(request.time_step_spec, request.batch_size)
@@ -105,7 +108,7 @@ class StepPacker:
                 tensor.set_shape([self._batch_size, *tensor.shape[1:]])
             cells[name] = tensor
         if self._counts.train_step is not None:
-            cells["train_steps"] = tf.convert_to_tensor(self._counts.train_step)
+            cells["train_steps"] = self._counts.train_steps_on(self.buffer.device)
         return cells
 
     def pack(
@@ -134,8 +137,8 @@ class StepPacker:
         if self._env_info.askers:
             asked = [tf.numpy_function(self._env_info, [following.step_type], [])]
         with tf.control_dependencies([op for op in asked if isinstance(op, tf.Operation)]):
-            self._buffer.put(
-                {**cells, TICK: self._counts.next_tick()},
+            self.buffer.put(
+                {**cells, TICK: self._counts.next_tick(self.buffer.device)},
                 self._own_counts,
                 may_wait=may_wait,
                 varies=bool(self.varying),
