@@ -139,7 +139,7 @@ def test_a_failed_simulation_is_never_the_best_or_feasible(run_dir):
 def test_a_metric_with_no_direction_has_a_mean_and_no_best(run_dir):
     run = design_run(run_dir, EPISODES, {})
     ax = plots.design_metric(run, axes())
-    assert drawn(ax, "mean over all steps") == [[2, 65], [4, 94], [6.5, 83.75]]
+    assert drawn(ax, "mean over all steps") == [[2, 65], [4, 94], [6.5, (75 + 80 + 90) / 3]]
     assert "has a direction" in absence(plots.pareto(run, axes()))
     with pytest.raises(NoData, match="has a direction"):
         step_table(run)

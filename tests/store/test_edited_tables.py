@@ -11,6 +11,7 @@ from tests.support.folders import make_run
 from tfa_monitor import Run
 from tfa_monitor.cli import main
 from tfa_monitor.errors import RunFolderError
+from tfa_monitor.store.read.run import skim
 
 
 def rewritten(change=lambda rows: rows, **dialect):
@@ -29,7 +30,9 @@ def in_header(change):
 HARMLESS = {
     "bom": lambda text: "\ufeff" + text,
     "crlf": lambda text: text.replace("\n", "\r\n"),
+    "bare cr": lambda text: text.replace("\n", "\r"),
     "no last line break": str.rstrip,
+    "bare cr, and no last one": lambda text: text.replace("\n", "\r").rstrip(),
     "blank rows": lambda text: text.replace("\n", "\n\n"),
     "rows of empty cells": rewritten(lambda rows: [*rows, [""] * len(rows[0])]),
     "padded rows": rewritten(lambda rows: [rows[0], *([*row, ""] for row in rows[1:])]),
@@ -79,7 +82,6 @@ def test_an_ordinary_form_gives_the_same_frames(folder, form):
         (lambda t: t.replace("2000.5,", ""), "line 3, has 14 cells"),
         (lambda t: t.replace("2000.5", '"2000.5'), "line 3, opens a quotation mark"),
         (lambda t: t + t.splitlines()[-1], "has two rows with episodes = 3"),
-        (lambda t: t.replace("\n", "\r"), "bare CR"),
         (lambda t: "x" * 200_000, "is not CSV"),
         (lambda t: HARMLESS["decimal commas"](t).replace("2000,5", "2.000"), "decimal comma"),
     ],
@@ -87,6 +89,32 @@ def test_an_ordinary_form_gives_the_same_frames(folder, form):
 def test_a_doubtful_table_is_refused_with_its_name_and_the_cause(folder, edit, cause):
     edit_file(folder / "episodes.csv", edit)
     with pytest.raises(RunFolderError, match=rf"episodes\.csv.*{re.escape(cause)}"):
+        len(Run(folder).episodes)
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("state", ["finished", "failed", "running", None])
+def test_a_last_row_with_no_line_break_counts_however_the_run_ended(run_dir, state, line_end):
+    path = make_run(run_dir, [1] * 300) / "episodes.csv"
+    make_run(
+        run_dir, [1] * 300, status={"state": state, "lengths": {path.name: path.stat().st_size}}
+    )
+    if state is None:
+        (run_dir / "status.json").unlink()
+    edit_file(path, lambda text: text.rstrip().replace("\n", line_end))
+    assert Run(run_dir).episodes["episodes"].tolist() == list(range(1, 301))
+    assert skim(run_dir, None, 4000).episodes["episodes"].iloc[[0, -1]].tolist() == [1, 300]
+
+
+def test_a_last_cell_that_may_be_half_written_does_not_count(run_dir):
+    path = make_run(run_dir, status={"state": "running"}) / "losses.csv"
+    edit_file(path, lambda text: text[:-3])
+    assert Run(run_dir).losses["episodes"].tolist() == [1, 2]
+
+
+def test_a_bad_line_is_counted_by_bare_crs_too(folder):
+    edit_file(folder / "episodes.csv", lambda text: text.replace("2000.5", "?").replace("\n", "\r"))
+    with pytest.raises(RunFolderError, match="line 3, has"):
         len(Run(folder).episodes)
 
 

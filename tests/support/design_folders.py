@@ -34,6 +34,29 @@ def design_run(folder, episodes, metrics, **options):
     return Run(make_run(folder, lengths, metrics=rows, labels=labels, **options))
 
 
+def summarised_run(
+    folder, episodes, *, steps_are_kept=True, metrics=None, reward_terms=(), **options
+):
+    """As `design_run`, with episode_info.csv. metrics.csv may keep only the last steps."""
+    kept = episodes if steps_are_kept else [[{}] * (len(each) - 1) + each[-1:] for each in episodes]
+    design_run(folder, kept, metrics or {}, **options)
+    manifest = json.loads((folder / "run.json").read_text())
+    manifest["labels"]["reward_terms"] = reward_terms
+    (folder / "run.json").write_text(json.dumps(manifest))
+    rows = []
+    env_steps = 0
+    for number, infos in enumerate(episodes):
+        env_steps += len(infos)
+        for name in dict.fromkeys(name for info in infos for name in info):
+            values = [info[name] for info in infos if name in info]
+            rows.append(
+                {"env_steps": env_steps, "train_steps": number, "episode_id": number, "name": name}
+                | {"steps": len(values), "last": values[-1], "sum": sum(values)}
+                | {"mean": sum(values) / len(values), "min": min(values), "max": max(values)}
+            )
+    return _add(folder, layout.EPISODE_INFO, schema.EPISODE_INFO_FIELDS, rows)
+
+
 def _add(folder, table, fields, rows):
     write_table(folder / table, fields, rows)
     manifest = json.loads((folder / "run.json").read_text())

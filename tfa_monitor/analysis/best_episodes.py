@@ -30,7 +30,7 @@ def chosen(run: Run, count: int) -> pl.DataFrame:
             else episode_ends.NO_INFO
         )
     rows = layer_tables.with_worker(run.tables, cached.finished_episodes(run))
-    values = np.column_stack([episode_ends.last_values(run, goal.name, rows) for goal in goals])
+    values = np.column_stack([episode_ends.finite_values(run, goal.name, rows) for goal in goals])
     targets = np.column_stack([episode_ends.episode_targets(run, goal, rows) for goal in goals])
     margin = worst_margin(goals, values, targets)
     numbers = [
@@ -91,7 +91,7 @@ def best_designs(run: Run, count: int) -> pl.DataFrame:
     columns.extend(nearest_checkpoints(run, rows).rename({"path": "checkpoint_path"}))
     names = [metric.name for metric in episode_ends.info_metrics(run)]
     names += dict.fromkeys(goal.target for goal in goals if isinstance(goal.target, str))
-    columns += (pl.Series(name, episode_ends.last_values(run, name, rows)) for name in names)
+    columns += (pl.Series(name, episode_ends.finite_values(run, name, rows)) for name in names)
     taken = zip(last_actions(run, rows), actions.dimensions(run), strict=True)
     columns += (column.alias(column.name if d.name in names else d.name) for column, d in taken)
     by_name: dict[str, pl.Series] = {}

@@ -106,8 +106,12 @@ def _targets(run: Run, wide: pl.DataFrame, goal: Objective, index: int) -> Float
     of_episode = episode_targets(run, goal, wide)
     if not isinstance(goal.target, str):
         return of_episode
-    own = finite(wide[f"target_{index}"])
-    return np.where(np.isnan(own), of_episode, own)
+    own = pl.col(f"target_{index}").fill_nan(None)
+    nearby = (
+        own.drop_nulls().last().over(layer_tables.EPISODE)
+    )  # for an episode that did not finish
+    target = pl.coalesce(own, pl.Series(of_episode, nan_to_null=True), nearby)
+    return finite(wide.select(target).to_series())
 
 
 def _on_any_front(frame: pl.DataFrame, goals: Sequence[Objective]) -> pl.DataFrame:

@@ -32,7 +32,7 @@ def require_episode(run: Run, episode: Choice) -> None:
 
 
 def find(run: Run, episode: Choice) -> Episode:
-    """The best and the worst are so among the episodes whose steps were recorded."""
+    """The best and the worst are so among the agent's own episodes whose steps were recorded."""
     require_episode(run, episode)
     found = _found(run)
     if episode not in found:
@@ -50,12 +50,12 @@ def _read(run: Run, episode: Choice) -> Episode:
     begun = steps.recorded(run).begun
     if isinstance(episode, str):
         candidates = (
-            cached.finished_episodes(run)
+            cached.only_own(run, cached.finished_episodes(run))
             .select(*keys, "episode_return")
             .join(begun, on=keys, how="semi", nulls_equal=True, maintain_order="left")
         )
         if not (chosen := cached.extreme(candidates, episode)):
-            raise NoData("no episode with a finite return has its steps recorded")
+            raise NoData("no episode of the agent's has a finite return and its steps recorded")
     else:
         candidates = begun.filter(episode_id=episode)
         if not candidates.height:

@@ -7,10 +7,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tfa_monitor.analysis.curves import Floats
+from tfa_monitor.store import quantities
 from tfa_monitor.store.read.run import Run
 
-_LOWER_IS_BETTER = re.compile(r"(?i:(?<![a-z])loss(es)?(?![a-z]))|Loss|^td_error$")
-_HIGHER_IS_BETTER = re.compile(r"^episode_return|(Average|Max|Min)Return|^(is_?)?success$")
+_LOSS = re.compile(r"(?i:(?<![a-z])loss(es)?(?![a-z]))|Loss|^td_error$")
+_RETURN = re.compile(r"^episode_return|(Average|Max|Min)Return")
+_SUCCESS = re.compile(r"(is_?)?(success(ful)?|solved)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -37,13 +39,29 @@ def labelled(run: Run) -> dict[str, Objective]:
     return {name: Objective(name, **label) for name, label in labels.items()}
 
 
+def labelled_objective(run: Run, quantity: str) -> Objective:
+    """Unless it has a label of its own, "mean(KEY)" has the unit and the direction of its key."""
+    labels = labelled(run)
+    if quantity in labels:
+        return labels[quantity]
+    statistic, key = quantities.parse(quantity)
+    of_key = labels.get(key, Objective(key))
+    return replace(of_key, name=quantity, target=of_key.target if statistic == "last" else None)
+
+
+def is_success(quantity: str) -> bool:
+    """Whether its key has one of the usual names of a success flag."""
+    return bool(_SUCCESS.fullmatch(quantities.parse(quantity)[1]))
+
+
 def objective_of(quantity: str, runs: Iterable[Run]) -> Objective:
-    """As the first run that labels it says. Unlabelled, a loss is better low and a return high."""
-    labels = [labelled(run)[quantity] for run in runs if quantity in run.info.labels.metrics]
-    goal = labels[0] if labels else Objective(quantity)
-    if goal.direction is None and _LOWER_IS_BETTER.search(quantity):
+    """As the first run that labels it says. A loss, a return and a success need no direction."""
+    unlabelled = Objective(quantity)
+    labels = (labelled_objective(run, quantity) for run in runs)
+    goal = next((label for label in labels if label != unlabelled), unlabelled)
+    if goal.direction is None and _LOSS.search(quantity):
         return replace(goal, direction="min")
-    if goal.direction is None and _HIGHER_IS_BETTER.search(quantity):
+    if goal.direction is None and (_RETURN.search(quantity) or is_success(quantity)):
         return replace(goal, direction="max")
     return goal
 

@@ -110,7 +110,7 @@ def merged_choices(choices: pl.DataFrame, factor: int) -> pl.DataFrame:
 
 
 def _extreme_ids(run: Run) -> list[int]:
-    if not (episodes := cached.episodes(run)).height:
+    if not (episodes := cached.own_episodes(run)).height:
         return []
     ranked = episodes.select("episode_id", "episode_return")
     return [row["episode_id"] for end in ("best", "worst") if (row := cached.extreme(ranked, end))]

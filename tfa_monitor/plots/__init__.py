@@ -26,6 +26,7 @@ from tfa_monitor.plots.metric import metric as metric
 from tfa_monitor.plots.pareto import pareto as pareto
 from tfa_monitor.plots.reward import reward as reward
 from tfa_monitor.plots.reward_parts import reward_parts as reward_parts
+from tfa_monitor.plots.reward_terms import reward_terms as reward_terms
 from tfa_monitor.plots.targets_met import targets_met as targets_met
 from tfa_monitor.plots.time_spent import time_spent as time_spent
 from tfa_monitor.plots.value_fit import value_fit as value_fit

@@ -10,6 +10,7 @@ from tfa_monitor.analysis.curves import Floats
 from tfa_monitor.errors import NoData
 from tfa_monitor.options import require_count
 from tfa_monitor.plots import style
+from tfa_monitor.store.policy_names import is_own
 from tfa_monitor.store.read.run import Run
 
 _FEW = 30  # so few points get markers, without which a lone one is invisible
@@ -54,13 +55,15 @@ def draw_episodes(ax: Axes, run: Run, column: str, x: str, window: int | None) -
     """One column of episodes.csv. Evaluation comes in bursts, so each burst has its mean."""
     progress.require_axis(x)
     rows = cached.finished_episodes(run).drop_nulls([x, column])
+    if run.tables.phase != "train":
+        rows = cached.only_own(run, rows)  # an older run's may hold a baseline's episodes too
     if not rows.height:
         raise NoData(f"no episode has a {column}")
     rows = rows.with_columns(pl.Series(x, progress.on_axis(run, rows[x], x)))
     at, values = rows[x].to_numpy(), rows[column].cast(pl.Float64).to_numpy()
     if run.tables.phase == "train":
         draw_smoothed(ax, at, values, window, "episode")
-        _shade_warm_up(ax, rows, x, float(progress.on_axis(run, 0, x)))
+        _shade_warm_ups(ax, run, rows, x)
         return
     shown = curves.thinned(values)
     dots = drawable(values[shown])
@@ -72,12 +75,22 @@ def draw_episodes(ax: Axes, run: Run, column: str, x: str, window: int | None) -
     mark_non_finite(ax, at[~np.isfinite(values)])
 
 
-def _shade_warm_up(ax: Axes, rows: pl.DataFrame, x: str, start: float) -> None:
-    first, last = rows["policy"][0], rows["policy"][-1]
-    if first != last:
-        end = rows[x][rows["policy"].ne_missing(first).arg_true()[0] - 1]
-        label = f"by {style.plain(first, 24)}"
-        ax.axvspan(start, end, color=style.GREY, alpha=0.15, lw=0, label=label)
+def _shade_warm_ups(ax: Axes, run: Run, rows: pl.DataFrame, x: str) -> None:
+    """Each stretch of the first policy, unless the agent acts with it. A resume may add one."""
+    first = rows["policy"][0]
+    if first == cached.own_episodes(run)["policy"].last():
+        return
+    begins = pl.col(x).shift(fill_value=float(progress.on_axis(run, 0, x)))
+    stretches = (
+        rows.select("policy", begins=begins, ends=x, stretch=pl.col("policy").rle_id())
+        .filter(pl.col("policy").eq_missing(first))
+        .group_by("stretch", maintain_order=True)
+        .agg(pl.first("begins"), pl.last("ends"))
+    )
+    # Two of the agent's own policies may take turns, which is no warm-up.
+    for stretch, begin, end in stretches.head(1 if is_own(first) else _MAX_MARKS).rows():
+        label = None if stretch else f"by {style.plain(first, 24)}"
+        ax.axvspan(begin, end, color=style.GREY, alpha=0.15, lw=0, label=label)
 
 
 def mark_non_finite(ax: Axes, at: Floats) -> None:

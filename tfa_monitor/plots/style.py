@@ -10,7 +10,7 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
 
 from tfa_monitor.analysis import units
 from tfa_monitor.errors import NoData
@@ -47,6 +47,7 @@ RC: dict[Any, Any] = {
 }
 
 _ABSENCE = "no-data"
+_ROUNDING_SHARE = 1e-6  # a few steps of a float32
 
 
 @contextmanager
@@ -64,6 +65,17 @@ def panel(ax: Axes | None) -> Iterator[Axes]:
             note = ax.text(0.5, 0.5, sentence, ha="center", va="center", transform=ax.transAxes)
             note.set(gid=_ABSENCE, label=str(reason), color=GREY)
             ax.set_axis_off()
+        else:
+            _level_rounding_noise(ax)
+
+
+def _level_rounding_noise(ax: Axes) -> None:
+    """An axis that fits a constant's rounding errors would draw them as cliffs."""
+    low, high = ax.dataLim.intervaly
+    size = max(abs(low), abs(high))
+    if ax.get_autoscaley_on() and 0 < high - low <= _ROUNDING_SHARE * size:
+        ax.update_datalim([(0, low - size / 20), (0, high + size / 20)], updatex=False)
+        ax.autoscale_view(scalex=False)
 
 
 def absence(ax: Axes) -> str | None:
@@ -96,6 +108,12 @@ def count_ticks(axis: Axis) -> None:
     """Whole numbers, as 500, 20k and 1.5M."""
     axis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
     axis.set_major_formatter(FuncFormatter(lambda value, _: _short(value)))
+
+
+def share_axis(ax: Axes) -> None:
+    """From 0% to 100%."""
+    ax.set_ylim(-0.03, 1.03)
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
 
 
 def unit_axis(axis: Axis, name: str, unit: str) -> str:

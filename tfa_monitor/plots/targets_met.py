@@ -4,9 +4,9 @@ from itertools import cycle
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
 
-from tfa_monitor.analysis.episode_ends import binned, targets_reached
+from tfa_monitor.analysis.bins import binned
+from tfa_monitor.analysis.episode_ends import targets_reached
 from tfa_monitor.plots import series, style
 from tfa_monitor.store.read.run import RunLike, as_run
 
@@ -22,8 +22,7 @@ def targets_met(run: RunLike, ax: Axes | None = None, *, x: str = "env_steps") -
                 ax.plot(*binned(at, reached), color=colour, lw=1, label=label)
         feasible = binned(at, np.all(list(met.values()), axis=0))
         ax.plot(*feasible, "o-", color=style.INK, ms=2.5, lw=2, label="every target")
-        ax.set_ylim(-0.03, 1.03)
-        ax.yaxis.set_major_formatter(PercentFormatter(1))
+        style.share_axis(ax)
         series.finish(ax, run, x, "Targets met at an episode's end", "Share of episodes")
         style.legend(ax, columns=3)
     return ax

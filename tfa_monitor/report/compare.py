@@ -51,7 +51,8 @@ def compare(
     runs: folders or `Run`s.
     by: a config key, dotted if nested, or "agent". By default, runs whose configs differ only in
         their seed and their output folder form a group.
-    quantity: a column of episodes.csv, losses.csv or health.csv, or any metric.
+    quantity: a column of episodes.csv, losses.csv or health.csv; a metric; or a key of the env's
+        info, bare for its last value or as "sum(KEY)", "mean(KEY)", "min(KEY)" or "max(KEY)".
     phase, name: "eval" compares evaluation, and `name` one of several. So does `Run(…).eval`.
     window: how many episodes, or evaluations, each run's curve averages.
     """

@@ -46,6 +46,15 @@ def figures(run: Run, x: str, window: int | None, episode: Choice) -> Iterator[R
         "What single steps paid, and how that adds up within an episode.",
         [partial(plots.reward, run, x=x), partial(plots.cumulative_reward, run)],
     )
+    if run.info.labels.reward_terms:
+        yield ReportFigure(
+            "reward-terms",
+            "Terms of the reward",
+            "Each term's sum over an episode, averaged over a stretch of training. Gains stack up "
+            "and costs down. Hatching is reward that the terms do not explain.",
+            [partial(plots.reward_terms, best_episodes.with_info(run), x=x)],
+            panel_inches=(4.9, 3.6),
+        )
     if part_columns(run):
         yield ReportFigure("reward-parts", "Parts of the reward", "", [curve(plots.reward_parts)])
     yield ReportFigure("length", "Episode length", "", [curve(plots.episode_length)])

@@ -80,7 +80,7 @@ def _parameters(run: Run, rows: pl.DataFrame) -> list[Line]:
     """The info that has no direction. Unless `Labels` names some of it, the last action too."""
     labels, others = labelled(run), [m for m in episode_ends.info_metrics(run) if not m.direction]
     lines = [
-        (each.name, [_text(x, each.unit) for x in episode_ends.last_values(run, each.name, rows)])
+        (each.name, [_text(x, each.unit) for x in episode_ends.finite_values(run, each.name, rows)])
         for each in others
     ]
     if not any(each.name in labels for each in others):

@@ -39,11 +39,11 @@ def _design_figures(run: Run, x: str) -> Iterator[ReportFigure]:
         yield ReportFigure("design-metrics", title, left_out_because=episode_ends.NO_INFO)
         return
     others = [metric for metric in metrics if not metric.direction] if goals else []
-    metrics = goals or metrics
+    metrics = [*(goals or metrics), *episode_ends.labelled_statistics(run)]
     panels: list[Panel] = [
         partial(plots.design_metric, run, name=m.name, x=x) for m in metrics[:_MAX_METRICS]
     ]
-    caption = "The env's info at the end of each episode."
+    caption = "The env's info at the end of each episode, unless a panel says otherwise."
     if any(goal.target is not None for goal in goals):
         panels.append(partial(plots.targets_met, run, x=x))
         caption += " An episode is feasible if it ends with every target met."

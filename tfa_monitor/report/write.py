@@ -94,7 +94,7 @@ def best_return(run: Run) -> tuple[str, str] | None:
 
 
 def _with_finite_returns(run: Run) -> pl.DataFrame:
-    if not (episodes := cached.episodes(run)).height:
+    if not (episodes := cached.own_episodes(run)).height:
         return episodes
     return episodes.select("env_steps", "episode_return").filter(
         pl.col("episode_return").is_finite()
@@ -121,7 +121,7 @@ def _best_returns(run: Run) -> summary.Facts:
         text += f"; {' '.join(as_mean)}" * (len(returns) >= RECENT_EPISODES)
         facts.append(("Best return", text))
     for name, evaluation in evaluations.of_run(run).items():
-        if (episodes := cached.episodes(evaluation)).height:
+        if (episodes := cached.own_episodes(evaluation)).height:
             _, means = evaluations.means(episodes, "episode_return", "env_steps")
             last, best = summary.number(means[-1]), summary.number(np.fmax.reduce(means))
             text = f"{last} in the last evaluation; {best} in the best"

@@ -6,9 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from tfa_monitor.analysis import cached, curves, evaluations, layer_tables, progress
+from tfa_monitor.analysis import cached, curves, evaluations, progress
 from tfa_monitor.analysis.curves import Floats
-from tfa_monitor.analysis.episode_ends import last_values
 from tfa_monitor.errors import NoData
 from tfa_monitor.store import layout
 from tfa_monitor.store.read.run import Run
@@ -49,35 +48,34 @@ class Entry:
 
 
 def read_curve(run: Run, quantity: str, x: str) -> tuple[Curve, bool]:
-    """Each training episode's or record's value, or each evaluation's mean; and `diverged`."""
+    """The value of each of the agent's own episodes, of each record, or of each evaluation.
+
+    The second result is `Entry.diverged`.
+    """
     rows = _rows(run, quantity, x)
-    if not rows.height or not rows[quantity].dtype.is_numeric():
+    rows = rows.drop_nulls([x, "value"]) if rows.height else rows
+    if not rows.height or not rows["value"].is_finite().any():
         raise NoData(f"it has no finished episode or record with a finite {quantity}")
-    rows = rows.drop_nulls([x, quantity])
-    is_finite = rows[quantity].is_finite()
-    if not is_finite.any():
-        raise NoData(f"it has no finished episode or record with a finite {quantity}")
+    is_finite = rows["value"].is_finite()
     rows = rows.filter(is_finite)
     if run.tables.phase == "train":
         at = rows[x].to_numpy()
-        values = rows[quantity].cast(pl.Float64).to_numpy()
+        values = rows["value"].to_numpy()
     else:
-        at, values = evaluations.means(rows, quantity, x)
+        at, values = evaluations.means(rows, "value", x)
     return Curve(progress.on_axis(run, at, x), values), not is_finite[-1]
 
 
 def _rows(run: Run, quantity: str, x: str) -> pl.DataFrame:
-    keys = list(dict.fromkeys((x, "env_steps", "train_steps")))
-    for table in (layout.EPISODES, layout.LOSSES, layout.HEALTH):
-        if quantity in run.tables.columns(table):
-            return run.tables.read(table, [*keys, quantity])
-    if quantity in cached.metric_names(run):
-        rows = cached.logged_metrics(run).filter(name=quantity)
-        return rows.with_columns(pl.col("value").alias(quantity))
-    rows = layer_tables.with_worker(run.tables, cached.finished_episodes(run))
-    return rows.with_columns(
-        pl.Series(quantity, last_values(run, quantity, rows), nan_to_null=True)
-    )
+    """With the quantity as the column `value`."""
+    if quantity not in run.tables.columns(layout.EPISODES):
+        for table in (layout.LOSSES, layout.HEALTH):
+            if quantity in run.tables.columns(table):
+                rows = run.tables.read(table, [x, "env_steps", "train_steps", quantity])
+                return rows.with_columns(value=pl.col(quantity).cast(pl.Float64))
+        if quantity in cached.metric_names(run):
+            return cached.logged_metrics(run).filter(name=quantity)
+    return cached.only_own(run, cached.episode_quantity(run, quantity))
 
 
 def smoothed(curve: Curve, window: int, ranked_at: float) -> Curve:
