@@ -36,6 +36,8 @@ def ask_batch(env: Any, *, method: str, keys: Keys) -> list[Answer]:
     """For an env that is a batch by itself: its result is a list, or has one in each entry."""
     try:
         result = _result(env, method, keys)
+        if keys is not None and gymnasium_envs.has_masks(result):
+            result = gymnasium_envs.by_env(result, env.batch_size)
         return [_answer(_share(result, i, env.batch_size), keys) for i in range(env.batch_size)]
     except Exception as error:
         return [_failure(error)] * int(env.batch_size)
@@ -68,6 +70,16 @@ def has_attribute(env: Any, *, name: str) -> Answer:
     return Answer(hasattr(type(env), name))
 
 
+def goes_on_after_end(env: Any) -> Answer:
+    """A vector env may reset within a step, and `suite_atari` resets only at `game_over`."""
+    holders = gymnasium_envs.holders(env)
+    if any(map(gymnasium_envs.resets_in_same_step, holders)):
+        return Answer(True)
+    gym_wrappers = (holder for holder in holders if hasattr(type(holder), "gym"))
+    never_reset = (each for each in gym_wrappers if not vars(each).get("_handle_auto_reset", True))
+    return Answer(any(hasattr(wrapper.gym, "game_over") for wrapper in never_reset))
+
+
 def _failure(error: Exception) -> Answer:
     return Answer(error=repr(error), implemented=not isinstance(error, NotImplementedError))
 
@@ -78,6 +90,7 @@ def _answer(result: Any, keys: Keys) -> Answer:
     named = {} if result is None else with_names(result)
     if not isinstance(named, Mapping):
         return Answer(error=f"it returned a {type(result).__name__}, not a dict")
+    named = gymnasium_envs.at_the_end(named)
     chosen = {key: _plain(named[key]) for key in keys if key in named}
     return Answer(chosen, other_keys=() if len(chosen) == len(keys) else tuple(map(str, named)))
 

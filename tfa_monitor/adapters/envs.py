@@ -66,10 +66,18 @@ def _for_each(
 
 def has_attribute(env: Any, name: str) -> bool:
     """Whether any Python env behind `env`, or a wrapper of one, has it."""
+    return _holds_for_any(env, partial(env_queries.has_attribute, name=name), "has_attribute")
+
+
+def goes_on_after_end(env: Any) -> bool:
+    """Whether an env behind `env` is known to begin its next episode with no FIRST step."""
+    return _holds_for_any(env, env_queries.goes_on_after_end, "goes_on_after_end")
+
+
+def _holds_for_any(env: Any, question: Callable[[Any], Answer], name: str) -> bool:
     if (inner := python_env(env)) is None:
         return False
-    question = partial(env_queries.has_attribute, name=name)
-    answers = _for_each(batch_behind(inner, "wrapped_env"), question, "has_attribute")()
+    answers = _for_each(batch_behind(inner, "wrapped_env"), question, name)()
     return any(answer.value for answer in answers)
 
 

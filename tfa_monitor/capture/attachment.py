@@ -16,6 +16,7 @@ from tfa_monitor.capture.request import Request
 from tfa_monitor.capture.tensors import from_bytes
 from tfa_monitor.options import Sampling
 from tfa_monitor.rows import sampling
+from tfa_monitor.rows.endings import AfterEnd
 from tfa_monitor.rows.plan import CRITIC_CELLS, Known, RowPlan, logits_cell
 from tfa_monitor.store import layout, schema
 from tfa_monitor.store.log import Log
@@ -91,7 +92,7 @@ class Attachment:
             policy=place.policy,
             unknown_phase=place.unknown_phase,
             batch_size=request.batch_size,
-            pads_episodes=envs.has_attribute(request.env, "fix_length"),
+            after_end=_after_end(request.env),
             shapes=shapes,
             tables=schema.step_tables(shapes, options.max_width),
             sampling=options,
@@ -156,6 +157,12 @@ class Attachment:
 
     def __str__(self) -> str:
         return f"{self.plan.policy} on a batch of {self.plan.batch_size} ({self.plan.phase})"
+
+
+def _after_end(env: Any) -> AfterEnd:
+    if envs.has_attribute(env, "fix_length"):
+        return "pads"
+    return "goes on" if envs.goes_on_after_end(env) else None
 
 
 def _require_same_shapes(request: Request, run: Shapes) -> None:

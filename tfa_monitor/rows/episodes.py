@@ -6,13 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tfa_monitor.rows.endings import FIRST, LAST, MID, AfterEnd, Endings
 from tfa_monitor.rows.info import InfoTotals
 from tfa_monitor.store import policy_names
 from tfa_monitor.store.rows import Array
 
-FIRST, MID, LAST = 0, 1, 2
+__all__ = ["FIRST", "LAST", "MID", "EpisodeSteps", "EpisodeTracker"]
+
 # Checkpoints hold the attributes by these names.
-_CARRIED = ("pads", "pulls", "open", "seen", "tag", "length", "sums", "policy", "shared")
+_CARRIED = ("open", "seen", "tag", "length", "sums", "policy", "shared")
 
 
 class EpisodeSteps(NamedTuple):
@@ -31,10 +33,8 @@ class EpisodeSteps(NamedTuple):
 class EpisodeTracker:
     """The open episodes of one batch of envs, carried from one block of steps to the next."""
 
-    def __init__(self, batch_size: int, amounts: int, pads: bool = False) -> None:
-        self._pads, self._is_known_to_pad = np.full(batch_size, pads), pads
-        self.went_past_end = False
-        self._pulls = np.zeros(batch_size, bool)
+    def __init__(self, batch_size: int, amounts: int, after_end: AfterEnd = None) -> None:
+        self.endings = Endings(batch_size, after_end)
         self._open = np.zeros(batch_size, bool)
         self._seen = np.zeros(batch_size, bool)
         # An episode's id, doubled, plus one if it was joined: a running maximum carries both.
@@ -46,6 +46,11 @@ class EpisodeTracker:
         self.info = InfoTotals()
 
     @property
+    def policy(self) -> str:
+        """The one that took the latest step."""
+        return self._policy
+
+    @property
     def open_episode_ids(self) -> list[int]:
         return list((self._tag[self._open] >> 1).tolist())
 
@@ -53,29 +58,14 @@ class EpisodeTracker:
     def may_end_unseen_episode(self) -> bool:
         return bool((~self._seen | (self._open & (self._tag & 1 == 1))).any())
 
-    @property
-    def may_pad(self) -> bool:
-        return bool((self._pads | ~self._pulls).any())
-
-    def without_padding(self, step_type: Array, next_step_type: Array) -> Array:
-        """`next_step_type`, with each step that only pads an ended episode made a boundary.
-
-        LAST to LAST is a bandit's pull, unless the env is known to pad, or has longer episodes.
-        """
-        has_middle = np.logical_or.accumulate((step_type == MID) | (next_step_type == MID))
-        repeats, pads = (step_type == LAST) & (next_step_type == LAST), self._pads | has_middle
-        goes_on = (step_type == LAST) & (next_step_type != FIRST) & pads
-        self.went_past_end |= bool(goes_on.any()) and not self._is_known_to_pad
-        self._pads, self._pulls = pads[-1], self._pulls | repeats.any(axis=0)
-        return np.where(repeats & pads, FIRST, next_step_type)
-
     def state(self) -> dict[str, Any]:
         state = {name: copy.copy(getattr(self, f"_{name}")) for name in _CARRIED}
-        return state | {"info": self.info.state()}
+        return state | self.endings.state() | {"info": self.info.state()}
 
     def go_on_from(self, state: dict[str, Any]) -> None:
         for name in _CARRIED:
             setattr(self, f"_{name}", state[name])
+        self.endings.load_state(state)
         if "info" in state:  # formats 1 and 2 have none
             self.info.load_state(state["info"])
 

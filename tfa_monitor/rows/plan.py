@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfa_monitor.options import Sampling
+from tfa_monitor.rows.endings import AfterEnd
 from tfa_monitor.store.rows import Array
 from tfa_monitor.store.schema import Field, Shapes
 
@@ -76,7 +77,7 @@ class RowPlan:
     policy: str
     unknown_phase: str
     batch_size: int
-    pads_episodes: bool
+    after_end: AfterEnd
     shapes: Shapes
     tables: Mapping[str, Sequence[Field]]
     sampling: Sampling

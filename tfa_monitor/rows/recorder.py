@@ -19,6 +19,11 @@ from tfa_monitor.store.rows import Array, Rows
 from tfa_monitor.store.schema import Counters
 from tfa_monitor.store.status import Progress
 
+_NO_RESTART = (
+    "The env of {} did not restart after an episode's last step, so what follows is no episode. "
+    "Pass handle_auto_reset=True to PyEnvironment.__init__, or have its _step reset it."
+)
+
 
 class Seen(NamedTuple):
     """Training's steps by their types alone, before it is known which of them count."""
@@ -126,7 +131,7 @@ class Recorder:
         key = (id(plan.env), plan.phase)
         if key not in self._trackers:
             amounts = amounts_per_step(plan.shapes)
-            self._trackers[key] = EpisodeTracker(plan.batch_size, amounts, plan.pads_episodes)
+            self._trackers[key] = EpisodeTracker(plan.batch_size, amounts, plan.after_end)
         return self._trackers[key]
 
     def remove(self, plan: RowPlan) -> None:
@@ -137,7 +142,7 @@ class Recorder:
         self._feeds = [feed for feed in self._feeds if feed.plan is not plan]
         if not any(feed.plan.env is plan.env for feed in self._feeds):
             for key in [key for key in self._trackers if key[0] == id(plan.env)]:
-                self._count_as_open(key[1], self._trackers.pop(key))
+                self._close_tracker(key[1], self._trackers.pop(key))
 
     def evaluation_steps(self) -> int:
         """Moves with each step of any evaluation, written or not. Any thread may call it."""
@@ -145,11 +150,8 @@ class Recorder:
         return self._removed_evaluation_steps + sum(feed.count_steps() for feed in feeds)
 
     def open_episodes(self, plan: RowPlan) -> dict[str, Any]:
-        feed = next(feed for feed in self._feeds if feed.plan is plan)
-        return {
-            "tracker": self._trackers[id(plan.env), plan.phase].state(),
-            "saw_all": feed.saw_all,
-        }
+        saw_all = next((feed.saw_all for feed in self._feeds if feed.plan is plan), False)
+        return {"tracker": self._tracker_of(plan).state(), "saw_all": saw_all}
 
     def go_on_with(self, plan: RowPlan, episodes: dict[str, Any]) -> None:
         self._trackers[id(plan.env), plan.phase].go_on_from(episodes["tracker"])
@@ -224,12 +226,8 @@ class Recorder:
         made = BlockRows(plan, block, tracker, start, first_id)
         for rows in made:
             self._write(rows)
-        if tracker.went_past_end:
-            self._warn(
-                f"The env of {plan.policy} did not restart after an episode's last step, so what "
-                "follows is no episode. Pass handle_auto_reset=True to PyEnvironment.__init__, or "
-                "have its _step reset it."
-            )
+        if tracker.endings.seems_broken(at_the_end=False):
+            self._warn(_NO_RESTART.format(tracker.policy))
         finished = int(np.count_nonzero(made.episodes.finished))
         endings = int(np.count_nonzero(block["next_step_type"] == LAST))
         progress.next_episode_ids[phase] += made.episodes.started
@@ -247,14 +245,16 @@ class Recorder:
             self.progress.env_steps,
             Seen(*map(sum, zip(self.recorded.seen, new, strict=True))),
             any(tracker.may_end_unseen_episode for tracker in training),
-            any(tracker.may_pad for tracker in training),
+            any(tracker.endings.may_pad for tracker in training),
         )
 
-    def _count_as_open(self, phase: str, tracker: EpisodeTracker) -> None:
+    def _close_tracker(self, phase: str, tracker: EpisodeTracker) -> None:
         self.unrecorded_episodes[f"{phase}, still open at the end"] += tracker.cut_open_episodes()
+        if tracker.endings.seems_broken(at_the_end=True):
+            self._warn(_NO_RESTART.format(tracker.policy))
 
     def close(self) -> None:
         for (_, phase), tracker in self._trackers.items():
-            self._count_as_open(phase, tracker)
+            self._close_tracker(phase, tracker)
         self._feeds = []
         self.is_closed = True

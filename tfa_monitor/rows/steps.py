@@ -76,7 +76,7 @@ class BlockRows:
         self, plan: RowPlan, block: Block, tracker: EpisodeTracker, start: Counters, first_id: int
     ) -> None:
         self._plan, self._block, self._tracker, self._start = plan, block, tracker, start
-        block["next_step_type"] = tracker.without_padding(
+        block["next_step_type"] = tracker.endings.without_padding(
             block["step_type"], block["next_step_type"]
         )
         types = block["step_type"], block["next_step_type"]
