@@ -14,19 +14,43 @@ class Hook:
     def __init__(self, owner: Any, name: str, wrap: Callable[[Any], Any]) -> None:
         self.is_active = True
         self._name = name
+        self._make_wrapper = wrap
         self._attributes = vars(owner)  # not setattr, which a checkpoint would track
-        self.previous = self._attributes.get(name)
-        self.wrapper = wrap(original := getattr(owner, name))
-        self.wrapper.hook, self.wrapper.hooked = self, original
-        self._attributes.update({name: self.wrapper, "__getstate__": partial(_state, owner)})
+        self._put_on(getattr(owner, name))
+        self._attributes["__getstate__"] = partial(_state, owner)
+
+    def _put_on(self, original: Any) -> None:
+        self.previous = self._attributes.get(self._name)
+        self.wrapper = self._make_wrapper(original)
+        self.wrapper.hook = self
+        self.wrapper.hooked = original
+        self._attributes[self._name] = self.wrapper
 
     def remove(self) -> None:
-        """One that another has wrapped since stays, idle, until that is removed too."""
-        self.is_active, attributes = False, self._attributes
-        while (top := hook_of(attributes.get(self._name))) and not top.is_active:
-            _take_off(attributes, self._name, top)
+        """Later hooks are put on anew. Under a wrapper of the script's, it stays, idle."""
+        self.is_active = False
+        attributes = self._attributes
+        stack = _hooks_from(attributes.get(self._name))
+        while stack and stack[-1].is_active:
+            stack.pop()
+        if stack:
+            method = stack[-1].wrapper.hooked
+            _take_off(attributes, self._name, stack[-1])
+            for hook in reversed(stack):
+                if hook.is_active:
+                    hook._put_on(method)
+                    method = hook.wrapper
         if not any(map(hook_of, list(attributes.values()))):
             attributes.pop("__getstate__", None)
+
+
+def _hooks_from(method: Any) -> list[Hook]:
+    """Outermost first, down to the first function that is no hook's."""
+    hooks = []
+    while hook := hook_of(method):
+        hooks.append(hook)
+        method = hook.previous
+    return hooks
 
 
 def before(owner: Any, name: str, do: Callable[[], None]) -> Hook:

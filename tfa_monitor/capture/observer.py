@@ -36,11 +36,7 @@ class StepObserver:
 
     The ring can take any step. An eager one, and one that the env's own call can record, go to a
     Python buffer where they fit. The tick puts the two in order again.
-
-    It has a metric's `name`, `reset` and `result`, so that it fits `eager_compute`.
     """
-
-    name = "tfa_monitor"
 
     def __init__(
         self,
@@ -55,7 +51,7 @@ class StepObserver:
         has_stock_loop: bool,
     ) -> None:
         """`has_stock_loop` says that TF-Agents' own code gives it each step as the env took it."""
-        env, self._batch_size = request.env, request.batch_size
+        env = request.env
         self._transitions, self._env_info, self._counts = request.transitions, env_info, counts
         self.was_called, self._is_open = False, True
         self.before_steps: Callable[[], None] | None = None
@@ -104,13 +100,6 @@ class StepObserver:
         if self._is_open:
             self._observe(step)
         return ()  # the Dynamic drivers cannot trace an observer that returns None
-
-    def reset(self) -> None:
-        """Nothing to forget: the next first step begins a new episode."""
-
-    def result(self) -> Any:
-        """The number of envs that it watches."""
-        return tf.constant(self._batch_size)
 
     def times_each_step(self) -> bool:
         return not self._is_timed_by_call and self._record_compiled is None

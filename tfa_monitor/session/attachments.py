@@ -1,16 +1,19 @@
 """The drivers and policies that are being watched."""
 
+import gc
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
+from weakref import WeakValueDictionary
 
 import tensorflow as tf
 
 from tfa_monitor.adapters import envs, graphs, metrics, specs
 from tfa_monitor.adapters.drivers import DriverSlot
 from tfa_monitor.capture.attachment import Attachment
+from tfa_monitor.capture.handle import ObserverHandle
 from tfa_monitor.capture.request import Request
 from tfa_monitor.capture.watch import EnvWatch
 from tfa_monitor.session.exact import ExactResume
@@ -42,6 +45,7 @@ class Attachments:
         self._metrics = settings.objects.stock_metrics
         self._attachments: list[Attachment] = []
         self._slots: dict[DriverSlot, Attachment] = {}
+        self._handles: WeakValueDictionary[Attachment, ObserverHandle] = WeakValueDictionary()
         self._watches: list[EnvWatch] = []
         self._shapes: schema.Shapes | None = None
         self._has_graph = False
@@ -53,7 +57,8 @@ class Attachments:
         slot, counts = DriverSlot(driver), self._outputs.counts
         if any(other.driver is slot.driver for other in self._slots):
             raise ValueError("this driver is attached already, and would be recorded twice")
-        if any(known.observer in slot.driver.observers for known in self._attachments):
+        given = [each.observer for each in slot.driver.observers if type(each) is ObserverHandle]
+        if any(known.observer in given for known in self._attachments):
             raise ValueError("this driver has the monitor's observers already")
         request = Request("attach", slot.driver.env, slot.driver.policy, *options)
         for other in list(self._all_open):
@@ -77,14 +82,24 @@ class Attachments:
     def _hand_over(self, driver: Any, folder: Path) -> None:
         """A driver's steps belong to one run: the one that it was attached to last."""
         for slot in [slot for slot in self._slots if slot.driver is driver]:
-            if self._exact:
-                self._exact.let_go(self._slots[slot])
-            slot.remove()
             self._let_go(self._slots.pop(slot), folder)
+            slot.remove()
 
     def retire(self, attachment: Attachment) -> None:
-        self._outputs.writer.call(self._outputs.drain)
-        self._outputs.writer.call(attachment.observer.close)
+        """Writes its last steps, and keeps nothing of it or of its env."""
+        if self._exact:
+            self._exact.let_go(attachment)
+        self._outputs.writer.call(partial(self._close_one, attachment))
+        self._attachments.remove(attachment)
+        if attachment.observer.was_called:
+            attachment.env_info.warn_of_unseen_keys()
+
+    def _close_one(self, attachment: Attachment) -> None:
+        self._outputs.drain()
+        self._outputs.recorder.remove(attachment.plan)
+        for buffer in attachment.observer.buffers:
+            self._outputs.buffers.remove(buffer)
+        attachment.observer.close()
 
     def _let_go(self, attachment: Attachment, folder: Path) -> None:
         self.retire(attachment)
@@ -96,7 +111,27 @@ class Attachments:
         """The same ones for the same request, since a loop may ask before each evaluation."""
         request = Request("observers", *arguments)
         known = (each for each in self._attachments if each.request == request)
-        return [(next(known, None) or self._new(request)).observer]
+        attachment = next(known, None)
+        if attachment is None:
+            attachment = self._new(request)
+            self._retire_dropped(attachment)
+        handle = ObserverHandle(attachment.observer, request.batch_size)
+        return [self._handles.setdefault(attachment, handle)]
+
+    def _retire_dropped(self, successor: Attachment) -> None:
+        """A loop may build an env for each evaluation, and then drops the observers it had."""
+        earlier = [
+            each
+            for each in self._attachments
+            if each.request.way == "observers"
+            and each.request.phase == successor.request.phase
+            and each is not successor
+        ]
+        if len(earlier) > 1:
+            gc.collect()  # a traced driver holds its observers in a cycle
+        for attachment in earlier:
+            if attachment not in self._handles:
+                self.retire(attachment)
 
     def for_evaluation(self, *arguments: Any) -> Attachment:
         request = Request("evaluate", *arguments)
@@ -139,8 +174,9 @@ class Attachments:
                     watch.attachments.remove(known)
                     self._let_go(known, folder)
 
-    def _check_against_others(self, request: Request) -> None:
-        for other in (known.request for known in self._attachments):
+    def _check_against_others(self, request: Request, phase: str) -> None:
+        for known in self._attachments:
+            other = known.request
             same_env = envs.identity(other.env) is envs.identity(request.env)
             watches = [each.way == "watch" for each in (other, request)]
             if same_env and any(watches) and not (all(watches) and other.env is request.env):
@@ -148,7 +184,7 @@ class Attachments:
                     "this env's steps would be recorded twice: watch records them all, a driver's "
                     "too. Use only watch on it, once for each policy, and always on the same object"
                 )
-            if not same_env and other.phase == request.phase == "eval":
+            if not same_env and known.plan.phase == phase == "eval":
                 self._log.warn(
                     "Two envs are evaluated with no name, so their episodes make one score. If "
                     "they are different tasks, give each a name=."
@@ -161,10 +197,10 @@ class Attachments:
 
     def _new(self, request: Request, slot: DriverSlot | None = None) -> Attachment:
         settings, outputs = self._settings, self._outputs
-        self._check_against_others(request)
+        place = self._places.of(request)
+        self._check_against_others(request, place.phase)
         shapes = self._shapes or outputs.writer.call(lambda: self._prepare_tables(request))
         self._shapes = shapes
-        place = self._places.of(request)
         new = Attachment(
             request,
             settings.adapter,

@@ -1,5 +1,6 @@
 """`Monitor.evaluate`: episodes played now, between two passes of training."""
 
+import copy
 from collections import deque
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from tfa_monitor.capture.attachment import Attachment
 from tfa_monitor.checkpoints import random_streams
 from tfa_monitor.evaluation.player import Controls, Player, keeping, never_ended
 from tfa_monitor.session.attachments import Attachments
+from tfa_monitor.store import layout
 from tfa_monitor.store.log import Log
 
 
@@ -22,28 +24,36 @@ class _Traced(NamedTuple):
     attachment: Attachment
     player: Player
 
+    def fits(self, env: Any, policy: Any, phase: str, info: Sequence[str]) -> bool:
+        asked = self.attachment.request
+        is_same = self.env is env and asked.policy is policy
+        return is_same and asked.phase == phase and asked.info == info
+
 
 class Evaluator:
     """Traces once for each env, policy, name and keys, and leaves training as it found it."""
 
     def __init__(self, attachments: Attachments, log: Log) -> None:
         self._attachments, self._log = attachments, log
-        self._players: dict[tuple[Any, ...], _Traced] = {}
+        self._players: dict[tuple[str, frozenset[str]], _Traced] = {}
 
     def _player(self, env: Any, policy: Any, name: str | None, info: Sequence[str]) -> Player:
-        key = id(policy), name, repr(info)
-        if key in self._players and self._players[key].env is not env:
-            # A script that builds an env for each evaluation must not keep a buffer for each.
+        phase = layout.phase_of("eval", name)
+        for known in self._players.values():
+            if known.fits(env, policy, phase, info):
+                return known.player
+        if not hasattr(env, "step") or not hasattr(env, "batch_size"):
+            raise TypeError(f"env must be a TF-Agents environment, got {env!r}")
+        played = envs.for_policy(env, policy)
+        attachment = self._attachments.for_evaluation(
+            played, policy, "eval", name, copy.copy(info), None, None
+        )
+        # A script may build an env or a policy for each evaluation. Only the latest is kept.
+        key = (attachment.plan.phase, attachment.plan.info_keys)
+        if key in self._players:
             self._attachments.retire(self._players.pop(key).attachment)
-        if key not in self._players:
-            if not hasattr(env, "step") or not hasattr(env, "batch_size"):
-                raise TypeError(f"env must be a TF-Agents environment, got {env!r}")
-            played = envs.for_policy(env, policy)
-            attachment = self._attachments.for_evaluation(
-                played, policy, "eval", name, info, None, None
-            )
-            controls = Controls(policy.action, played.step, played.reset, attachment.observer)
-            self._players[key] = _Traced(env, attachment, Player(played, policy, controls))
+        controls = Controls(policy.action, played.step, played.reset, attachment.observer)
+        self._players[key] = _Traced(env, attachment, Player(played, policy, controls))
         return self._players[key].player
 
     def evaluate(

@@ -1,10 +1,10 @@
 """Names each attached policy, and keeps every evaluation to one policy."""
 
+import weakref
 from collections import defaultdict
 from collections.abc import Hashable
 from pathlib import Path
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from tfa_monitor.adapters import ownership
 from tfa_monitor.capture.attachment import Place
@@ -30,8 +30,8 @@ class Places:
         self._in_training: set[Player] = set()
         self._holders: dict[str, str] = {}
         self._namesakes: dict[tuple[str, str], list[Hashable]] = defaultdict(list)
-        # Taken once, since a policy may count its steps in an attribute.
-        self._fingerprints: WeakKeyDictionary[Any, Hashable] = WeakKeyDictionary()
+        # By the policy's id. Taken once, since a policy may count its steps in an attribute.
+        self._fingerprints: dict[int, Hashable] = {}
 
     def of(self, request: Request) -> Place:
         """Where its episodes would go. The evaluation is not its own until `take`."""
@@ -71,10 +71,11 @@ class Places:
 
     def _fingerprint(self, request: Request, name: str) -> Hashable:
         policy = request.chain.chain[0]
-        if policy not in self._fingerprints:
+        if id(policy) not in self._fingerprints:
             is_own = policy_names.is_own(name) and (self._is_worker or self._agent is not None)
-            self._fingerprints[policy] = ownership.fingerprint(request.chain, is_own=is_own)
-        return self._fingerprints[policy]
+            self._fingerprints[id(policy)] = ownership.fingerprint(request.chain, is_own=is_own)
+            weakref.finalize(policy, self._fingerprints.pop, id(policy))
+        return self._fingerprints[id(policy)]
 
     def _may_play(self, phase: str, name: str) -> bool:
         holder = self._holder(phase)

@@ -1,0 +1,81 @@
+"""Evaluations leave nothing in the script's results, and nothing that piles up."""
+
+import gc
+import weakref
+
+import pytest
+import tensorflow as tf
+from tf_agents.drivers.dynamic_step_driver import DynamicStepDriver
+from tf_agents.environments import TFPyEnvironment
+from tf_agents.eval import metric_utils
+from tf_agents.metrics import py_metrics, tf_metrics
+from tf_agents.policies.random_py_policy import RandomPyPolicy
+
+from tests.support import board, envs
+from tests.support.runs import random_policy, step_driver, table
+from tfa_monitor import Monitor
+
+
+def test_observers_are_in_no_result_or_summary_of_metric_utils(run_dir, tmp_path):
+    env, python_env = envs.tf_env(2), envs.Env(3)
+    policy = random_policy(env)
+    python_policy = RandomPyPolicy(python_env.time_step_spec(), python_env.action_spec())
+    writer = tf.summary.create_file_writer(str(tmp_path / "tensorboard" / "own"))
+    with Monitor(run_dir) as monitor:
+        metrics = [*monitor.observers(env, policy, phase="eval"), tf_metrics.AverageReturnMetric()]
+        for step in (1, 2):
+            results = metric_utils.eager_compute(metrics, env, policy, 1, step, writer, "", False)
+            assert results == {"AverageReturn": 2}
+        metrics = [py_metrics.AverageReturnMetric()]
+        metrics += monitor.observers(python_env, python_policy, phase="eval", name="python")
+        assert metric_utils.compute(metrics, python_env, python_policy) == {"AverageReturn": 3}
+    writer.close()
+    assert board.load(tmp_path).Runs()["own"]["tensors"] == ["AverageReturn"]
+    assert table(run_dir, "eval/episodes").episode_return.tolist() == [2, 2]
+    assert table(run_dir, "eval/python/episodes").episode_return.tolist() == [3]
+
+
+def wrappers_of(method):
+    return 1 + wrappers_of(method.hooked) if hasattr(method, "hooked") else 0
+
+
+@pytest.mark.filterwarnings("ignore:.*Two envs")
+@pytest.mark.parametrize("way", ["evaluate", "observers"])
+def test_envs_that_a_loop_builds_do_not_pile_up(run_dir, way):
+    policy = random_policy(envs.tf_env(1))
+    alive = weakref.WeakSet()
+    with Monitor(run_dir) as monitor:
+        for turn in range(6):
+            alive.add(inner := envs.Env(1))
+            env = TFPyEnvironment(inner)
+            if way == "evaluate":
+                monitor.evaluate(env, policy, episodes=1, name="ab"[turn % 2])
+            else:
+                observers = monitor.observers(env, policy, phase="eval", name="a")
+                metric_utils.eager_compute(observers, env, policy, use_function=turn == 0)
+        for _ in range(2):  # TensorFlow frees a graph's Python functions one collection later
+            gc.collect()
+        assert len(alive) <= 2
+        assert wrappers_of(policy.action) <= 2
+    assert wrappers_of(policy.action) == 0
+    assert len(table(run_dir, "eval/a/episodes")) == (3 if way == "evaluate" else 6)
+
+
+def test_observers_that_the_script_still_holds_go_on_recording(run_dir):
+    policy = random_policy(envs.tf_env(1))
+    with Monitor(run_dir) as monitor:
+        first = envs.tf_env(1)
+
+        @tf.function(autograph=False)
+        def builds_its_driver():
+            DynamicStepDriver(first, policy, monitor.observers(first, policy)).run()
+
+        monitor.observers(first, policy)
+        builds_its_driver()
+        drivers = [step_driver(envs.tf_env(1), policy, traced=False) for _ in range(3)]
+        for driver in drivers:
+            driver.observers.extend(monitor.observers(driver.env, policy))
+        for driver in drivers:
+            driver.run()
+        builds_its_driver()
+        assert monitor.episodes == 5
