@@ -13,6 +13,7 @@ from tfa_monitor.adapters.tensorflow_internals import at_each_call, is_compiling
 from tfa_monitor.capture.action_hook import ActionCall, ActionHook, is_same
 from tfa_monitor.capture.batched_critic import BatchedCritic
 from tfa_monitor.capture.buffer import StepBuffer, StepCounts
+from tfa_monitor.capture.compiled_steps import CompiledSteps
 from tfa_monitor.capture.critic import CriticCells
 from tfa_monitor.capture.deferred_critic import DeferredCritic
 from tfa_monitor.capture.eager_step import EagerStep
@@ -68,12 +69,15 @@ class StepObserver:
         self._is_timed_by_call = is_deterministic() and envs.python_env(env) is None
         inputs = cells.spec, cells.cell_specs, TIME if self._is_timed_by_call else ()
         self._record = TracedFunction(partial(packer.pack, may_wait=True), *inputs)
-        self._record_compiled: TracedFunction | None = None
+        packer_for = partial(StepPacker, request, critic_cells, env_info, counts, may_defer=False)
+        self._compiled = CompiledSteps(packer, packer_for, counts, (cells.spec, cells.cell_specs))
         self.hook = ActionHook(
             request.chain, policy_cells.methods, policy_cells.memory, envs.may_share_arrays(env)
         )
 
         self.buffers: list[StepBuffer | PythonBuffer] = [ring]
+        if envs.python_env(env) is None:  # no other env can be compiled
+            self.buffers.append(self._compiled.ring_on_device)
         in_python = self._in_env_call = self._deferred = None
         if fits(ring) and not critic_cells.state:  # a recurrent critic must see one buffer's steps
             outcome = packer.outcome_dtype(cells.spec["next"])
@@ -102,7 +106,7 @@ class StepObserver:
         return ()  # the Dynamic drivers cannot trace an observer that returns None
 
     def times_each_step(self) -> bool:
-        return not self._is_timed_by_call and self._record_compiled is None
+        return not self._is_timed_by_call and not self._compiled.are_taken
 
     def take(self, buffer: StepBuffer | PythonBuffer) -> Block | None:
         """Its steps since the last call, for the writer thread."""
@@ -120,6 +124,7 @@ class StepObserver:
         for buffer in self.buffers:
             buffer.close()
         self.ring.release()
+        self._compiled.close()
         self.hook.remove()
         for hook in self._env_hooks:
             hook.remove()
@@ -150,18 +155,8 @@ class StepObserver:
             finally:
                 self._is_in_a_run = self._ring_defers = False
 
-    def prepare_for_xla(self) -> TracedFunction:
-        """XLA has no clock and cannot wait, so both are done just before each compiled call."""
-        if tf.string in self.ring.dtypes:
-            raise ValueError(
-                "jit_compile=True cannot be recorded with strings, or with observations or layers "
-                "whose size varies: pad them to a fixed size"
-            )
-        if self._record_compiled is None:
-            inputs = self._cells.spec, self._cells.cell_specs, TIME
-            pack = partial(self._packer.pack, may_wait=False)
-            self._record_compiled = TracedFunction(pack, *inputs)
-        return self._record_compiled
+    def prepare_for_xla(self) -> None:
+        self._compiled.require_fixed_sizes()
 
     def _observe(self, given: Any) -> None:
         if self._transitions:
@@ -228,10 +223,10 @@ class StepObserver:
         self._put(step, self._cells.read(step, acted))
 
     def _put(self, step: dict[str, Any], cells: dict[str, Any]) -> None:
-        self._packer.begin_counting()
         if is_compiling():
-            self.prepare_for_xla()(step, cells, self.ring.time_of_compiled_call())
+            self._compiled.put(step, cells)
         else:
+            self._packer.begin_counting()
             record = self._record_deferring if self._ring_defers else self._record
             record(step, cells, time_of_call() if self._is_timed_by_call else ())
 

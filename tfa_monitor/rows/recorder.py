@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -150,12 +151,17 @@ class Recorder:
         return self._removed_evaluation_steps + sum(feed.count_steps() for feed in feeds)
 
     def open_episodes(self, plan: RowPlan) -> dict[str, Any]:
-        saw_all = next((feed.saw_all for feed in self._feeds if feed.plan is plan), False)
-        return {"tracker": self._tracker_of(plan).state(), "saw_all": saw_all}
+        saw_all = (feed.saw_all for feed in self._feeds if feed.plan is plan)
+        return {
+            "tracker": self._tracker_of(plan).state(),
+            "saw_all": reduce(np.logical_or, saw_all, False),
+        }
 
     def go_on_with(self, plan: RowPlan, episodes: dict[str, Any]) -> None:
         self._trackers[id(plan.env), plan.phase].go_on_from(episodes["tracker"])
-        next(feed for feed in self._feeds if feed.plan is plan).saw_all = episodes["saw_all"]
+        for feed in self._feeds:
+            if feed.plan is plan:
+                feed.saw_all = episodes["saw_all"]
         self._publish(Seen())
 
     def _pulled(self) -> list[_Feed]:
