@@ -47,7 +47,7 @@ def never_finish(run: Run) -> Finding | None:
 
 def time_limit_ends_episodes(run: Run) -> Finding | None:
     episodes, gamma, sample = (
-        cached.episodes(run),
+        cached.own_episodes(run),
         run.info.discount_factor,
         steps.digest(run).sample,
     )

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from tfa_monitor.analysis import actions, health, steps
+from tfa_monitor.analysis import actions, cached, health, steps
 from tfa_monitor.analysis.curves import final_stretch, trailing_mean
 from tfa_monitor.analysis.findings.finding import Finding, some
 from tfa_monitor.analysis.findings.returns import has_learned, is_mature, learner_episodes
@@ -23,6 +23,11 @@ LONGEST_SCHEDULE_STEPS = 1_000_000
 def _is_scheduled(run: Run) -> bool:
     """A Q-learner's entropy only mirrors the schedule that its user chose."""
     return run.info.value_kind in ("max Q", "predicted reward")
+
+
+def _has_only_warmed_up(run: Run) -> bool:
+    """The steps so far are another policy's, and say nothing of the agent."""
+    return cached.episodes(run).height > 0 and cached.own_episodes(run).height == 0
 
 
 def exploration_never_decays(run: Run) -> Finding | None:
@@ -87,7 +92,7 @@ def entropy_collapsed(run: Run) -> Finding | None:
 
 def stuck_at_bounds(run: Run) -> Finding | None:
     digest = steps.digest(run)
-    if not digest.bins.height or has_learned(run):
+    if not digest.bins.height or has_learned(run) or _has_only_warmed_up(run):
         return None
     bins, _ = steps.coarse_bins(digest, 40)
     stuck = {}
@@ -110,7 +115,7 @@ def stuck_at_bounds(run: Run) -> Finding | None:
 
 def never_taken(run: Run) -> Finding | None:
     digest = steps.digest(run)
-    if not digest.bins.height:
+    if not digest.bins.height or _has_only_warmed_up(run):
         return None
     bins, dimensions = digest.bins, actions.dimensions(run)
     total, learned = int(bins["steps"].sum()), has_learned(run)
