@@ -142,7 +142,7 @@ def test_tables_from_a_spreadsheet_give_the_same_pictures(page, tmp_path):
 
 
 def test_an_empty_run_says_so_and_keeps_no_picture_of_an_earlier_one(run_dir, tmp_path):
-    (tmp_path / "return.png").write_bytes(b"stale")
+    write_page(tmp_path, Page("", [ReportFigure("return", "", panels=[lambda ax: ax.plot([1])])]))
     (tmp_path / "mine.png").write_bytes(b"mine")
     page = write_report(make_run(run_dir, []), tmp_path, window=100)
     assert "Return because no episode has finished" in words(page)
