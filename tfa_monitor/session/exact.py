@@ -79,7 +79,7 @@ class ExactResume:
 
     def add(self, attachment: Attachment, driver: Any) -> None:
         request = attachment.request
-        if request.info:
+        if attachment.plan.info_keys:
             self._outputs.keep_metrics_in_order()
         known = next((each for each in self._envs if _is_same(each.env, request)), None)
         if known is None and self._doubts.was_built_in_the_loop(request):
@@ -247,10 +247,16 @@ class ExactResume:
         return {"env": known.state.save(), "attachments": attachments + later}
 
     def let_go(self, attachment: Attachment) -> None:
+        """An evaluation's env is forgotten with its last attachment, so that it can be freed."""
         for known in self._envs:
             for own, carry in known.attachments:
                 if own is attachment and carry:
                     carry.hook.remove()
+            if attachment.plan.phase != "train":
+                known.attachments = [
+                    pair for pair in known.attachments if pair[0] is not attachment
+                ]
+        self._envs = [known for known in self._envs if known.attachments]
 
     def close(self) -> None:
         for hook in self._hooks:
