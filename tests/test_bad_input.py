@@ -12,6 +12,12 @@ from tests.support.runs import contents, step_driver
 from tfa_monitor import Every, Keep, Labels, Monitor, Sampling
 
 
+def _holding_itself():
+    config = {"nested": []}
+    config["nested"].append(config)
+    return config
+
+
 @pytest.mark.parametrize(
     ("make", "message"),
     [
@@ -20,6 +26,8 @@ from tfa_monitor import Every, Keep, Labels, Monitor, Sampling
         (lambda: Every(seconds=float("nan")), "seconds must be finite and above 0, got nan"),
         (Every, "at least one of"),
         (lambda: Keep(mode="highest"), "mode must be 'max' or 'min', got 'highest'"),
+        (lambda: Keep(top=0), "top must be at least 1, got 0"),
+        (lambda: Labels(actions=["\udc80"]), "has a lone surrogate"),
         (lambda: Keep(every=10), "every must be of type Every, got 10"),
         (lambda: Sampling(max_width=None), "max_width must be a whole number, got None"),
         (lambda: Labels(actions="left"), "actions must be a list of strings"),
@@ -38,6 +46,8 @@ def test_options_are_checked(make, message):
         ({"agent": "dqn"}, "agent must be a TF-Agents agent"),
         ({"metrics": [len]}, "metrics must hold tf_metrics or py_metrics"),
         ({"trackables": {"env": object()}}, "trackables..env.. must be something"),
+        ({"metrics": tf_metrics.NumberOfEpisodes()}, "metrics must be a list"),
+        ({"config": _holding_itself()}, "config must not hold itself"),
         ({"resume": None}, "resume must be True, False or"),
         ({"worker": "a", "keep": Keep()}, "a worker has no checkpoints"),
     ],
@@ -62,6 +72,7 @@ def test_calls_are_checked(run_dir):
             (lambda: monitor.attach(step_driver(env)), "needs batch_size=2, got 1"),
             (lambda: monitor.attach(other_actions), "action must be the run's"),
             (lambda: monitor.iterations(episodes=-1), "episodes must be at least 1, got -1"),
+            (lambda: monitor.evaluate(env, agents.dqn(env)), "got an agent: pass agent.policy"),
             (lambda: monitor.record_losses(0.5), "use actor= and critic="),
             (lambda: monitor.record_losses(actor="high"), "actor_loss must be a number"),
             (lambda: monitor.record_metrics({"gain": "high"}), "gain"),

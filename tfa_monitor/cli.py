@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import os
 import sys
 import threading
 import time
@@ -49,7 +50,11 @@ def _parser() -> argparse.ArgumentParser:
     command(_demo, "?").set_defaults(run_dir=Path("runs/demo"))
     report, status, compare = command(_report), command(_status, "+"), command(_compare, "+")
     evaluate = command(_evaluate)
-    evaluate.add_argument("build", metavar="MODULE:FUNCTION", help="it returns (agent, env)")
+    evaluate.add_argument(
+        "build",
+        metavar="MODULE:FUNCTION",
+        help="it returns (agent, env[, trackables])",
+    )
     evaluate.add_argument(
         "--checkpoints",
         nargs="+",
@@ -60,6 +65,9 @@ def _parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--episodes", type=int, default=10, metavar="N", help="default: 10")
     evaluate.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
     evaluate.add_argument("--video", action="store_true", help="film one episode of each")
+    evaluate.add_argument(
+        "--collect-policy", action="store_true", help="play agent.collect_policy, which samples"
+    )
     command(_pause)
     command(_tensorboard).add_argument("--port", type=int, help="default: the first free from 6006")
 
@@ -173,6 +181,7 @@ def _evaluate(arguments: argparse.Namespace) -> None:
     if not module:
         raise ValueError(f"MODULE:FUNCTION must have a colon, got {arguments.build!r}")
     sys.path.insert(0, "")  # as `python -m` does
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # the run may be training beside it
     with loading_quietly():
         import polars as pl
 
@@ -185,16 +194,21 @@ def _evaluate(arguments: argparse.Namespace) -> None:
         raise ValueError(f"{arguments.build} cannot be imported: {error}") from None
     if (
         not isinstance(built := build(), tuple | list)
-        or len(built) != 2
+        or len(built) not in (2, 3)
         or not hasattr(built[0], "collect_policy")
     ):
         raise ValueError(f"{arguments.build} must return (agent, env), got {built!r}")
     chosen: list[Any] = [int(name) if name.isdecimal() else name for name in arguments.checkpoints]
     options = {name: getattr(arguments, name) for name in ("episodes", "seed", "video")}
     is_word = chosen in (["all"], ["best"], ["last"])
-    frame = evaluate(run, *built, checkpoints=chosen[0] if is_word else chosen, **options)
+    agent, env, *trackables = built
+    options["policy"] = agent.collect_policy if arguments.collect_policy else None
+    options["trackables"] = trackables[0] if trackables else None
+    frame = evaluate(run, agent, env, checkpoints=chosen[0] if is_word else chosen, **options)
     columns = {name: frame[name].tolist() for name in ("checkpoint", *UNITS)}
     print(score_table(scores(pl.DataFrame(columns | {"value": frame["episode_return"].tolist()}))))
+    if run.best_checkpoint:
+        print(f"\nThe best is {Path(run.best_checkpoint).name}, with {run.best_by}.", end="")
     print(f"\nDraw it with: tfa-monitor report {arguments.run_dir}")
 
 

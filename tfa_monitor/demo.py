@@ -60,7 +60,7 @@ def run_demo(run_dir: Path, episodes: int = 150, seed: int = 0) -> None:
             collect()
             monitor.record_losses(learn())
     print("Scoring and filming each checkpoint.", flush=True)
-    evaluate(run_dir, agent, suite_gym.load(_CONFIG["env"]), episodes=5, video=True)
+    evaluate(run_dir, agent, suite_gym.load(_CONFIG["env"]), episodes=10, video=True)
     _summarise(run_dir)
 
 
@@ -94,9 +94,11 @@ def _learn(agent: Any, buffer: Any) -> Any:
 
 
 def _summarise(run_dir: Path) -> None:
-    recent = Run(run_dir).episodes["episode_return"].tail(_RECENT_EPISODES)
+    run = Run(run_dir)
+    recent = run.episodes["episode_return"].tail(_RECENT_EPISODES)
     print(f"Mean return over the last {len(recent)} episodes: {recent.mean():.1f} of 200")
-    print(f"Best:         {Run(run_dir).best_checkpoint}")
+    print(f"Best:         {run.best_checkpoint}")
+    print(f"              It has {run.best_by}.")
     print(f"Report:       {write_report(run_dir)}")
     print(f"Tables:       {run_dir}/*.csv")
     print(f"Log:          {run_dir / layout.LOG}")

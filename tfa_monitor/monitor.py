@@ -189,10 +189,15 @@ class Monitor:
         session = self._session.ready(training=False)
         if policy is None and session.settings.agent is None:
             raise TypeError("evaluate needs a policy, since the Monitor has no agent, got None")
+        if hasattr(policy, "collect_policy"):
+            raise TypeError("policy must be a policy, got an agent: pass agent.policy, or nothing")
         policy = session.settings.agent.policy if policy is None else policy
-        return session.evaluator.evaluate(
+        session.before_evaluating(trusting=False)
+        mean_return = session.evaluator.evaluate(
             env, policy, int(episodes), name, info, int(max_episode_steps)
         )
+        session.save_without_a_loop(session.counters())
+        return mean_return
 
     def recent(
         self,
@@ -204,14 +209,17 @@ class Monitor:
     ) -> float:
         """The mean over the last `episodes` finished episodes, across resumes.
 
-        It is NaN until there are that many, so that a comparison with it is false. It is cheap
-        enough to call at every step.
+        It is NaN until there are that many, so that a comparison with it is false. Only the
+        agent's own episodes count, and not a warm-up's.
 
-        quantity: a column of episodes.csv, or a key of the env's info, whose last value counts.
+        quantity: a column of episodes.csv, or a key of the env's info: bare for its last value in
+            each episode, or as "sum(KEY)", "mean(KEY)", "min(KEY)" or "max(KEY)".
         """
         user_values.require_eager("recent")
         require_type("quantity", quantity, str)
         require_count("episodes", episodes)
+        if self._session.final is None:
+            self._session.require_open()
         return self._session.recent.mean(quantity, layout.phase_of(phase, name), int(episodes))
 
     def record_losses(
@@ -226,11 +234,11 @@ class Monitor:
         """Rows of metrics.csv: any name, at any time. `name` is that of an evaluation."""
         user_values.require_eager("record_metrics")
         session = self._session.ready()
-        session.outputs.scalars.add_metrics(
-            session.counters(may_lag=True),
-            layout.phase_of(phase, name),
-            user_values.metrics(metrics),
-        )
+        table_phase = layout.phase_of(phase, name)
+        numbers = user_values.metrics(metrics)
+        if phase == layout.EVAL:
+            session.before_evaluating(trusting=False)
+        session.outputs.scalars.add_metrics(session.counters(may_lag=True), table_phase, numbers)
 
     def record_embeddings(self, name: str, array: Any) -> None:
         """`array` is [features] or [node, features]."""
@@ -255,8 +263,9 @@ class Monitor:
         return self._save(0, None)
 
     def close(self) -> None:
-        """Flushes and saves; but saves nothing while an exception is under way."""
-        self._session.end(sys.exception())
+        """Flushes, saves and ends the run. In the `finally` of an exception, the run has failed."""
+        error = sys.exception()
+        self._session.end(None if error is self._session.unrelated_error else error)
 
     def __repr__(self) -> str:
         now, state = self._session.counters(), "closed" if self._session.final else "open"

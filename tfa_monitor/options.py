@@ -36,6 +36,16 @@ def require_type(name: str, value: Any, kind: type) -> None:
         raise TypeError(f"{name} must be of type {kind.__name__}, got {value!r}")
 
 
+def require_text(name: str, text: Any) -> None:
+    require_type(name, text, str)
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise ValueError(
+            f"{name} must be text that UTF-8 can encode, got {text!r}, which has a lone surrogate"
+        ) from None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Every:
     """Due when any of the given counters has crossed a multiple, however far it jumped.
@@ -61,29 +71,39 @@ def intervals(every: Every) -> dict[str, float]:
 
 @dataclass(frozen=True)
 class Keep:
-    """Which checkpoints survive: the `last` newest, the `best` one, and one per `every`.
+    """Which checkpoints survive.
 
-    `best` names a column of episodes.csv or losses.csv, or a metric, logged in `phase`.
-    `name` picks one of several evaluations.
+    last: how many of the newest are kept.
+    best: the quantity that scores a checkpoint: a column of episodes.csv or losses.csv, a key of
+        the env's info such as "sum(KEY)", or a metric. None keeps no checkpoint for its score.
+    mode: whether the highest or the lowest score is the best.
+    phase: where the score is measured. None means in the script's evaluation, if it has one, and
+        otherwise in training.
+    every: keeps one checkpoint for each such interval, for good.
+    name: picks one of several evaluations.
+    top: how many of the best are kept.
     """
 
     last: int = 3
     best: str | None = "episode_return"
     mode: Literal["max", "min"] = "max"
-    phase: Literal["train", "eval"] = "train"
+    phase: Literal["train", "eval"] | None = None
     every: Every | None = None
     name: str | None = None
+    top: int = 1
 
     def __post_init__(self) -> None:
         require_count("last", self.last)
+        require_count("top", self.top)
         require_choice("mode", self.mode, ("max", "min"))
-        require_choice("phase", self.phase, PHASES)
+        if self.phase is not None:
+            require_choice("phase", self.phase, PHASES)
         if self.name is not None and self.phase != "eval":
             raise ValueError(
                 f"name is for an evaluation, so phase must be 'eval', got {self.phase!r}"
             )
         if self.best is not None:
-            require_type("best", self.best, str)
+            require_text("best", self.best)
         if self.every is not None:
             require_type("every", self.every, Every)
 
@@ -136,9 +156,12 @@ class Labels:
             names = getattr(self, name)
             if isinstance(names, str | Mapping) or not all(isinstance(n, str) for n in names):
                 raise TypeError(f"{name} must be a list of strings, got {names!r}")
+            for each in names:
+                require_text(f"a name in {name}", each)
             object.__setattr__(self, name, tuple(names))
         require_type("metrics", self.metrics, Mapping)
         for name, label in self.metrics.items():
+            require_text("a key of metrics", name)
             _check_metric_label(f"metrics[{name!r}]", label)
 
 
@@ -146,7 +169,9 @@ def _check_metric_label(where: str, label: Mapping[str, Any]) -> None:
     require_type(where, label, Mapping)
     for key in label:
         require_choice(f"a key of {where}", key, ("unit", "direction", "target"))
-    require_type(f"{where}['unit']", label.get("unit", ""), str)
+    require_text(f"{where}['unit']", label.get("unit", ""))
+    if isinstance(label.get("target"), str):
+        require_text(f"{where}['target']", label["target"])
     if "direction" in label or "target" in label:
         require_choice(f"{where}['direction']", label.get("direction"), ("max", "min"))
     if not isinstance(label.get("target", 0), Real | str):

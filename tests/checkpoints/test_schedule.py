@@ -33,7 +33,8 @@ def test_with_several_units_any_makes_a_save_due(run_dir):
 def test_saves_by_time_are_not_kept_for_good(run_dir):
     with Monitor(run_dir, checkpoint_every=Every(seconds=1e-6)) as monitor:
         play(monitor, envs.tf_env(2), 6)
-    assert checkpoint_names(run_dir) == ["ckpt-1", "ckpt-4", "ckpt-5", "ckpt-6"]
+    # The first with half as many episodes as the last is the best of equals.
+    assert checkpoint_names(run_dir) == ["ckpt-3", "ckpt-4", "ckpt-5", "ckpt-6"]
 
 
 def test_a_plan_that_would_never_fire_is_warned_of(run_dir):
@@ -75,16 +76,16 @@ def test_the_best_by_return_goes_by_its_own_phase(run_dir, phase):
         drivers = {name: episode_driver(env) for name, env in players.items()}
         for name, driver in drivers.items():
             monitor.attach(driver, phase=name)
-        for lengths in ([5, 1], [2, 6], [1, 1]):
+        for lengths in ([1, 9], [7, 6], [1, 1]):
             for name, length in zip(players, lengths, strict=True):
                 players[name].pyenv.envs[0].length = length
                 drivers[name].run()
             monitor.save()
-    assert checkpoint_names(run_dir) == [{"train": "ckpt-1", "eval": "ckpt-2"}[phase], "ckpt-3"]
+    assert checkpoint_names(run_dir) == [{"train": "ckpt-2", "eval": "ckpt-1"}[phase], "ckpt-3"]
 
 
 def test_milestones_stay_and_only_the_last_hold_the_buffer(run_dir):
-    buffer = TFUniformReplayBuffer(tf.TensorSpec([]), batch_size=1, max_length=10)
+    buffer = TFUniformReplayBuffer(tf.TensorSpec([]), batch_size=1, max_length=1_000_000)
     keep = Keep(last=2, best=None, every=Every(episodes=3))
     options = {"checkpoint_every": Every(episodes=1), "trackables": {"buffer": buffer}}
     with Monitor(run_dir, keep=keep, **options) as monitor:
@@ -94,7 +95,7 @@ def test_milestones_stay_and_only_the_last_hold_the_buffer(run_dir):
     assert buffers == ["trackables-7", "trackables-8"]
 
 
-def test_an_exception_flushes_the_logs_and_saves_nothing(run_dir):
+def test_an_exception_flushes_the_logs_and_saves(run_dir):
     with pytest.raises(ZeroDivisionError), Monitor(run_dir) as monitor:
         driver = episode_driver(envs.tf_env(2))
         monitor.attach(driver)
@@ -103,7 +104,9 @@ def test_an_exception_flushes_the_logs_and_saves_nothing(run_dir):
             assert 1 / (2 - iteration)
     assert len(table(run_dir, "episodes")) == 3
     assert "ZeroDivisionError" in log(run_dir)
-    assert checkpoint_names(run_dir) == []
+    assert table(run_dir, "checkpoints")[["episodes", "reason"]].values.tolist() == [
+        [3, "exception"]
+    ]
 
 
 def test_weights_that_are_not_finite_are_never_saved(run_dir):

@@ -69,13 +69,13 @@ def test_an_earlier_handler_runs_after_the_save(run_dir):
     assert seen == [["ckpt-1"]]
 
 
-def test_a_second_signal_stops_at_once_and_saves_nothing(run_dir, training):
+def test_a_second_signal_stops_the_pass_at_once_and_saves(run_dir, training):
     process = training("stuck")
     process.terminate()
     assert "signal again" in "".join(process.stdout.readline() for _ in range(2))
     process.terminate()
     runs.finish(process, 143)
-    assert checkpoint_names(run_dir) == []
+    assert table(run_dir, "checkpoints")[["episodes", "reason"]].values.tolist() == [[1, "SIGTERM"]]
 
 
 def test_the_pause_command_saves_and_ends_the_process(run_dir, training):

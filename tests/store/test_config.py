@@ -23,6 +23,16 @@ def test_a_changed_config_keeps_the_earlier_one_and_names_what_changed(run_dir):
     assert "Config changes" in write_report(run_dir).read_text()
 
 
+def test_a_start_that_trains_nothing_changes_no_config(run_dir):
+    for rate in (0.001, 0.0003):
+        with Monitor(run_dir, config={"rate": rate}) as monitor:
+            play(monitor, envs.tf_env(2), 1)
+            stored = json.loads((run_dir / "run.json").read_text())
+    assert stored["config"] == Run(run_dir).manifest["config"] == {"rate": 0.001}
+    assert [start["config"] for start in stored["starts"]] == [{"rate": 0.001}]
+    assert Run(run_dir).launches.config.tolist() == [{"rate": 0.001}, {"rate": 0.0003}]
+
+
 def test_functions_and_objects_do_not_split_seeds_into_groups(tmp_path):
     class Shaping:
         def bonus(self):

@@ -6,8 +6,10 @@ import polars as pl
 from tfa_monitor.analysis import cached, objectives
 from tfa_monitor.errors import NoData
 from tfa_monitor.options import UNITS, require_choice
-from tfa_monitor.store import evaluations
+from tfa_monitor.store import evaluations, layout
+from tfa_monitor.store.best import Best
 from tfa_monitor.store.evaluations import Evaluation
+from tfa_monitor.store.read import checkpoints
 from tfa_monitor.store.read.run import Run
 
 CONFIDENCE = 0.95
@@ -16,8 +18,18 @@ TARGETS_MET = "targets_met"
 
 
 @cached.once_per_run
+def decided(run: Run) -> Best | None:
+    """The best checkpoint, if a call of `evaluate` decided it."""
+    best = checkpoints.best_of(run.path)
+    return best if best is not None and best.phase.startswith(layout.EVALUATIONS) else None
+
+
+@cached.once_per_run
 def shown(run: Run) -> Evaluation:
-    """The latest that compares several checkpoints, or else the latest."""
+    """The one that decided the best checkpoint; else the latest of several, or else the latest."""
+    winner = decided(run)
+    if winner is not None:
+        return Evaluation(run.path / winner.phase)
     folders = evaluations.folders(run.path)
     if not folders:
         raise NoData("no checkpoint has been scored: see tfa_monitor.evaluate")

@@ -8,12 +8,12 @@ from tfa_monitor.adapters import seeding
 from tfa_monitor.checkpoints.directory import CheckpointDirectory
 from tfa_monitor.checkpoints.restore import Restore, sound_prefix
 from tfa_monitor.checkpoints.state import State
+from tfa_monitor.checkpoints.trackables import has_all_files
 from tfa_monitor.checkpoints.verify import SavedGraph, damage, exists
 from tfa_monitor.errors import RunFolderError
 from tfa_monitor.store import layout
 from tfa_monitor.store.log import Log
 from tfa_monitor.store.manifest import Manifest
-from tfa_monitor.store.status import WriterStatus
 
 
 @dataclass
@@ -36,8 +36,9 @@ def choose(
         began_there = manifest and manifest.started_from == os.fspath(resume)
         if not (began_there and directory.committed()):
             prefix = sound_prefix(resume)
-            if prefix.parent == directory.folder:
-                return ResumePoint(prefix, layout.checkpoint_number(prefix.name))
+            if prefix.parent.resolve() == directory.folder.resolve():
+                number = layout.checkpoint_number(prefix.name)
+                return ResumePoint(directory.folder / prefix.name, number)
             if directory.committed():
                 raise RunFolderError(
                     f"{run_dir} holds a run, and {prefix} is not among its checkpoints: "
@@ -54,20 +55,14 @@ def _newest_sound(run_dir: Path, directory: CheckpointDirectory, log: Log) -> Re
         faults.append(f"{directory.prefix(listed).name} has lost its index")
     for number in reversed(numbers):
         prefix = directory.prefix(number)
-        extra = layout.trackables_prefix(prefix)
-        if cause := damage(prefix) or (exists(extra) and damage(extra)):
+        if cause := _fault(prefix):
             faults.append(f"{prefix.name} is damaged ({cause})")
             continue
-        if number == numbers[-1] and (earlier := _before_mid_pass(run_dir, directory, numbers)):
-            log.announce(
-                f"{prefix.name} was saved in mid-pass, and a script can only begin a pass anew."
-            )
-            return ResumePoint(directory.prefix(earlier), earlier)
         if faults:
             log.warn(f"{'; '.join(faults)}. Falling back to {prefix.name}.")
         elif listed is None:
             log.warn(f"The checkpoints' state file is unreadable. Falling back to {prefix.name}.")
-        return ResumePoint(prefix, number)
+        return _unless_passed_over(directory, [n for n in numbers if n <= number], log)
     table = run_dir / layout.CHECKPOINTS
     if faults or (table.exists() and table.read_bytes().count(b"\n") > 1):
         raise RunFolderError(
@@ -77,20 +72,37 @@ def _newest_sound(run_dir: Path, directory: CheckpointDirectory, log: Log) -> Re
     return ResumePoint()
 
 
-def _before_mid_pass(
-    run_dir: Path, directory: CheckpointDirectory, numbers: list[int]
-) -> int | None:
-    """The last save at a safe point, if a kill came between the user's own save and the next."""
-    if not seeding.built():
-        return None
+def _unless_passed_over(
+    directory: CheckpointDirectory, numbers: list[int], log: Log
+) -> ResumePoint:
+    """The newest checkpoint, which is sound, or an earlier one that is a better place to go on."""
+    newest = ResumePoint(directory.prefix(numbers[-1]), numbers[-1])
+    passed: list[State] = []
     for number in reversed(numbers):
-        files = directory.prefix(number), layout.trackables_prefix(directory.prefix(number))
-        if number != numbers[-1] and any(map(damage, files)):
-            return None
-        if not (state := State.read(SavedGraph(files[0]))) or not state.exact:
-            return None
-        if state.exact.at_safe_point:
-            return None if number == numbers[-1] or WriterStatus.read(run_dir).closed else number
-        if ",manual," not in state.own_row:
-            return None
-    return None
+        prefix = directory.prefix(number)
+        if passed and not _is_whole(prefix):
+            continue
+        state = State.read(SavedGraph(prefix))
+        if state is None or not state.is_passed_over or (state.exact and not seeding.built()):
+            found = ResumePoint(prefix, number)
+            break
+        passed.append(state)
+    else:
+        if len(passed) < len(numbers) or not all(state.is_of_a_crash for state in passed):
+            return newest
+        found = ResumePoint()
+    if passed:
+        log.announce(
+            f"{layout.checkpoint_name(numbers[-1])} was saved in mid-pass, so the run goes on from "
+            f"the last safe point. It moves to {layout.REWOUND}/, and load_checkpoint reads it."
+        )
+    return found
+
+
+def _fault(prefix: Path) -> str | None:
+    large = layout.trackables_prefix(prefix)
+    return damage(prefix) or (damage(large) if exists(large) else None)
+
+
+def _is_whole(prefix: Path) -> bool:
+    return not _fault(prefix) and has_all_files(prefix)

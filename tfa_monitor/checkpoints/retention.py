@@ -1,85 +1,84 @@
-"""Which checkpoints survive, and the score by which one is the best."""
+"""Which checkpoints survive a save."""
 
-import math
-from collections import deque
 from collections.abc import Sequence
-from typing import Any, NamedTuple
-
-import numpy as np
+from dataclasses import replace
 
 from tfa_monitor.options import Keep
-from tfa_monitor.store import layout
-from tfa_monitor.store.rows import Rows, present
-
-_SCORED_EPISODES = 100
-
-
-class Kept(NamedTuple):
-    """A checkpoint on the disk. One that is `for_good` is never pruned, nor is any it `needs`."""
-
-    number: int
-    score: float | None
-    for_good: bool
-    needs: Sequence[str] = ()
+from tfa_monitor.store import best, layout
+from tfa_monitor.store.best import Contest
+from tfa_monitor.store.kept import Kept, Ledger
 
 
-def best_of(kept: Sequence[Kept], mode: str) -> Kept | None:
-    """The earliest of equals, so that a plateau does not push out the one that reached it."""
-    scored = [entry for entry in kept if entry.score is not None and math.isfinite(entry.score)]
-    sign = -1 if mode == "max" else 1
-    return min(scored, key=lambda entry: sign * (entry.score or 0), default=None)
+def for_keep(earlier: Ledger, keep: Keep) -> Ledger:
+    """The ledger that a start goes on with. If `keep` measures otherwise, the best so far stays."""
+    asked = None if keep.phase is None else layout.phase_of(keep.phase, keep.name)
+    measure = keep.best, keep.mode, asked
+    if measure == (earlier.quantity, earlier.mode, earlier.asked_phase):
+        return earlier
+    is_comparable = keep.best == earlier.quantity
+    kept = [entry if is_comparable else replace(entry, scores={}) for entry in earlier.kept]
+    evaluation = None if asked == "train" else asked
+    ledger = Ledger(*measure, evaluation, asked or "train", kept)
+    former = best.best(earlier, ())
+    current = best.best(ledger, ())
+    if former is None or (current is not None and current.number == former.number):
+        return ledger
+    kept = [replace(e, for_good=True) if e.number == former.number else e for e in kept]
+    return replace(ledger, kept=kept)
 
 
-def scored_by(keep: Keep) -> str:
-    """As a checkpoint's state records it."""
-    return f"{keep.mode} {layout.phase_of(keep.phase, keep.name)} {keep.best}"
+def survivors(ledger: Ledger, keep: Keep, contests: Sequence[Contest]) -> list[Kept]:
+    """The entries that stay once the newest has been saved, oldest first."""
+    if ledger.kept[-1].provisional:
+        return list(ledger.kept)
+    planned = replace(ledger, kept=[entry for entry in ledger.kept if not entry.provisional])
+    oldest_of_last = min(_last(planned.kept, keep))
+    wanted = {
+        *_training_leaders(ledger, keep),
+        *_training_leaders(planned, keep),
+        *_evaluation_leaders(ledger, keep),
+        *_winners(ledger, keep, contests),
+    }
+    return [
+        entry
+        for entry in ledger.kept
+        if entry.for_good or entry.number in wanted or entry.number >= oldest_of_last
+    ]
 
 
-def survivors(kept: Sequence[Kept], keep: Keep) -> list[Kept]:
-    best, newest = best_of(kept, keep.mode), kept[-int(keep.last) :]
-    return [entry for entry in kept if entry.for_good or entry is best or entry in newest]
+def with_large_files(kept: Sequence[Kept], keep: Keep) -> list[int]:
+    """The checkpoints that keep their replay buffers and envs, for a run to go on from."""
+    planned = [entry for entry in kept if not entry.provisional]
+    return [*_last(planned, keep), *(entry.number for entry in kept[-1:])]
 
 
-class Score:
-    """A sink that scores the next checkpoint, by what was logged since the one before.
+def _last(kept: Sequence[Kept], keep: Keep) -> list[int]:
+    return [entry.number for entry in kept[-int(keep.last) :]]
 
-    What an episode yields is averaged: over training's last 100, or over the latest evaluation.
-    Anything else counts with its latest value.
-    """
 
-    def __init__(self, keep: Keep) -> None:
-        self._name, self._phase = keep.best, layout.phase_of(keep.phase, keep.name)
-        self._values: dict[Any, float] = {}
-        self._moment: Any = None
-        self.ever_logged = False
+def _training_leaders(ledger: Ledger, keep: Keep) -> list[int]:
+    leaders = best.ranking(ledger.scores("train"), ledger.mode, "train")
+    if ledger.phase == "train":
+        return leaders[: int(keep.top)]
+    # A script may evaluate so seldom that its best weights are never played.
+    return leaders[:1] if ledger.asked_phase is None else []
 
-    def write(self, rows: Rows) -> None:
-        if rows.phase != self._phase or self._name is None:
-            return
-        if rows.table == layout.METRICS:
-            values, own = rows.cells["value"], rows.cells["name"] == self._name
-        elif rows.table in (layout.EPISODES, layout.LOSSES):
-            named = [field for field in rows.fields if self._name.startswith(field.name)]
-            column = dict(rows.columns(named)).get(self._name)
-            if column is None or column.dtype == object:
-                return
-            values, own = column, present(column)
-        else:
-            return
-        episodes = rows.cells.get("episode_id", rows.cells["episodes"])
-        averaged = rows.table == layout.EPISODES or "episode_id" in rows.cells
-        one_row_each = (rows.table, self._phase) == (layout.EPISODES, "train")
-        for row in np.flatnonzero(own)[-_SCORED_EPISODES * (1 if one_row_each else 100) :]:
-            evaluation = None
-            if self._phase != "train":
-                evaluation = rows.cells["train_steps"][row], rows.cells["env_steps"][row]
-            if not averaged or evaluation != self._moment:
-                self._values, self._moment = {}, evaluation
-            self._values[episodes[row]] = float(values[row])  # an env's info: the episode's last
-            self.ever_logged = True
-        if self._phase == "train":
-            self._values = dict(deque(self._values.items(), _SCORED_EPISODES))
 
-    def take(self) -> float | None:
-        values, self._values = self._values, {}
-        return sum(values.values()) / len(values) if values else None
+def _evaluation_leaders(ledger: Ledger, keep: Keep) -> list[int]:
+    if ledger.evaluation is None:
+        return []
+    scores = ledger.scores(ledger.evaluation)
+    leaders = best.ranking(scores, ledger.mode, ledger.evaluation)[: int(keep.top)]
+    # One long evaluation at the end outranks all the short ones, however badly it went.
+    return [*leaders, *best.by_value(scores, ledger.mode)[:1]]
+
+
+def _winners(ledger: Ledger, keep: Keep, contests: Sequence[Contest]) -> set[int]:
+    """Those that led the latest call of `evaluate` in which they had a rival."""
+    found = set()
+    for entry in ledger.kept:
+        played = [c for c in contests if entry.number in c.returns and len(c.returns) > 1]
+        latest = best.latest_of_many(played)
+        if latest and entry.number in best.contest_ranking(ledger, latest)[: int(keep.top)]:
+            found.add(entry.number)
+    return found

@@ -2,39 +2,54 @@
 
 import threading
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol
 
 from tfa_monitor.adapters import variables
 from tfa_monitor.analysis.findings.finding import some
-from tfa_monitor.checkpoints import pickles, random_streams, schedule
+from tfa_monitor.checkpoints import pickles, random_streams, retention, schedule
 from tfa_monitor.checkpoints.directory import CheckpointDirectory
 from tfa_monitor.checkpoints.objects import CheckpointedObjects
+from tfa_monitor.checkpoints.records import Evaluation, Moment, Records
 from tfa_monitor.checkpoints.resume import restore
 from tfa_monitor.checkpoints.resume_point import ResumePoint
-from tfa_monitor.checkpoints.retention import Kept, Score, best_of, scored_by, survivors
+from tfa_monitor.checkpoints.scores import LastEpisodes, TrainingScore
 from tfa_monitor.checkpoints.slots import Optimizers
 from tfa_monitor.checkpoints.state import State
+from tfa_monitor.checkpoints.weights_copy import Copier
 from tfa_monitor.errors import RunFolderError
 from tfa_monitor.options import Every, Keep
 from tfa_monitor.rows.scalars import rows_of
 from tfa_monitor.sinks.csv import CsvSink
-from tfa_monitor.store import layout, schema
+from tfa_monitor.store import best, evaluations, layout, schema
+from tfa_monitor.store.kept import Kept, Ledger
 from tfa_monitor.store.log import Log
+from tfa_monitor.store.read import old_scores
 from tfa_monitor.store.rewind import highest_checkpoint_number
 from tfa_monitor.store.rows import Rows
 from tfa_monitor.store.schema import Counters
 
 
 class Tables(Protocol):
-    """What a save needs of the writer thread. Each method waits for it."""
+    """What a save needs of the writer thread. Each method but `moment` waits for it."""
 
     tables: CsvSink
+    followers: list[Callable[[Rows], None]]
 
-    def snapshot(self, score: Score) -> tuple[State, float | None]: ...
+    def moment(self) -> Moment: ...
+
+    def position(self) -> State: ...
+
+    def snapshot(self) -> State: ...
 
     def append(self, rows: Rows) -> None: ...
+
+
+# Completes a save's state for an exact resume, given the reason, and returns the envs' pickles.
+AddExact = Callable[[State, str], dict[str, bytes]]
 
 
 class Saver:
@@ -48,71 +63,175 @@ class Saver:
         keep: Keep | None,
         outputs: Tables,
         log: Log,
-        add_exact: Callable[[State], dict[str, bytes]],
+        last_episodes: LastEpisodes,
+        add_exact: AddExact,
     ) -> None:
-        """`add_exact` completes a save's state, and gives the envs' pickles."""
+        self.objects = saved
+        self._agent = saved.adapter.agent
+        self._outputs = outputs
+        self._tables = outputs.tables
+        self._log = log
         self._add_exact = add_exact
-        self.objects, self._outputs, self._tables, self._log = saved, outputs, outputs.tables, log
-        self._agent, run_dir = saved.adapter.agent, outputs.tables.folder
-        self._every, self._keep, self._keeps_counted = every, keep or Keep(), keep is None
-        self.directory = CheckpointDirectory(run_dir)
+        self._every = every
+        self._keep = keep or Keep()
+        self._keeps_counted = keep is None
         self._one_at_a_time = threading.RLock()
-        self.score = Score(self._keep)
-        self._phase, self._scored_by = schedule.best_by(self._keep).phase, scored_by(self._keep)
-        self._kept = self._inherited(start.state)
-        self._highest = highest_checkpoint_number(run_dir)
+        self.directory = CheckpointDirectory(self._tables.folder)
+        self._highest = highest_checkpoint_number(self._tables.folder)
+        self._restores = start.restores
+        self.restored_checksum = variables.checksum(self._agent) if start.prefix else None
+
+        self._ledger = retention.for_keep(self._inherited(start.state), self._keep)
+        if self._ledger.kept:
+            self._ledger.write(self._tables.folder)
         last = start.state.counters
         if start.number is None and self._agent is not None:
             last = last._replace(train_steps=int(self._agent.train_step_counter.numpy()))
-        self._restores = start.restores
-        self.restored_checksum = variables.checksum(self._agent) if start.prefix else None
         self._note_save(last, start.state.progress.iterations, self._tables.lengths)
-        self._saved_plain = _checksum(pickles.of_trackables(saved.plain)) if self._kept else 0
-        log.announce(schedule.plan_in_words(every, self._keep, self._keeps_counted))
+        self._saved_plain = _checksum(pickles.of_trackables(saved.plain)) if self.paths else 0
+        self._is_inexact = False
+        self.due = schedule.first_due(every, last)
 
-    def _inherited(self, state: State) -> list[Kept]:
+        quantity = self._keep.best
+        asked = self._ledger.asked_phase
+        starts = self._tables.manifest.starts
+        first_train_steps = starts[0].train_steps if start.number and starts else last.train_steps
+        self._training = TrainingScore(
+            quantity if asked in (None, "train") else None, last_episodes
+        )
+        self._follows_evaluations = quantity is not None and asked != "train"
+        self.records = Records(
+            self._ledger,
+            Copier(saved),
+            None if self._agent is None else first_train_steps,
+            outputs.moment,
+            outputs.position,
+        )
+        outputs.followers += [self._training.write, self.records.write]
+        log.announce(schedule.plan_in_words(every, self._keep, self._keeps_counted, self._ledger))
+
+    def _inherited(self, state: State) -> Ledger:
+        ledger = state.ledger or Ledger()
+        if state.kept:
+            ledger = old_scores.ledger_of_state(self._tables.folder, state.scored_by, state.kept)
+        return self._on_disk(ledger)
+
+    def _on_disk(self, ledger: Ledger) -> Ledger:
         committed = self.directory.committed()
-        kept = [entry for entry in state.kept if entry.number in committed]
-        if state.scored_by == self._scored_by:
-            return kept
-        # Scores by another measure cannot compete, so the best by that one stays for good.
-        best = best_of(kept, state.scored_by.partition(" ")[0])
-        return [e._replace(score=None, for_good=e.for_good or e is best) for e in kept]
+        return replace(ledger, kept=[entry for entry in ledger.kept if entry.number in committed])
 
     def _note_save(self, counters: Counters, iterations: int, lengths: dict[str, int]) -> None:
-        self.last, self.due = counters, schedule.next_due(self._every, counters)
-        checksum = variables.checksum(self.objects.root) if self._kept else None
+        self.last = counters
+        self.due = schedule.next_due(self._every, counters)
+        checksum = variables.checksum(self.objects.root) if self.paths else None
         self._as_saved = counters[:3], iterations, checksum, dict(lengths)
 
     @property
     def paths(self) -> list[str]:
-        return [str(self.directory.prefix(entry.number)) for entry in self._kept]
+        return [str(self.directory.prefix(entry.number)) for entry in self._ledger.kept]
 
-    def is_current(self, counters: Counters, iterations: int) -> bool:
-        """Whether the newest checkpoint already holds all that a save would."""
+    def is_current(self, counters: Counters, iterations: int, reason: str) -> bool:
+        """Whether the newest checkpoint already holds all that a save for `reason` would."""
+        if not self.paths or (self._is_inexact and reason == "exit"):
+            return False
         now = counters[:3], iterations, variables.checksum(self.objects.root), self._tables.lengths
-        if not self._kept or now != self._as_saved:
+        if now != self._as_saved:
             return False
         return _checksum(pickles.of_trackables(self.objects.plain)) == self._saved_plain
 
-    def save(self, reason: str, wanted_number: int = 0, options: Any = None) -> str:
-        """Raises FloatingPointError rather than save ruined weights."""
+    def before_evaluating(self, *, trusting: bool = True) -> None:
+        """Call it ahead of each step of an evaluation, so that its weights are known."""
+        if not self._follows_evaluations:
+            return
+        if not self.records.goes_on(trusting=trusting):
+            with self._one_at_a_time:
+                self.records.begin()
+                self._judge()  # which lets go of earlier copies
+        self.records.has_news = True
+
+    def owes_a_record(self) -> bool:
+        """Whether an evaluation has set a record with weights that no checkpoint holds."""
+        if not self.records.has_news:
+            return False
         with self._one_at_a_time:
-            found = Optimizers(self.objects.root)
-            if ruined := self.objects.first_ruined(found):
-                raise FloatingPointError(f"no checkpoint is saved while {ruined} is not finite")
+            self.records.has_news = False
+            self._outputs.position()
+            return bool(self._judge())
+
+    def _judge(self) -> list[Evaluation]:
+        ledger, holders = self.records.judge(self._ledger, int(self._keep.top))
+        if ledger != self._ledger and ledger.kept:
+            with self._log.side_job("Noting an evaluation's score"):
+                ledger.write(self._tables.folder)
+        self._ledger = ledger
+        return holders
+
+    def save(
+        self, reason: str, wanted_number: int = 0, options: Any = None, *, in_a_crash: bool = False
+    ) -> str:
+        """Saves any record of earlier weights, and then the run as it stands. Returns its path.
+
+        Raises FloatingPointError rather than save weights that are not finite.
+        """
+        with self._one_at_a_time:
+            self._save_earlier_records()
+            found = self._finite_optimizers()
             plain = pickles.of_trackables(self.objects.plain)
-            state, score = self._outputs.snapshot(self.score)
-            pickled = plain | self._add_exact(state)
+            state = self._outputs.snapshot()
+            pickled = plain | self._add_exact(state, reason)
+            state.is_of_a_crash = in_a_crash
             state.random_streams = random_streams.read()
-            state.slots, state.needs = found.describe(), self._needs()
             self._highest = max(self._highest + 1, wanted_number)
-            self._commit(reason, state, score, pickled, options)
+            evaluation = self.records.live()
+            entry = self._entry(state, evaluation)
+            self._commit(reason, entry, state, found, pickled, options)
+            if evaluation is not None:
+                evaluation.saved_as = entry.number
             self._saved_plain = _checksum(plain)
+            self._is_inexact = state.exact is not None and not state.exact.at_safe_point
             lengths = {name: offset.length for name, offset in state.tables.items()}
             lengths[layout.CHECKPOINTS] = self._tables.lengths[layout.CHECKPOINTS]
             self._note_save(state.counters, state.progress.iterations, lengths)
             return self.paths[-1]
+
+    def _entry(self, state: State, evaluation: Evaluation | None) -> Kept:
+        scores = {} if evaluation is None else evaluation.scores()
+        training = self._training.take()
+        if training is not None:
+            scores["train"] = training
+        counted = set(schedule.reached(self.due, state.counters)) - {"seconds"}
+        milestone = schedule.reached(schedule.next_due(self._keep.every, self.last), state.counters)
+        return Kept(
+            self._highest,
+            scores,
+            for_good=bool(milestone or (self._keeps_counted and counted)),
+            provisional=state.is_of_a_crash or state.is_passed_over,
+        )
+
+    def _save_earlier_records(self) -> None:
+        """Writes each as the checkpoint that a save at its evaluation's start would have made."""
+        self.records.has_news = False
+        self._outputs.position()
+        for evaluation in self._judge():
+            if evaluation is self.records.live():
+                continue
+            state = evaluation.state
+            state.is_passed_over = True
+            # The snapshot syncs the tables, and this one's row follows those of other records.
+            state.tables[layout.CHECKPOINTS] = self._outputs.snapshot().tables[layout.CHECKPOINTS]
+            with evaluation.weights.put_in(), suppress(FloatingPointError):
+                found = self._finite_optimizers()
+                self._highest += 1
+                entry = Kept(self._highest, evaluation.scores(), provisional=True)
+                pickled = evaluation.weights.pickled
+                self._commit("evaluation", entry, state, found, pickled, None, is_whole=False)
+                evaluation.saved_as = entry.number
+
+    def _finite_optimizers(self) -> Optimizers:
+        found = Optimizers(self.objects.root)
+        if ruined := self.objects.first_ruined(found):
+            raise FloatingPointError(f"no checkpoint is saved while {ruined} is not finite")
+        return found
 
     def _needs(self) -> list[str]:
         self._restores = [restore for restore in self._restores if restore.still_to_come()]
@@ -122,42 +241,58 @@ class Saver:
     def _commit(
         self,
         reason: str,
+        entry: Kept,
         state: State,
-        score: float | None,
-        pickled: dict[str, bytes],
+        found: Optimizers,
+        pickled: Mapping[str, bytes],
         options: Any,
+        *,
+        is_whole: bool = True,
     ) -> None:
-        counters, number = state.counters, self._highest
-        counted = set(schedule.reached(self.due, counters)) - {"seconds"}
-        milestone = schedule.reached(schedule.next_due(self._keep.every, self.last), counters)
-        for_good = bool(milestone or (self._keeps_counted and counted))
-        entry, committed = Kept(number, score, for_good, state.needs), self.directory.committed()
-        earlier = [before for before in self._kept if before.number in committed]
-        state.kept = kept = survivors([*earlier, entry], self._keep)
-        row = _row(entry, counters, reason)
-        state.scored_by, state.own_row = self._scored_by, self._tables.encode(row).decode()
+        """One that is not `is_whole` has large state of a later moment, which is dropped."""
+        state.slots = found.describe()
+        state.needs = self._needs()
+        ledger = self._on_disk(self._ledger)
+        ledger = replace(ledger, kept=[*ledger.kept, replace(entry, needs=state.needs)])
+        contests = self._contests()
+        ledger = replace(ledger, kept=retention.survivors(ledger, self._keep, contests))
+        row = _row(entry, state.counters, reason, ledger.phase)
+        state.ledger = ledger
+        state.own_row = self._tables.encode(row).decode()
         state.agent = None if self._agent is None else type(self._agent).__name__
         state.hyperparameters = self.objects.hyperparameters.given
         try:
-            self.directory.commit(
-                number, self.objects.ready_to_write(number, state, pickled), options
-            )
+            files = self.objects.ready_to_write(entry.number, state, pickled)
+            self.directory.commit(entry.number, files, options)
         except Exception as error:  # a trackable's own code runs too
             cause = " ".join(str(error).split())
-            raise RunFolderError(
-                f"saving {self.directory.prefix(number)} failed: {cause}"
-            ) from error
+            prefix = self.directory.prefix(entry.number)
+            raise RunFolderError(f"saving {prefix} failed: {cause}") from error
+        self._ledger = ledger
+        self._publish(row, is_whole=is_whole)
+        leader = best.best(ledger, contests)
+        is_best = leader is not None and leader.number == entry.number
+        self._log.info(
+            f"Saved {layout.checkpoint_name(entry.number)} ({reason}) at "
+            f"{state.counters.episodes:,} episodes and {state.counters.env_steps:,} env steps."
+            + (f" It is the best so far, with {leader.by}." if leader and is_best else "")
+        )
+
+    def _contests(self) -> list[best.Contest]:
+        with self._log.side_job(f"Reading {layout.EVALUATIONS}/"):
+            return evaluations.contests(self._tables.folder)
+        return []
+
+    def _publish(self, row: Rows, *, is_whole: bool) -> None:
+        """Lists the newest checkpoint, and only then deletes those that it has pushed out."""
+        kept = self._ledger.kept
         numbers = [entry.number for entry in kept]
         self.directory.publish(numbers)
         self._outputs.append(row)
-        needed = [layout.checkpoint_number(name) or 0 for each in kept for name in each.needs]
-        self.directory.prune([*numbers, *needed], [*numbers[-int(self._keep.last) :], *needed])
-        self._kept = kept
-        best = ", the best so far" if best_of(kept, self._keep.mode) is entry else ""
-        self._log.info(
-            f"Saved {layout.checkpoint_name(number)} ({reason}) at {counters.episodes:,} episodes "
-            f"and {counters.env_steps:,} env steps{best}."
-        )
+        self._ledger.write(self._tables.folder)
+        needed = [layout.checkpoint_number(name) or 0 for entry in kept for name in entry.needs]
+        large = retention.with_large_files(kept if is_whole else kept[:-1], self._keep)
+        self.directory.prune([*numbers, *needed], [*large, *needed])
 
     def restore_latest(self, now: Counters) -> None:
         """Only while the tables stand where it does: they cannot step back under a live driver."""
@@ -166,18 +301,20 @@ class Saver:
                 f"the run has moved on since {self.paths[-1]}, and its tables must go back with "
                 "the weights: close this Monitor, and build one with resume=<that path>"
             )
-        start = ResumePoint(Path(self.paths[-1]), self._kept[-1].number)
+        start = ResumePoint(Path(self.paths[-1]), self._ledger.kept[-1].number)
         restore(self._tables.folder, start, self.objects, self._log)
-        self._restores, self.restored_checksum = start.restores, None
+        self._restores = start.restores
+        self.restored_checksum = None
 
     def warn_of_what_never_came(self) -> None:
         if unclaimed := [path for each in self._restores for path in each.still_to_come()]:
             self._log.warn(f"Saved state was never taken by this script: {some(unclaimed)}.")
-        asked = self._keep.best and (self._keep.best, self._keep.phase) != (Keep.best, Keep.phase)
-        if asked and not self.score.ever_logged and not best_of(self._kept, self._keep.mode):
+        ledger = self._ledger
+        is_default = ledger.quantity == Keep.best and ledger.asked_phase in (None, "train")
+        if ledger.quantity and not is_default and not any(entry.scores for entry in ledger.kept):
             self._log.warn(
-                f"No checkpoint is kept as the best: {self._keep.best!r} was never logged in "
-                f"the phase {self._phase!r}."
+                f"No checkpoint is kept as the best: {ledger.quantity!r} was never logged in "
+                f"the phase {ledger.phase!r}."
             )
 
 
@@ -185,6 +322,11 @@ def _checksum(pickled: dict[str, bytes]) -> int:
     return hash(tuple(map(zlib.crc32, pickled.values())))
 
 
-def _row(entry: Kept, counters: Counters, reason: str) -> Rows:
-    row = layout.checkpoint_name(entry.number), *counters, reason, entry.score
+def _row(entry: Kept, counters: Counters, reason: str, phase: str) -> Rows:
+    known = counters._asdict()
+    known.update(checkpoint=layout.checkpoint_name(entry.number), reason=reason)
+    score = entry.scores.get(phase)
+    if score is not None:
+        known.update(score=score.value, scored_in=phase, scored_episodes=score.episodes)
+    row = tuple(known.get(field.name) for field in schema.CHECKPOINT_FIELDS)
     return rows_of(layout.CHECKPOINTS, "train", schema.CHECKPOINT_FIELDS, [row])

@@ -4,9 +4,9 @@ import json
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from tfa_monitor.checkpoints.retention import Kept
 from tfa_monitor.checkpoints.slots import SavedSlots
 from tfa_monitor.checkpoints.verify import SavedGraph
+from tfa_monitor.store.kept import Ledger
 from tfa_monitor.store.offsets import FileOffset
 from tfa_monitor.store.schema import Counters
 from tfa_monitor.store.status import Progress
@@ -34,8 +34,13 @@ class State:
     events: dict[str, FileOffset] = field(default_factory=dict)
     # How far the event files show the workers' episodes.
     workers: dict[str, dict[str, int]] = field(default_factory=dict)
-    kept: list[Kept] = field(default_factory=list)
+    ledger: Ledger | None = None  # None in formats 1 and 2, which have the next two
+    kept: list[list[Any]] = field(default_factory=list)  # number, score, for good, needs
     scored_by: str = ""
+    # A resume prefers the one before: this one would not go on exactly, or lacks the large state.
+    is_passed_over: bool = False
+    is_of_a_crash: bool = False
+    unrecorded_env_steps: int = 0  # the last ones, if recording failed before the save
     own_row: str = ""  # of checkpoints.csv; it is appended only once the checkpoint exists
     agent: str | None = None
     slots: list[SavedSlots] | None = None
@@ -61,7 +66,10 @@ class State:
             stored[name] = {path: FileOffset(*mark) for path, mark in stored[name].items()}
         stored["counters"] = Counters(*stored["counters"])
         stored["progress"] = Progress(**stored["progress"])
-        stored["kept"] = [Kept(*entry) for entry in stored["kept"]]
+        if "ledger" in stored:
+            stored["ledger"] = Ledger.from_json(stored["ledger"])
+        elif stored.get("exact") and ",manual," in stored["own_row"]:
+            stored["is_passed_over"] = not stored["exact"]["at_safe_point"]
         if "slots" in stored:
             stored["slots"] = [SavedSlots(*entry) for entry in stored["slots"]]
         if stored.get("exact"):

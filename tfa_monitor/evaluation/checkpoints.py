@@ -3,7 +3,7 @@
 import os
 import time
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -11,19 +11,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import polars as pl
-import tensorflow as tf
+from tf_agents.policies import TFPolicy
 
-from tfa_monitor.adapters import generators, random_ops
+from tfa_monitor.adapters import variables
 from tfa_monitor.adapters.agents import adapter_for
+from tfa_monitor.adapters.overrides import in_graph
 from tfa_monitor.analysis import cached
 from tfa_monitor.checkpoints import random_streams
-from tfa_monitor.checkpoints.restore import read_weights
-from tfa_monitor.checkpoints.verify import damage, exists
 from tfa_monitor.errors import RunFolderError
 from tfa_monitor.evaluation import video as videos
-from tfa_monitor.evaluation.player import MAX_EPISODE_STEPS, keeping, never_ended
+from tfa_monitor.evaluation.loading import Loader
+from tfa_monitor.evaluation.player import MAX_EPISODE_STEPS, never_ended
 from tfa_monitor.evaluation.trial import Trial
-from tfa_monitor.options import require_choice, require_count
+from tfa_monitor.options import require_choice, require_count, require_type
 from tfa_monitor.report.bars import progress_bar
 from tfa_monitor.store import evaluations, layout
 from tfa_monitor.store.read.frames import to_pandas
@@ -42,21 +42,30 @@ def evaluate(
     seed: int = 0,
     video: bool = False,
     max_episode_steps: int = MAX_EPISODE_STEPS,
+    policy: Any = None,
+    trackables: Mapping[str, Any] | None = None,
 ) -> pd.DataFrame:
     """Plays `agent.policy` with each checkpoint's weights, on the same seeded episodes.
 
     Returns one row for each episode, with the numbers in the env's info at its end. The result is
     stored in the run's evaluations/, where the report finds it. `agent` is left as it was found.
+    If every kept checkpoint plays, the result decides `Run.best_checkpoint`.
 
     checkpoints: "all" that are kept, "best", "last", or a list of names, numbers or paths.
     video: also films each one's first episode, with the env's own `render`.
     max_episode_steps: where an episode that has not ended is cut off, with a warning.
+    policy: another policy of the agent's to play, such as `agent.collect_policy`.
+    trackables: those of the Monitor's that the policy or the env reads, such as a normaliser.
+        Each checkpoint then plays with its own.
     """
     require_count("episodes", episodes)
     require_count("seed", seed, minimum=0)
     require_count("max_episode_steps", max_episode_steps)
     if not hasattr(agent, "collect_policy"):
         raise TypeError(f"agent must be a TF-Agents agent, got {agent!r}")
+    require_type("trackables", trackables or {}, Mapping)
+    policy = agent.policy if policy is None else _of_the_agent(policy, agent)
+    loader = Loader(agent, trackables or {})
     run = Run(as_run(run).path)  # as it is now, for it may still be training
     saves = _chosen(run, checkpoints)
     filmed = (
@@ -64,24 +73,42 @@ def evaluate(
     )
     with ExitStack() as undo:
         undo.enter_context(random_streams.set_aside())
-        if random_ops.position() is None:
-            random_ops.replace_ops(undo)
-            generators.replace_entropy(undo)
-        _weights(saves[-1], agent)  # a wrong agent is refused before anything is traced
-        undo.enter_context(keeping(agent, weights_too=True))
-        trial = Trial(adapter_for(agent), env, int(episodes), int(seed), int(max_episode_steps))
-        undo.enter_context(keeping(agent, weights_too=True))  # with those that it has just built
+        random_streams.make_seedable(undo)
+        loader.read(Path(saves[-1]["path"]))  # a wrong agent is refused before anything is traced
+        undo.enter_context(loader.putting_back())
+        limits = int(episodes), int(seed), int(max_episode_steps)
+        trial = Trial(adapter_for(agent), policy, env, *limits)
+        undo.enter_context(loader.putting_back())  # with the layers that it has just built
         bar = undo.enter_context(progress_bar(total=len(saves) * int(episodes), unit=" episodes"))
         for index, save in enumerate(saves):
             bar.set_description(save["checkpoint"])
-            if _load(save, agent):
+            if loader.load(Path(save["path"])):
                 trial.play(save, bar.update, films=index in filmed)
         for save in saves:
-            if save["checkpoint"] in trial.played and _load(save, agent):
+            if save["checkpoint"] in trial.played and loader.load(Path(save["path"])):
                 trial.probe(save)
     if not trial.played:
         raise RunFolderError(f"none of the chosen checkpoints of {run.path} could be read")
-    return _store(run, trial, int(seed), int(max_episode_steps))
+    return _store(run, trial, int(seed), int(max_episode_steps), _policy_name(policy, agent))
+
+
+def _of_the_agent(policy: Any, agent: Any) -> Any:
+    policy = in_graph(policy)
+    if not isinstance(policy, TFPolicy):
+        raise TypeError(f"policy must be a TF policy, such as agent.collect_policy, got {policy!r}")
+    own = {id(variable) for _, variable in variables.walk(agent)}
+    if not any(id(variable) in own for _, variable in variables.walk(policy)):
+        raise ValueError(
+            "policy must act with the agent's weights, or every checkpoint would play alike, "
+            f"got {type(policy).__name__}"
+        )
+    return policy
+
+
+def _policy_name(policy: Any, agent: Any) -> str | None:
+    if policy is agent.policy:
+        return None
+    return "agent.collect_policy" if policy is agent.collect_policy else type(policy).__name__
 
 
 def _chosen(run: Run, wanted: str | Sequence[Chosen]) -> list[dict[str, Any]]:
@@ -107,29 +134,10 @@ def _name(run: Run, given: Chosen) -> str:
     if isinstance(given, int | np.integer):
         return layout.checkpoint_name(int(given))
     path, own = Path(given), run.path.resolve() / layout.CHECKPOINT_FOLDER
-    return path.name if path.resolve().parent == own else str(path)
+    return path.name if path.resolve().parent == own.resolve() else str(path)
 
 
-def _weights(save: dict[str, Any], agent: Any) -> list[tuple[Any, Any]] | None:
-    """None, with a warning, if training has pruned it meanwhile or it is damaged."""
-    prefix = Path(save["path"])
-    try:
-        return read_weights(prefix, agent)
-    except RunFolderError:
-        raise
-    except (tf.errors.OpError, IndexError, ValueError, RuntimeError):
-        cause = f"is damaged ({damage(prefix)})" if exists(prefix) else "has just been pruned"
-        warnings.warn(f"tfa_monitor: {prefix.name} {cause}, and is left out.", stacklevel=4)
-        return None
-
-
-def _load(save: dict[str, Any], agent: Any) -> bool:
-    for variable, value in (weights := _weights(save, agent)) or ():
-        variable.assign(value)
-    return weights is not None
-
-
-def _store(run: Run, trial: Trial, seed: int, max_steps: int) -> pd.DataFrame:
+def _store(run: Run, trial: Trial, seed: int, max_steps: int, policy: str | None) -> pd.DataFrame:
     notes = [never_ended(max_steps)] * trial.player.was_cut
     if not trial.same_starts:
         notes.append(
@@ -149,6 +157,7 @@ def _store(run: Run, trial: Trial, seed: int, max_steps: int) -> pd.DataFrame:
         width=trial.width,
         same_starts=trial.same_starts,
         no_video=trial.no_video,
+        policy=policy,
     )
     evaluations.write(run.path, description, tables, film)
     for note in notes:

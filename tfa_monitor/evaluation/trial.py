@@ -31,13 +31,13 @@ class Trial:
     """Acts with whatever weights the agent has at the moment. No open monitor sees its steps."""
 
     def __init__(
-        self, adapter: AgentAdapter, env: Any, episodes: int, seed: int, max_steps: int
+        self, adapter: AgentAdapter, policy: Any, env: Any, episodes: int, seed: int, max_steps: int
     ) -> None:
         self._agent, self.episodes = adapter.agent, episodes
         self._seed, self._max_steps = seed, max_steps
         if not hasattr(env, "step") or not hasattr(env, "batch_size"):
             raise TypeError(f"env must be a TF-Agents environment, got {env!r}")
-        self._env = env = envs.for_policy(env, policy := self._agent.policy)
+        self._env = env = envs.for_policy(env, policy)
         specs.require_suited(self._agent, env)
         # A tf.function around it would hold ops that cannot be seeded.
         act = layers_of_action(policy)[-1]

@@ -7,7 +7,9 @@ from matplotlib.ticker import PercentFormatter
 from tfa_monitor.analysis import checkpoint_scores as scored
 from tfa_monitor.analysis import objectives, progress
 from tfa_monitor.plots import series, style
-from tfa_monitor.store.read.run import RunLike, as_run
+from tfa_monitor.store import layout
+from tfa_monitor.store.read.run import Run, RunLike, as_run
+from tfa_monitor.store.rows import Array
 
 _WORDS = {
     "episode_return": ("Return", "Return (reward)"),
@@ -41,17 +43,7 @@ def checkpoint_scores(
         )
         ax.plot(at, mean, "o-", color=style.BLUE, ms=4, label="mean")
         if quantity == "episode_return" and not np.isnan(mean).all():
-            top = int(np.nanargmax(mean))
-            ties = int((mean == mean[top]).sum()) - 1
-            label = f"highest: {table['checkpoint'][top]}" + f" and {ties} more" * bool(ties)
-            ax.plot(
-                at[mean == mean[top]],
-                mean[mean == mean[top]],
-                "*",
-                color=style.VERMILION,
-                ms=12,
-                label=label,
-            )
+            _mark_top(ax, run, table["checkpoint"].to_list(), at, mean)
         goal = objectives.labelled(run).get(quantity, objectives.Objective(quantity))
         title, ylabel = _WORDS.get(quantity) or (
             style.plain(goal.name, 30),
@@ -59,3 +51,16 @@ def checkpoint_scores(
         )
         series.finish(ax, run, x, f"{title}, by checkpoint", ylabel)
     return ax
+
+
+def _mark_top(ax: Axes, run: Run, names: list[str], at: Array, mean: Array) -> None:
+    """Stars the run's best checkpoint if these scores decided it, and else the highest."""
+    best = scored.decided(run)
+    top = int(np.nanargmax(mean))
+    if best is not None:
+        top = names.index(layout.checkpoint_name(best.number))
+    label = f"{'highest' if best is None else 'best'}: {names[top]}"
+    ties = int((mean == mean[top]).sum()) - 1
+    if ties:
+        label += f" (tied with {ties} more)"
+    ax.plot([at[top]], [mean[top]], "*", color=style.VERMILION, ms=12, label=label)

@@ -34,7 +34,8 @@ def figures(run: Run, x: str) -> Iterator[ReportFigure]:
         for quantity in quantities[:_MAX_QUANTITIES]
     ]
     episodes = summary.amount("episodes", about.episodes)
-    caption = f"Each played {same}{episodes} (seed {about.seed}, in {source})."
+    policy = f" with {about.policy}" if about.policy else ""
+    caption = f"Each played {same}{episodes}{policy} (seed {about.seed}, in {source})."
     caption += " They did not begin alike: the env could not be seeded." * (not about.same_starts)
     yield ReportFigure("checkpoint-scores", "Checkpoints, scored", caption, panels, 2, _HALF)
     yield ReportFigure(
@@ -77,6 +78,9 @@ def score_table(scores: pl.DataFrame) -> Table:
 
 
 def facts(run: Run) -> summary.Facts:
+    """What `evaluate` found, unless that decided the best checkpoint and so is said already."""
+    if scored.decided(run) is not None:
+        return []
     try:
         scores = scored.scores(scored.values(run, "episode_return"))
     except NoData:

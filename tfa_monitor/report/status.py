@@ -10,7 +10,7 @@ import polars as pl
 from tfa_monitor.analysis import cached, findings, progress, steps
 from tfa_monitor.store import layout, lock
 from tfa_monitor.store.read import checkpoints
-from tfa_monitor.store.read.run import Run, best_by, skim
+from tfa_monitor.store.read.run import Run, skim
 from tfa_monitor.store.read.source import Source
 from tfa_monitor.store.status import WriterStatus
 
@@ -59,10 +59,9 @@ def status_of(run: Run) -> Status:
     # The learner speaks for the run. Without one, the worker that is most alive does.
     lead = min(run.sources, key=lambda s: (s.worker is not None, _STATES.index(states[s.worker])))
     written, counters = lead.status, progress.counters(run)
-    episodes, saves = cached.episodes(run), cached.checkpoints(run)
-    recent = episodes.tail(RECENT_EPISODES)
+    saves = cached.checkpoints(run)
+    recent = cached.own_episodes(run).tail(RECENT_EPISODES)
     last_save = saves.drop("worker", strict=False).tail(1).rows(named=True)
-    best = checkpoints.best(saves.drop("worker", strict=False), measure := best_by(run))
     sampled = any(source.skimmed for source in run.sources)
     standing = counters | {"count": written.iterations}
     shares = [
@@ -84,7 +83,7 @@ def status_of(run: Run) -> Status:
         recent_return=recent.select(pl.mean("episode_return")).item() if recent.height else None,
         recent_episodes=len(recent),
         last_checkpoint=last_save[0] if last_save else None,
-        best_checkpoint=best and best | {"by": str(measure)},
+        best_checkpoint=_best_checkpoint(run),
         parent={"name": parent.name, **parent.offsets} if (parent := run.info.parent) else None,
         next_checkpoint=written.next_checkpoint,
         workers={
@@ -97,6 +96,23 @@ def status_of(run: Run) -> Status:
         missing_rows={} if sampled else _missing_rows(run),
         sampled=sampled,
     )
+
+
+def _best_checkpoint(run: Run) -> dict[str, Any] | None:
+    """Its row of checkpoints.csv, with the score that made it the best."""
+    saves = cached.checkpoints(run).drop("worker", strict=False)
+    best = checkpoints.best_of(run.path) if saves.height else None
+    if best is None:
+        return None
+    name = layout.checkpoint_name(best.number)
+    rows = saves.filter(checkpoint=name).rows(named=True)
+    row = rows[0] if rows else {"checkpoint": name}  # it was saved since the table was read
+    return row | {
+        "score": best.score.value,
+        "scored_in": best.phase,
+        "scored_episodes": best.score.episodes,
+        "by": best.by,
+    }
 
 
 def _seconds_left(run: Run, now: dict[str, float], limits: dict[str, float]) -> float | None:

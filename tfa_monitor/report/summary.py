@@ -140,7 +140,7 @@ def _state(status: Status) -> str:
         cut = " … (train.log has it all)"
         return f"failed: {textwrap.shorten(status.error or '', 300, placeholder=cut)}"
     if status.state == "unknown":
-        return "unknown: there is no status.json"
+        return "unknown: status.json is missing or damaged"
     ago = f"last heard from {duration(status.seconds_since_update or 0)} ago"
     return {
         "running": f"running, {ago}",

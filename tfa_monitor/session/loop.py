@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tfa_monitor.session import open_runs
-from tfa_monitor.session.progress_bar import ProgressBar, RecentReturns
+from tfa_monitor.session.progress_bar import ProgressBar
 from tfa_monitor.session.signals import SIGNALS
 from tfa_monitor.store import layout
 from tfa_monitor.store.schema import Counters
@@ -24,25 +24,29 @@ class Loop:
     """Signals and pause requests take effect only between two passes."""
 
     def __init__(self, folder: Path, session: "Session", progress: Progress) -> None:
-        self._session, self._progress, self.returns = session, progress, RecentReturns()
+        self._session = session
+        self._progress = progress
         self._request = folder / layout.PAUSE_REQUEST
         self._request.unlink(missing_ok=True)  # meant for an earlier process
         self.shield = Shield(folder)
         self.shield.take_down()
-        self._has_waited = self.is_in_a_pass = False
+        self._has_waited = False
+        self.is_used = False
+        self.is_in_a_pass = False
+        self._was_cut_short = False
         self.limits: dict[str, float] = {}
         self.last_safe_point: Counters | None = None
         self._bar: ProgressBar | None = None
 
     @property
-    def is_used(self) -> bool:
-        return self._bar is not None or self.last_safe_point is not None
+    def has_moved(self) -> bool:
+        """Whether the run has taken a step or an update since the last safe point."""
+        safe = self.last_safe_point or self._session.at_start
+        return safe[:3] != self._session.counters()[:3]
 
     @property
     def is_in_mid_pass(self) -> bool:
-        """Whether it has moved since a safe point, and so is likely to come to another."""
-        safe = self.last_safe_point or self._session.at_start
-        return self.is_used and safe[:3] != self._session.counters()[:3]
+        return self.is_used and (self._was_cut_short or self.has_moved)
 
     def standing(self, counters: Counters) -> dict[str, float]:
         """Where the run stands in each unit that a limit can have."""
@@ -50,13 +54,15 @@ class Loop:
 
     def iterations(self, limits: dict[str, float]) -> Iterator[int]:
         self.limits = limits
+        self.is_used = True
+        self._session.thread = threading.current_thread()
         if self._session.exact:
             self._session.exact.begin_iterations()
         with self._session.outputs.timed() as counters:
             now = self.standing(counters)
             if self._session.health:
                 self._session.health.at(counters, safe_point=True)
-        self._bar = bar = ProgressBar(limits, now, self.returns)
+        self._bar = bar = ProgressBar(limits, now, self._session.recent.shown_return)
         SIGNALS.hold(self.shield.say_pausing)
         try:
             while not any(now[unit] >= limit for unit, limit in limits.items()):
@@ -70,12 +76,27 @@ class Loop:
             self._session.at_end_of_loop()
             open_runs.obey_signal(self._session)
         except GeneratorExit:  # a `break`, which cannot be told from an exception in the pass
+            self.leave_pass()
             self._session.outputs.writer.ask(self._session.outputs.drain)
             raise
         finally:
             self.stop()
 
+    def leave_pass(self) -> None:
+        """Counts a pass that the script has left early, so that no number comes twice."""
+        if self.is_in_a_pass:
+            self.is_in_a_pass = False
+            self._was_cut_short = True
+            self._progress.iterations += 1
+
+    def fail_pass(self) -> None:
+        """A pass that an exception ended before it had done anything is still to be done."""
+        self.leave_pass()
+        if self._was_cut_short and not self.has_moved:
+            self._progress.iterations -= 1
+
     def end_iteration(self) -> None:
+        self.is_used = True
         if self._bar is None:  # inside `iterations` it is one more safe point, not one more pass
             self._progress.iterations += 1
             SIGNALS.hold(self.shield.say_pausing)
@@ -84,6 +105,7 @@ class Loop:
     def _safe_point(self) -> Counters:
         session = self._session
         session.thread = threading.current_thread()
+        self._was_cut_short = False
         now = session.outputs.enter()
         try:
             session.at_safe_point(now)

@@ -56,11 +56,5 @@ def _close_what_is_open() -> None:
         session.end(None if crash is session.earlier_crash else crash)
 
 
-def _let_go_in_child() -> None:
-    """A forked child must not hold its parent's signals back, or close its runs."""
-    SIGNALS.release()
-    OPEN.clear()
-
-
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_let_go_in_child)
+    os.register_at_fork(after_in_child=OPEN.clear)  # a child must not close its parent's runs

@@ -2,14 +2,14 @@
 
 import copy
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
 from tfa_monitor.capture.buffer import StepBuffer, StepCounts
 from tfa_monitor.capture.python_buffer import PythonBuffer
-from tfa_monitor.checkpoints.retention import Score
+from tfa_monitor.checkpoints.records import Moment
 from tfa_monitor.checkpoints.state import State
 from tfa_monitor.errors import RunFolderError
 from tfa_monitor.rows.recorder import Recorded, Recorder, Seen
@@ -28,7 +28,7 @@ from tfa_monitor.store.offsets import take_offsets
 from tfa_monitor.store.read.workers import WorkerEpisodes
 from tfa_monitor.store.rows import Rows
 from tfa_monitor.store.schema import Counters
-from tfa_monitor.store.status import WriterStatus
+from tfa_monitor.store.status import Progress, WriterStatus
 
 if TYPE_CHECKING:
     from tfa_monitor.sinks.mlflow.mirror import MLflowMirror
@@ -39,7 +39,8 @@ _TRACKING = "Mirroring to MLflow"
 class Outputs:
     """Belongs to the writer thread, but for the counters, the timing, `append` and `snapshot`.
 
-    After a `failure` nothing more is written, and no driver waits for room in its buffer.
+    After a `failure` nothing more is written. The steps are still counted, so that a last
+    checkpoint has true counters, and no driver waits for room in its buffer.
     """
 
     def __init__(self, settings: Settings, state: State, tables: CsvSink, log: Log) -> None:
@@ -67,6 +68,10 @@ class Outputs:
         }
         self._trackers: list[MLflowMirror] = []
         self._drained_tick, self._keeps_order = 0, False
+        self._is_draining_broken = False
+        self._is_in_a_user_sink = False
+        self._at_start = self.counters()
+        self.at_first_progress: list[Callable[[], None]] = []
         self._note_whole()
 
     def start_trackers(self) -> None:
@@ -80,6 +85,9 @@ class Outputs:
             )
             self.followers.append(as_side_job(mirror.write))
 
+    def write_config(self, config: dict[str, Any]) -> None:
+        self.tensorboard.write_config(config)
+
     def finish_trackers(self) -> None:
         while self._trackers:
             with self._log.side_job(_TRACKING, "and the run's folder is whole"):
@@ -91,10 +99,15 @@ class Outputs:
         self._whole_lengths = dict(self.tables.lengths)
 
     def _fail(self, error: BaseException) -> None:
-        if self.failure is None:
-            self.failure = error
-            for buffer in self.buffers:
-                buffer.close()
+        """For a failure of the writer's own work, after which no buffer can be emptied."""
+        self.failure = self.failure or error
+        self._is_draining_broken = True
+        for buffer in self.buffers:
+            buffer.close()
+
+    def moment(self) -> Moment:
+        train_steps, _, seen = self.counts.read()
+        return Moment(train_steps, seen.steps)
 
     def counters(self, *, may_lag: bool = False) -> Counters:
         """`may_lag` lets the workers' share be a moment old, for a call that comes in each pass."""
@@ -105,13 +118,16 @@ class Outputs:
         """The loop has called the monitor. It gives the counters, whose reading it needs anyway."""
         done = self.recorder.recorded
         train_steps, tick, _ = counts = self.counts.read()
-        if self.time_spent:
+        if self.time_spent and not self.is_called_by_a_sink():
             self.time_spent.enter(tick, train_steps)
         return self._counters(done, counts, may_lag=True)
 
     def leave(self, activity: int = MONITOR) -> None:
-        if self.time_spent:
+        if self.time_spent and not self.is_called_by_a_sink():
             self.time_spent.leave(activity)
+
+    def is_called_by_a_sink(self) -> bool:
+        return self._is_in_a_user_sink and self.writer.is_this_thread()
 
     @contextmanager
     def timed(self, activity: int = MONITOR) -> Iterator[Counters]:
@@ -139,36 +155,75 @@ class Outputs:
             raise RunFolderError(f"recording has failed: {self.failure!r}") from self.failure
 
     def write(self, rows: Rows) -> None:
-        if len(rows):
-            for sink in (self.tables.write, self.non_finite.write, *self.followers):
-                sink(rows)
-            self._to_user_sinks("write", rows)
+        # The last checkpoint's own row may still find room.
+        if not len(rows) or (self.failure is not None and rows.table != layout.CHECKPOINTS):
+            return
+        try:
+            self.tables.write(rows)
+        except (OSError, RunFolderError) as error:
+            self.failure = self.failure or error
+            return
+        for follow in (self.non_finite.write, *self.followers):
+            follow(rows)
+        self._to_user_sinks("write", rows)
 
     def _to_user_sinks(self, method: str, *args: Any) -> None:
-        for name, sink in self._user_sinks.items():
-            with self._log.side_job(name):
-                getattr(sink, method)(*args)
+        if self._is_in_a_user_sink:
+            return
+        self._is_in_a_user_sink = True
+        try:
+            for name, sink in self._user_sinks.items():
+                with self._log.side_job(name):
+                    getattr(sink, method)(*args)
+        finally:
+            self._is_in_a_user_sink = False
 
     def drain(self, *last: Rows) -> Counters:
-        """Writes every step so far, then `last`. Returns the counters that the tables stand at."""
-        train_steps, self._drained_tick, _ = self.counts.read()
+        """Writes every step so far, then `last`. Returns the counters that they lead to.
+
+        A user's sink that calls the monitor is in the middle of a drain, and starts no other.
+        """
+        train_steps, tick, _ = self.counts.read()
         outside = Counters(*self.workers.totals(), train_steps, self._seconds())
         try:
-            if self.failure is None:
-                queued = list(self.scalars.take(self._drained_tick, self.tables.loss_fields))
-                for tick, rows in queued:
-                    self.recorder.drain(tick if self._keeps_order else self._drained_tick, outside)
-                    self.write(rows)
-                self.recorder.drain(self._drained_tick, outside)
+            if self._is_in_a_user_sink:
                 for rows in last:
                     self.write(rows)
-                for follow in self.after_drain:
-                    follow(self._drained_tick)
-                self._note_whole()
+            elif not self._is_draining_broken:
+                self._drained_tick = tick
+                self._write_all(outside, last)
         except BaseException as error:
             self._fail(error)
-        done = self._whole_progress
-        return Counters(done.episodes + outside[0], done.env_steps + outside[1], *outside[2:])
+        done = self._own_progress()
+        episodes = done.episodes + outside.episodes
+        now = outside._replace(episodes=episodes, env_steps=done.env_steps + outside.env_steps)
+        while self.at_first_progress and now[:3] != self._at_start[:3]:
+            with self._log.side_job("Noting this start's config"):
+                self.at_first_progress.pop(0)()
+        return now
+
+    def _write_all(self, outside: Counters, last: Sequence[Rows]) -> None:
+        queued = list(self.scalars.take(self._drained_tick, self.tables.loss_fields))
+        for tick, rows in queued:
+            self.recorder.drain(tick if self._keeps_order else self._drained_tick, outside)
+            self.write(rows)
+        self.recorder.drain(self._drained_tick, outside)
+        for rows in last:
+            self.write(rows)
+        for follow in self.after_drain:
+            follow(self._drained_tick)
+        if self.failure is None:
+            self._note_whole()
+
+    def _own_progress(self) -> Progress:
+        """This process's counts, whether or not the tables have the rows."""
+        if not self._is_draining_broken:
+            return self.recorder.progress
+        # The steps' types alone say what the buffers held.
+        done = self.recorder.recorded
+        counted = Recorded(done.episodes, done.env_steps, done.seen).ahead_to(self.counts.read()[2])
+        episodes, env_steps = counted or (done.episodes, done.env_steps)
+        return replace(self.recorder.progress, episodes=episodes, env_steps=env_steps)
 
     def keep_metrics_in_order(self) -> None:
         """Otherwise the clock decides how an env's info and other metrics take turns in a table."""
@@ -185,7 +240,7 @@ class Outputs:
         try:
             self.tables.require_intact()
         except RunFolderError as error:
-            self._fail(error)
+            self.failure = self.failure or error
         if (rows := self.workers.new_episodes(may_lag=not at_once)) is not None:
             for sink in self.followers:
                 sink(rows)
@@ -205,23 +260,33 @@ class Outputs:
         self.writer.call(lambda: require_same_specs(self.tables.manifest, rows.table, rows.fields))
         self.writer.call(lambda: self.drain(rows))
 
-    def snapshot(self, score: Score) -> tuple[State, float | None]:
-        """Where everything stands, for a checkpoint. Rows that follow are its future."""
-        return self.writer.call(lambda: (self._state(), score.take()))
+    def position(self) -> State:
+        """Where everything stands. Rows that follow are its future."""
+        return self.writer.call(lambda: self._state(self.drain(), durable=False))
 
-    def _state(self) -> State:
-        now, folder = self.flush(), self._settings.folder
+    def snapshot(self) -> State:
+        """As `position`, with all that came before safely on the disk, for a checkpoint."""
+        return self.writer.call(self._snapshot)
+
+    def _snapshot(self) -> State:
+        now = self.flush()
         self._log_unrecorded_episodes()
-        progress = copy.deepcopy(self._whole_progress)
-        progress.seconds, progress.iterations = now.seconds, self.recorder.progress.iterations
+        return self._state(now, durable=True)
+
+    def _state(self, now: Counters, *, durable: bool) -> State:
+        folder = self._settings.folder
+        progress = copy.deepcopy(self._own_progress())
+        progress.seconds = now.seconds
+        whole = self._whole_progress
         self.tensorboard.is_whole &= self.failure is None  # it may have rows that the tables lack
         return State(
             counters=now,
             progress=progress,
-            tables=take_offsets(folder, self._whole_lengths),
-            events=take_offsets(folder, self.tensorboard.flush()),
+            tables=take_offsets(folder, self._whole_lengths, durable=durable),
+            events=take_offsets(folder, self.tensorboard.flush(), durable=durable),
             workers=self.workers.position,
             first_non_finite=self.non_finite.first,
+            unrecorded_env_steps=progress.env_steps - whole.env_steps,
         )
 
     def write_status(

@@ -1,22 +1,27 @@
 """One open run, from its lock to its last flush."""
 
+import os
+import signal
 import sys
 import threading
 import time
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import tensorflow as tf
 
 from tfa_monitor.adapters import seeding, variables
+from tfa_monitor.adapters.hooks import Hook
 from tfa_monitor.capture.losses import Losses
 from tfa_monitor.capture.stock_metrics import StockMetrics
 from tfa_monitor.checkpoints import schedule
 from tfa_monitor.checkpoints.saver import Saver
+from tfa_monitor.checkpoints.state import State
 from tfa_monitor.errors import RunFolderError
 from tfa_monitor.report.summary import amounts
 from tfa_monitor.rows.time_spent import SAVING
-from tfa_monitor.session import provenance
+from tfa_monitor.session import provenance, train_counter
 from tfa_monitor.session.attachments import Attachments
 from tfa_monitor.session.closing import close
 from tfa_monitor.session.evaluator import Evaluator
@@ -25,12 +30,14 @@ from tfa_monitor.session.health import Health
 from tfa_monitor.session.loop import Loop
 from tfa_monitor.session.open_runs import OPEN, obey_signal
 from tfa_monitor.session.outputs import Outputs
-from tfa_monitor.session.recent import Recent
+from tfa_monitor.session.recent import RecentEpisodes
 from tfa_monitor.session.settings import Settings
 from tfa_monitor.session.signals import SIGNALS
-from tfa_monitor.session.start import open_folder
-from tfa_monitor.store import lock
+from tfa_monitor.session.start import note_start, open_folder
+from tfa_monitor.store import lock, secrets
+from tfa_monitor.store.kept import RETURN
 from tfa_monitor.store.log import Log
+from tfa_monitor.store.manifest import Start
 from tfa_monitor.store.schema import Counters
 
 _OVERDUE_SECONDS = 30.0
@@ -44,6 +51,10 @@ class Session:
         self.thread = threading.current_thread()  # the one whose loop drives it
         self.final: Counters | None = None
         self.health: Health | None = None
+        self._process = os.getpid()
+        self._train_counter_hook: Hook | None = None
+        # One that the script is handling as it uses the monitor is not what ends the run.
+        self.unrelated_error = sys.exception()
         self.earlier_crash = getattr(sys, "last_value", None)
         if settings.resume is not False and settings.folder in OPEN:
             OPEN[settings.folder]._give_way()
@@ -59,23 +70,34 @@ class Session:
             self.lock.release()
             raise
         OPEN[settings.folder] = self
+        SIGNALS.guard(True)
 
     def _open(self, settings: Settings) -> None:
+        secrets.remember(settings.config)
         self.log = log = Log(settings.folder)
-        start, tables, config_is_news = open_folder(settings, log)
+        seed = provenance.script_seed()  # a resume moves it on
+        opened = open_folder(settings, log)
+        start = opened.resume_point
         self.resumed_from = str(start.prefix) if start.prefix else None
         with log.side_job("Recording the launch"):
-            provenance.record(settings.folder, tables.manifest.starts[-1], settings.config)
-        self.outputs = outputs = Outputs(settings, start.state, tables, log)
+            provenance.record(
+                settings.folder,
+                opened.this_start,
+                settings.config,
+                seed=seed,
+                save_code=settings.save_code,
+            )
+        self.outputs = outputs = Outputs(settings, start.state, opened.tables, log)
         outputs.tensorboard.is_whole = start.events_fit
-        if config_is_news:
-            outputs.tensorboard.write_config(tables.manifest.config)
+        if opened.goes_on:
+            outputs.at_first_progress.append(partial(self._note_start, opened.this_start))
+        else:
+            outputs.tensorboard.write_config(opened.tables.manifest.config)
+        self.recent = RecentEpisodes(settings.folder, outputs)
         self.loop = Loop(settings.folder, self, start.state.progress)
-        outputs.followers.append(self.loop.returns.write)
-        outputs.catch_up()  # before the score follows: other weights played these episodes
+        outputs.catch_up()
         self.saver: Saver | None = None
         self.exact: ExactResume | None = None
-        self.recent = Recent(self)
         every_update = settings.sampling.health_every_train_steps
         if settings.worker is None and settings.agent is not None and every_update is not None:
             with log.side_job("Preparing health.csv"):
@@ -83,11 +105,19 @@ class Session:
         if settings.worker is None:
             if built := seeding.built():
                 self.exact = ExactResume(self, start, built)
-            add_exact = self.exact.add_to if self.exact else lambda _: {}
-            every, keep = settings.checkpoint_every, settings.keep
-            self.saver = Saver(settings.objects, start, every, keep, outputs, log, add_exact)
-            outputs.followers.append(self.saver.score.write)
-        self.attachments = Attachments(settings, outputs, log, self.exact)
+            self.saver = Saver(
+                settings.objects,
+                start,
+                settings.checkpoint_every,
+                settings.keep,
+                outputs,
+                log,
+                self.recent.last,
+                self._add_exact,
+            )
+        self.attachments = Attachments(
+            settings, outputs, log, self.exact, before_evaluating=self.before_evaluating
+        )
         self.evaluator = Evaluator(self.attachments, log)
         self.losses = Losses(settings.adapter, outputs.scalars, self._take_losses, log)
         self.at_start = self.counters()
@@ -103,9 +133,39 @@ class Session:
         self._due_since: float | None = None
         self._tried_last_checkpoint = False
         self._warn_of_shared_counter()
+        if settings.agent is not None and settings.worker is None:
+            train_counter.warn_if_unusable(settings.agent.train_step_counter, log)
         self.write_status("running")
         outputs.start_trackers()
+        if start.number is not None and settings.agent is not None:
+            counter = settings.agent.train_step_counter
+            self._train_counter_hook = train_counter.protect(
+                counter, self.at_start.train_steps, log
+            )
         outputs.writer.start(outputs.drain_if_crowded, self._each_second)
+
+    def _note_start(self, start: Start) -> None:
+        tables = self.outputs.tables
+        is_news = start.config != tables.manifest.config
+        note_start(tables, start)
+        if is_news:
+            self.outputs.write_config(tables.manifest.config)
+
+    def _add_exact(self, state: State, reason: str) -> dict[str, bytes]:
+        """Under `seed_everything`, adds the envs, and says whether a resume should go on here."""
+        pickled = self.exact.add_to(state) if self.exact else {}
+        if state.exact is None:
+            return pickled
+        if self.loop.is_used:
+            state.is_passed_over = not state.exact.at_safe_point and reason != "exit"
+        elif reason not in ("manual", "exit"):  # only the script knows where its passes end
+            state.exact.at_safe_point = False
+        return pickled
+
+    def release_train_counter(self) -> None:
+        if self._train_counter_hook is not None:
+            self._train_counter_hook.remove()
+            self._train_counter_hook = None
 
     def _warn_of_shared_counter(self) -> None:
         agent = self.settings.agent
@@ -134,6 +194,13 @@ class Session:
         return self.counters(may_lag=may_lag)
 
     def _require_sound(self) -> None:
+        if os.getpid() != self._process:
+            raise RuntimeError(
+                f"the Monitor of {self.settings.folder} belongs to the process that built it. In "
+                'a child process, build another: Monitor(run_dir, worker="NAME")'
+            )
+        if self.outputs.is_called_by_a_sink():
+            return
         if (
             self.outputs.failure
             and self.saver
@@ -142,7 +209,7 @@ class Session:
         ):
             self._tried_last_checkpoint = True
             with self.log.side_job("The last checkpoint", "and the run ends"):
-                path = self.saver.save("failure")
+                path = self.saver.save("failure", in_a_crash=True)
                 self.log.announce(f"Recording has failed. The last checkpoint is {path}.", "ERROR")
         self.outputs.require_sound()
 
@@ -163,6 +230,7 @@ class Session:
         return self
 
     def iterations(self, limits: dict[str, float]) -> Iterator[int]:
+        self.unrelated_error = sys.exception()
         now, saver = self.counters(), self.saver
         standing = self.loop.standing(now)
         is_over = any(standing[unit] >= limit for unit, limit in limits.items())
@@ -176,6 +244,8 @@ class Session:
 
     def at_safe_point(self, now: Counters) -> None:
         self.require_open()
+        self.release_train_counter()
+        self.unrelated_error = sys.exception()
         before, self.loop.last_safe_point = self.loop.last_safe_point or self.at_start, now
         if now.env_steps == before.env_steps:
             self.attachments.warn_of_uncalled(at_end=False, resumed=bool(self.resumed_from))
@@ -187,6 +257,8 @@ class Session:
             self.exact.check()
         if self.saver and (units := schedule.reached(self.saver.due, now)):
             self._save_unless_ruined(units[0])
+        elif self.saver and self.saver.owes_a_record():
+            self._save_unless_ruined("evaluation")
         elif self.exact and self.exact.owes_a_save and not self.loop.is_in_a_pass:
             self._save_unless_ruined("safe point")
 
@@ -198,6 +270,31 @@ class Session:
                 self.health.at(now, safe_point=False)
         finally:
             self.outputs.leave()
+        if is_eager and not self.loop.is_used:
+            self.save_without_a_loop(now)
+
+    def before_evaluating(self, *, trusting: bool = True) -> None:
+        if self.saver is not None and not self.outputs.is_called_by_a_sink():
+            with self.log.side_job("Copying the weights for an evaluation"):
+                self.saver.before_evaluating(trusting=trusting)
+
+    def save_without_a_loop(self, now: Counters) -> None:
+        """A script with no safe points still has its records and its timed saves."""
+        if self.saver is None or self.loop.is_used or threading.current_thread() is not self.thread:
+            return
+        if not self._has_begun(now):
+            return
+        if "seconds" in schedule.reached(self.saver.due, now):
+            self._save_unless_ruined("seconds")
+        elif self.saver.owes_a_record():
+            self._save_unless_ruined("evaluation")
+
+    def _has_begun(self, now: Counters) -> bool:
+        """Whether there is work to keep. An earlier save would make a resume skip the warm-up."""
+        if self.resumed_from or self.loop.is_used or now.train_steps != self.at_start.train_steps:
+            return True
+        may_be_own = self.settings.agent is None or self.outputs.tables.manifest.has_own_policy
+        return may_be_own and bool(self.recent.last(RETURN, "train", 1))
 
     def close_health(self) -> None:
         if self.health:
@@ -220,28 +317,35 @@ class Session:
         if self.final is None:
             self.save_if_news("exit")
 
-    def save_if_news(self, reason: str | None) -> None:
-        now, iterations = self.flush(), self.outputs.recorder.progress.iterations
-        if reason and self.saver and not self.saver.is_current(now, iterations):
-            self._save_unless_ruined(reason)
+    def save_if_news(self, reason: str | None, *, in_a_crash: bool = False) -> None:
+        now = self.flush()
+        iterations = self.outputs.recorder.progress.iterations
+        if not reason or not self.saver or self.saver.is_current(now, iterations, reason):
+            return
+        if not in_a_crash or self._has_begun(now):
+            self._save_unless_ruined(reason, in_a_crash=in_a_crash)
 
     def require_saver(self) -> Saver:
         if self.saver is None:
             raise RunFolderError("a worker has no checkpoints: its learner saves them")
         return self.saver
 
-    def save(self, reason: str, number: int = 0, options: Any = None) -> str:
+    def save(
+        self, reason: str, number: int = 0, options: Any = None, *, in_a_crash: bool = False
+    ) -> str:
+        if self.outputs.is_called_by_a_sink():
+            raise RuntimeError("a sink cannot save a checkpoint: its rows are still being written")
         self._log_stock_metrics()
-        with self.outputs.timed(SAVING):
-            path = self.require_saver().save(reason, number, options)
+        with SIGNALS.postponed(), self.outputs.timed(SAVING):
+            path = self.require_saver().save(reason, number, options, in_a_crash=in_a_crash)
         self.write_status("running")
         self._tried_last_checkpoint = self.outputs.failure is not None  # this was it
         self._require_sound()
         return path
 
-    def _save_unless_ruined(self, reason: str) -> None:
+    def _save_unless_ruined(self, reason: str, *, in_a_crash: bool = False) -> None:
         try:
-            self.save(reason)
+            self.save(reason, in_a_crash=in_a_crash)
         except FloatingPointError as error:
             self.log.warn(f"Training has diverged: {error}.")
 
@@ -274,17 +378,25 @@ class Session:
         close(self, reason, "paused")
 
     def end(self, error: BaseException | None) -> None:
-        """Closes as the script's end calls for: failed, paused by a signal, or finished."""
-        if error is not None and not (isinstance(error, SystemExit) and not error.code):
-            if list(OPEN.values()) == [self]:
-                SIGNALS.pending = None  # or it would pause the next run of this process
-            close(self, None, "failed", error)
-        elif self.final is None and SIGNALS.pending is not None:
+        """Closes as the script's end calls for: finished, paused by a signal, or failed."""
+        if isinstance(error, SystemExit) and not error.code:
+            error = None
+        if error is None and self.final is None and SIGNALS.pending is not None:
             obey_signal(self)
+        if list(OPEN.values()) == [self]:
+            SIGNALS.pending = None  # or it would pause the next run of this process
+        # A script with no `with` closes at exit, where a signal's SystemExit is no longer seen.
+        stopped_by = SIGNALS.stopped_by if error is None or isinstance(error, SystemExit) else None
+        if isinstance(error, KeyboardInterrupt):
+            stopped_by = signal.SIGINT
+        if stopped_by is not None:
+            close(self, stopped_by.name, "paused", error, in_a_crash=True)
+        elif error is not None:
+            close(self, "exception", "failed", error, in_a_crash=True)
         else:
             close(self, "exit", "finished")
 
     def _give_way(self) -> None:
-        """Saves only if nothing has happened since a safe point: a cell may have died anywhere."""
-        safe = self.loop.last_safe_point
-        close(self, "takeover" if safe and safe[:3] == self.counters()[:3] else None, "paused")
+        """Unless it stands at a safe point, a notebook's cell may have died anywhere."""
+        is_safe = self.loop.last_safe_point is not None and not self.loop.is_in_mid_pass
+        close(self, "takeover", "paused", in_a_crash=not is_safe)

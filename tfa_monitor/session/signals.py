@@ -1,17 +1,24 @@
-"""Holds a signal back until the next safe point. A second one stops at once."""
+"""Signals that would end the process, turned into an orderly stop.
+
+While a loop runs, a signal is held back until its next safe point, and a second one stops it at
+once. At other times, a signal that would kill the process raises SystemExit, so the run closes.
+"""
 
 import os
 import signal
 import socket
+import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from types import FrameType
 from typing import Any, NoReturn
 
-from tfa_monitor.store.signals import PAUSING, wakeup_sockets
+from tfa_monitor.store.signals import HANGUP, PAUSING, wakeup_sockets
 
 _GRACE_SECONDS = 1.0
+_NOTICE = b"\ntfa_monitor: saving at the next safe point; signal again to stop now.\n"
 
 
 def _on_main_thread() -> bool:
@@ -19,64 +26,106 @@ def _on_main_thread() -> bool:
 
 
 class HeldSignals:
-    """One for the process, which holds signals for as long as any loop wants it to.
+    """One for the process. Python lets only the main thread handle signals; others change nothing.
 
-    Python lets only the main thread handle signals; on any other, `hold` holds nothing.
+    pending: the signal that waits for a safe point.
+    stopped_by: the signal that has ended the script, or is ending it.
     """
 
     def __init__(self) -> None:
         self.pending: signal.Signals | None = None
+        self.stopped_by: signal.Signals | None = None
+        self._is_guarding = False
         self._holders: list[Callable[[], None]] = []
         self._earlier: dict[signal.Signals, Any] = {}
-        self._stopping = False
+        self._taken: set[int] = set()
         self._arrivals = 0
-        self._wakeup: socket.socket | None = None
+        self._sockets: tuple[socket.socket, socket.socket] | None = None
+        self._forking = threading.local()
+
+    def guard(self, has_open_runs: bool) -> None:
+        """Says whether there is any run that a fatal signal would leave unsaved."""
+        if has_open_runs and not self._is_guarding:
+            self.stopped_by = None
+        self._is_guarding = has_open_runs
+        self._set_handlers()
 
     def hold(self, on_signal: Callable[[], None]) -> None:
+        """Holds signals back until `release`. `on_signal` is told of each."""
         if on_signal in self._holders or not _on_main_thread():
             return
+        if not self._holders:
+            self.stopped_by = None
+            self._arrivals = 0
         self._holders.append(on_signal)
-        for number in PAUSING:
-            if (earlier := signal.getsignal(number)) not in (signal.SIG_IGN, None, self._note):
-                self._earlier[number] = earlier
-                signal.signal(number, self._note)
-        if self._wakeup is None:
-            self._watch()
+        self._set_handlers()
 
-    def release(self, on_signal: Callable[[], None] | None = None) -> None:
-        """For one holder, or for all."""
-        self._holders = [each for each in self._holders if on_signal and each != on_signal]
-        # Off the main thread, the handlers stay and pass signals on.
-        if self._holders or not _on_main_thread():
+    def release(self, on_signal: Callable[[], None]) -> None:
+        self._holders = [each for each in self._holders if each != on_signal]
+        self._set_handlers()
+
+    @contextmanager
+    def postponed(self) -> Iterator[None]:
+        """For work that must not be torn. A signal takes its course afterwards."""
+        if self._holders or self.pending or self.stopped_by or not _on_main_thread():
+            yield
             return
-        for number, earlier in self._earlier.items():
-            if signal.getsignal(number) == self._note:
-                signal.signal(number, earlier)
-        if self._wakeup is not None:
-            signal.set_wakeup_fd(-1)
-            self._wakeup.close()
-            self._wakeup = None
+        self.hold(_nothing)
+        try:
+            yield
+        finally:
+            self.release(_nothing)
+            number = self.pending
+            if number is not None:
+                self.pending = None
+                self._arrivals = 0
+                signal.raise_signal(number)
 
     def deliver(self, number: signal.Signals, frame: FrameType | None = None) -> NoReturn:
         """Gives the signal to the handler from before, and ends with the shell's usual status."""
         if not _on_main_thread():  # the main thread has yet to see it
             raise SystemExit(128 + number)
         self.pending = None
-        self.release()
+        self.stopped_by = number
+        self._holders = []
+        self._set_handlers()
         if callable(earlier := self._earlier.get(number)):
             earlier(number, frame)
         raise SystemExit(128 + number)
 
+    def _set_handlers(self) -> None:
+        if not _on_main_thread():  # the handlers stay, and pass signals on
+            return
+        for number in PAUSING:
+            handler = signal.getsignal(number)
+            is_ours = handler == self._note
+            if not is_ours:
+                self._earlier[number] = handler
+            earlier = self._earlier[number]
+            is_held = bool(self._holders) and earlier not in (signal.SIG_IGN, None)
+            is_wanted = is_held or (self._is_guarding and earlier == signal.SIG_DFL)
+            if is_wanted != is_ours:
+                signal.signal(number, self._note if is_wanted else earlier)
+        self._taken = {n for n in PAUSING if signal.getsignal(n) == self._note}
+        if self._taken and self._sockets is None:
+            self._start_watching()
+        elif not self._taken and self._sockets is not None:
+            self._stop_watching()
+
     def _note(self, number: int, frame: FrameType | None) -> None:
+        if number == HANGUP and (self.pending or self.stopped_by):
+            return  # the shell and the terminal each send one
         if self.pending or self._arrivals > 1 or not self._holders:
-            self._stopping = True
             self.deliver(signal.Signals(number), frame)
         self.pending = signal.Signals(number)
         self._tell_holders()
         # Not print: the interrupted code may hold the stream's lock.
-        os.write(2, b"\ntfa_monitor: saving at the next safe point; signal again to stop now.\n")
+        with suppress(OSError):
+            os.write(
+                2, b"\ntfa_monitor: saving at the next safe point; signal again to stop now.\n"
+            )
 
-    def _watch(self) -> None:
+    def _start_watching(self) -> None:
         """Python runs no handler during a TensorFlow call, which may be long; a thread can act."""
         reading, writing = wakeup_sockets()
         # An event loop may have its own, as in a notebook.
@@ -85,24 +134,64 @@ class HeldSignals:
             writing.close()
             reading.close()
             return
-        self._wakeup, self._arrivals, self._stopping = writing, 0, False
+        self._sockets = reading, writing
+        self._arrivals = 0
         threading.Thread(target=self._count, args=(reading,), daemon=True).start()
 
+    def _stop_watching(self) -> None:
+        if self._sockets is None:
+            return
+        _, writing = self._sockets
+        if (current := signal.set_wakeup_fd(-1)) != writing.fileno():  # an event loop's, set since
+            signal.set_wakeup_fd(current)
+        writing.close()
+        self._sockets = None
+
     def _count(self, reading: socket.socket) -> None:
-        arrivals = 0
         with reading:
-            while number := reading.recv(1):
-                if number[0] in self._earlier:
-                    self._arrivals = arrivals = arrivals + 1
-                    self._tell_holders()
-                if arrivals > 1:
+            while received := reading.recv(1):
+                number = received[0]
+                if self._sockets is None or self._sockets[0] is not reading:
+                    return
+                if number not in self._taken or (number == HANGUP and self._arrivals):
+                    continue
+                self._arrivals += 1
+                self._tell_holders()
+                if self._arrivals > 1:
                     time.sleep(_GRACE_SECONDS)
-                    if not self._stopping:
-                        os._exit(128 + number[0])
+                    if self._arrivals > 1 and self.stopped_by is None:
+                        os._exit(128 + number)
 
     def _tell_holders(self) -> None:
         for on_signal in self._holders:
             on_signal()
 
+    def before_fork(self) -> None:
+        """A child may be terminated before it has put the handlers back, so its signals wait."""
+        self._forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, self._taken)
+
+    def after_fork(self) -> None:
+        signal.pthread_sigmask(signal.SIG_SETMASK, self._forking.mask)
+
+    def after_fork_in_child(self) -> None:
+        """Leaves the child the handlers that it would have had, and neither socket."""
+        if self._sockets is not None:
+            self._sockets[0].close()
+        self.pending = None
+        self._holders = []
+        self.guard(False)
+        self.after_fork()
+
+
+def _nothing() -> None:
+    pass
+
 
 SIGNALS = HeldSignals()
+
+if sys.platform != "win32" and hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=SIGNALS.before_fork,
+        after_in_parent=SIGNALS.after_fork,
+        after_in_child=SIGNALS.after_fork_in_child,
+    )

@@ -5,24 +5,22 @@ from contextlib import suppress
 from dataclasses import replace
 from importlib import metadata
 from platform import python_version
+from typing import NamedTuple
 
 from tfa_monitor.adapters import specs
 from tfa_monitor.analysis import config
 from tfa_monitor.checkpoints import resume as resuming
-from tfa_monitor.checkpoints import schedule
 from tfa_monitor.checkpoints.directory import CheckpointDirectory
 from tfa_monitor.checkpoints.resume_point import ResumePoint, choose
-from tfa_monitor.checkpoints.retention import scored_by
 from tfa_monitor.checkpoints.state import State
 from tfa_monitor.errors import RunFolderError
-from tfa_monitor.options import Keep
 from tfa_monitor.report.summary import printable
 from tfa_monitor.session.settings import Settings
 from tfa_monitor.sinks.csv import CsvSink, require_same_specs
 from tfa_monitor.store import layout, schema
 from tfa_monitor.store.files import as_json
 from tfa_monitor.store.log import Log
-from tfa_monitor.store.manifest import BestBy, Manifest, Parent, Start
+from tfa_monitor.store.manifest import Manifest, Parent, Start
 from tfa_monitor.store.read.source import Source
 from tfa_monitor.store.recovery import recover_worker
 from tfa_monitor.store.secrets import masked
@@ -30,8 +28,21 @@ from tfa_monitor.store.secrets import masked
 _PACKAGES = ("tf-agents", "tensorflow", "tf-keras", "tensorflow-probability", "numpy")
 
 
-def open_folder(settings: Settings, log: Log) -> tuple[ResumePoint, CsvSink, bool]:
-    """The caller holds the lock. The last result says whether the config is news."""
+class Opened(NamedTuple):
+    """A folder that is ready for rows.
+
+    this_start: its entry for run.json. A run that goes on gets it only from `note_start`.
+    goes_on: whether the folder holds a run already.
+    """
+
+    resume_point: ResumePoint
+    tables: CsvSink
+    this_start: Start
+    goes_on: bool
+
+
+def open_folder(settings: Settings, log: Log) -> Opened:
+    """The caller holds the lock."""
     folder = settings.folder
     earlier = _earlier_manifest(settings)
     if settings.worker is None:
@@ -57,15 +68,33 @@ def open_folder(settings: Settings, log: Log) -> tuple[ResumePoint, CsvSink, boo
         log.info(f"The worker goes on from {start.state.counters.env_steps:,} env steps.")
 
     manifest = _manifest(settings, start, kept)
+    given = manifest.config if settings.config is None else masked(as_json(settings.config))
+    resumed_from = start.prefix.name if start.prefix and start.number else None
+    this_start = Start(time.time(), resumed_from, *start.state.counters, given)
     writer = CsvSink(folder, manifest)
-    manifest.write(folder)
+    changes = config.changes(manifest.config, given) if goes_on else []
+    if goes_on:
+        manifest.write(folder)
+    else:
+        note_start(writer, this_start)
     for table, fields in tables.items():
         writer.prepare(table, fields)
-    changes = config.changes(earlier.config, manifest.config) if earlier else []
     if changes:
         listed = "; ".join(f"{key} from {was} to {now}" for key, was, now in changes)
         log.announce(printable(f"The config has changed: {listed}."))
-    return start, writer, not goes_on or bool(changes)
+    if lacking := start.state.unrecorded_env_steps:
+        log.announce(
+            f"Recording had failed, so the tables have no rows for the last {lacking:,} env steps "
+            "before the checkpoint. The counters include them."
+        )
+    return Opened(start, writer, this_start, goes_on)
+
+
+def note_start(tables: CsvSink, start: Start) -> None:
+    """Makes a start's config the run's. One that trains nothing has no claim to that."""
+    tables.manifest.config = start.config or {}
+    tables.manifest.starts.append(start)
+    tables.manifest.write(tables.folder)
 
 
 def _earlier_manifest(settings: Settings) -> Manifest | None:
@@ -102,9 +131,11 @@ def _manifest(settings: Settings, start: ResumePoint, earlier: Manifest) -> Mani
     folder = settings.folder
     written = {path.relative_to(folder).as_posix() for path in layout.table_files(folder)}
     from_outside = start.prefix is not None and start.number is None
-    resumed_from = start.prefix.name if start.prefix and not from_outside else None
-    given = masked(earlier.config if settings.config is None else as_json(settings.config))
-    before = [replace(s, config=earlier.config) if s.config is None else s for s in earlier.starts]
+    starts = [
+        replace(each, config=earlier.config) if each.config is None else each
+        for each in earlier.starts
+        if each.seconds < at.seconds
+    ]
     names = "tfa-monitor", *_PACKAGES
     installed = {name: d.version for name in names for d in metadata.distributions(name=name)}
     return Manifest(
@@ -112,16 +143,14 @@ def _manifest(settings: Settings, start: ResumePoint, earlier: Manifest) -> Mani
         discount_factor=adapter.discount_factor,
         value_kind=adapter.value_kind,
         specs=earlier.specs if adapter.agent is None else specs.describe(adapter.agent),
-        config=given,
+        config=masked(starts[-1].config if starts else earlier.config),
         labels=settings.labels,
         sampling=settings.sampling,
-        starts=[
-            *(start for start in before if start.seconds < at.seconds),
-            Start(time.time(), resumed_from, *at, given),
-        ],
+        starts=starts,
         started_from=str(settings.resume) if from_outside else earlier.started_from,
         parent=_parent(start) if from_outside else earlier.parent,
-        best_by=None if settings.worker else _best_by(settings, start, earlier),
+        best_by=earlier.best_by,
+        has_own_policy=earlier.has_own_policy,
         versions={"python": python_version(), **installed},
         tables={
             table: fields
@@ -129,14 +158,6 @@ def _manifest(settings: Settings, start: ResumePoint, earlier: Manifest) -> Mani
             if written & {layout.in_phase(table, phase) for phase in layout.phases(folder)}
         },
     )
-
-
-def _best_by(settings: Settings, start: ResumePoint, earlier: Manifest) -> BestBy:
-    """Scores by another measure cannot compete."""
-    keep, after = settings.keep or Keep(), start.number or 0
-    if start.state.scored_by == scored_by(keep):
-        after = min(after, earlier.best_by.after if earlier.best_by else 0)
-    return replace(schedule.best_by(keep), after=after)
 
 
 def _parent(start: ResumePoint) -> Parent | None:

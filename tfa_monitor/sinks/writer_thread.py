@@ -41,6 +41,9 @@ class WriterThread:
                 self._tasks.put((future, task))
         return future.result() if queued else task()
 
+    def is_this_thread(self) -> bool:
+        return self._thread is threading.current_thread()
+
     def ask(self, task: Callable[[], Any]) -> None:
         """Takes no lock and does not wait, so that a finalizer may use it."""
         self._tasks.put((Future(), task))

@@ -1,7 +1,9 @@
 """evaluations/N/: what one call of `evaluate` found. A folder there is whole or absent."""
 
+import math
 import tempfile
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
 
 import polars as pl
@@ -9,6 +11,7 @@ from filelock import FileLock
 
 from tfa_monitor.errors import RunFolderError
 from tfa_monitor.store import layout, schema, text
+from tfa_monitor.store.best import Contest
 from tfa_monitor.store.files import read_json, write_json
 from tfa_monitor.store.read.csv import TableReader
 
@@ -30,7 +33,11 @@ def probe_columns(output: str, width: int) -> dict[str, str]:
 
 @dataclass
 class Description:
-    """The keys of evaluation.json. `no_video` says why there is none, if one was asked for."""
+    """The keys of evaluation.json.
+
+    no_video: why there is none, if one was asked for.
+    policy: the policy that played, or None for `agent.policy`.
+    """
 
     wall_time: float
     seed: int
@@ -40,20 +47,31 @@ class Description:
     width: int
     same_starts: bool
     no_video: str | None
+    policy: str | None = None
 
 
 class Evaluation:
-    """One folder, read. Its tables may have been through a spreadsheet."""
+    """One folder, read as it is needed. Its tables may have been through a spreadsheet."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         try:
-            self.description = about = Description(**read_json(folder / layout.EVALUATION))
+            self.description = Description(**read_json(folder / layout.EVALUATION))
         except TypeError as error:
             raise RunFolderError(f"{folder} is not as tfa_monitor wrote it: {error}") from None
-        self.episodes = self._table(layout.EPISODES, EPISODE_COLUMNS)
-        self.metrics = self._table(layout.METRICS, METRIC_COLUMNS)
-        self.probes = self._table(layout.PROBES, probe_columns(about.output, about.width))
+
+    @cached_property
+    def episodes(self) -> pl.DataFrame:
+        return self._table(layout.EPISODES, EPISODE_COLUMNS)
+
+    @cached_property
+    def metrics(self) -> pl.DataFrame:
+        return self._table(layout.METRICS, METRIC_COLUMNS)
+
+    @cached_property
+    def probes(self) -> pl.DataFrame:
+        about = self.description
+        return self._table(layout.PROBES, probe_columns(about.output, about.width))
 
     def _table(self, name: str, columns: dict[str, str]) -> pl.DataFrame:
         return TableReader(self.folder / name, columns, {}, closed=True).read()
@@ -67,6 +85,22 @@ def folders(run_dir: Path) -> list[Path]:
     """Oldest first."""
     found = (path.parent for path in (run_dir / layout.EVALUATIONS).glob(f"*/{layout.EVALUATION}"))
     return sorted((path for path in found if path.name.isdecimal()), key=lambda p: int(p.name))
+
+
+def contests(run_dir: Path) -> list[Contest]:
+    """The evaluations in which all checkpoints' episodes began alike, oldest first."""
+    found = []
+    for folder in folders(run_dir):
+        evaluation = Evaluation(folder)
+        about = evaluation.description
+        if about.same_starts:
+            means = evaluation.episodes.group_by("checkpoint").agg(
+                pl.col("episode_return").fill_null(math.nan).mean()
+            )
+            returns = {layout.checkpoint_number(save) or 0: mean for save, mean in means.rows()}
+            name = folder.relative_to(run_dir).as_posix()
+            found.append(Contest(name, about.policy, about.episodes, returns))
+    return found
 
 
 def write(

@@ -1,5 +1,6 @@
 """Writes that a kill cannot tear."""
 
+import errno
 import json
 import os
 import re
@@ -23,6 +24,9 @@ def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDWR if on_windows else os.O_RDONLY)
     try:
         os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # CIFS, for one, syncs no folder
+            raise
     finally:
         os.close(descriptor)
 
@@ -53,7 +57,7 @@ def replace_file(path: Path, content: bytes, *, durable: bool = True, shared: bo
 
 def write_json(path: Path, content: Any, *, durable: bool = True) -> None:
     text = json.dumps(content, indent=1, ensure_ascii=False)
-    replace_file(path, f"{text}\n".encode(), durable=durable)
+    replace_file(path, f"{text}\n".encode(errors="backslashreplace"), durable=durable)
 
 
 def read_json(path: Path) -> dict[str, Any]:

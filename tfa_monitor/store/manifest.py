@@ -1,6 +1,5 @@
 """run.json: what a run is."""
 
-import re
 from dataclasses import asdict, dataclass, field
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -46,30 +45,12 @@ class Parent:
 
 @dataclass(frozen=True)
 class BestBy:
-    """What the scores of the checkpoints numbered above `after` measure."""
+    """In format 2, what the scores of the checkpoints numbered above `after` measure."""
 
     quantity: str | None
     mode: str
     phase: str
     after: int = 0
-
-    def __str__(self) -> str:
-        name = layout.evaluation_name(self.phase)
-        where = "training" if self.phase == "train" else "evaluation" + f" {name!r}" * bool(name)
-        return f"the {'highest' if self.mode == 'max' else 'lowest'} {self.quantity} in {where}"
-
-    @classmethod
-    def from_log(cls, folder: Path) -> "BestBy | None":
-        """Format 1's run.json does not say, but its log states the plan at each start."""
-        path = folder / layout.LOG
-        text = path.read_text("utf-8", "replace") if path.is_file() else ""
-        plans = set(
-            re.findall(r"with the (highest|lowest) (train|eval) (.*?)(?:;|\.$)", text, re.M)
-        )
-        if len(plans) != 1:
-            return None
-        extreme, phase, quantity = plans.pop()
-        return cls(quantity, "max" if extreme == "highest" else "min", phase)
 
 
 @dataclass
@@ -88,6 +69,7 @@ class Manifest:
     started_from: str | None = None
     parent: Parent | None = None
     best_by: BestBy | None = None
+    has_own_policy: bool = False  # one of the agent's own was attached for training
     versions: dict[str, str] = field(default_factory=dict)
     tables: dict[str, list[Field]] = field(default_factory=dict)
 

@@ -28,8 +28,10 @@ def offset_at(path: Path, length: int) -> FileOffset:
         return FileOffset(length, head, zlib.crc32(file.read(size)))
 
 
-def take_offsets(run_dir: Path, lengths: Mapping[str, int]) -> dict[str, FileOffset]:
-    """Syncs the files first: a checkpoint must not outlive a power cut that its rows do not.
+def take_offsets(
+    run_dir: Path, lengths: Mapping[str, int], *, durable: bool
+) -> dict[str, FileOffset]:
+    """`durable` syncs the files: a checkpoint must not outlive a power cut that its rows do not.
 
     A file that has lost rows gets an offset that nothing will match.
     """
@@ -37,7 +39,8 @@ def take_offsets(run_dir: Path, lengths: Mapping[str, int]) -> dict[str, FileOff
     for name, length in lengths.items():
         offsets[name] = FileOffset(length, -1, -1)
         if (path := run_dir / name).is_file() and path.stat().st_size >= length:
-            sync(path)
+            if durable:
+                sync(path)
             offsets[name] = offset_at(path, length)
     return offsets
 

@@ -3,10 +3,10 @@
 import signal
 import socket
 
-# Windows has no SIGUSR1.
-PAUSING = [
-    getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGUSR1") if hasattr(signal, name)
-]
+# Windows has neither SIGUSR1 nor SIGHUP.
+_NAMES = ("SIGINT", "SIGTERM", "SIGUSR1", "SIGHUP")
+PAUSING = [getattr(signal, name) for name in _NAMES if hasattr(signal, name)]
+HANGUP = getattr(signal, "SIGHUP", None)
 
 
 def wakeup_sockets() -> tuple[socket.socket, socket.socket]:

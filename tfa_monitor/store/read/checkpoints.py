@@ -1,12 +1,13 @@
-"""checkpoints.csv, with what the folder and run.json add to it."""
+"""checkpoints.csv, with what the folder adds to it."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
-from tfa_monitor.store import layout
-from tfa_monitor.store.manifest import BestBy
+from tfa_monitor.store import best, evaluations, layout
+from tfa_monitor.store.kept import Ledger
+from tfa_monitor.store.read import old_scores
 
 
 def with_files(table: pl.DataFrame, run_dir: Path) -> pl.DataFrame:
@@ -14,7 +15,7 @@ def with_files(table: pl.DataFrame, run_dir: Path) -> pl.DataFrame:
     if not table.width:
         return table
     folder = run_dir.resolve() / layout.CHECKPOINT_FOLDER
-    kept = {path.stem for path in folder.glob("*.index")}
+    kept = _on_disk(run_dir)
     names = table["checkpoint"].to_list()
     return table.with_columns(
         path=pl.Series([str(folder / str(name)) for name in names], dtype=pl.String),
@@ -22,11 +23,15 @@ def with_files(table: pl.DataFrame, run_dir: Path) -> pl.DataFrame:
     )
 
 
-def best(table: pl.DataFrame, by: BestBy | None) -> dict[str, Any] | None:
-    """The row of the kept one with the best score. Of equals, the earliest."""
-    if by is None or not table.height:
+def _on_disk(run_dir: Path) -> set[str]:
+    return {path.stem for path in (run_dir / layout.CHECKPOINT_FOLDER).glob("*.index")}
+
+
+def best_of(run_dir: Path) -> best.Best | None:
+    """The best of the checkpoints that are on the disk now."""
+    on_disk = _on_disk(run_dir)
+    if not on_disk:
         return None
-    number = pl.col("checkpoint").str.extract(r"(\d+)$").cast(pl.Int64)
-    rivals = table.filter("kept", pl.col("score").is_finite(), number > by.after)
-    place = rivals["score"].arg_max() if by.mode == "max" else rivals["score"].arg_min()
-    return None if place is None else rivals.row(place, named=True)
+    ledger = Ledger.read(run_dir) or old_scores.ledger_of(run_dir)
+    kept = [entry for entry in ledger.kept if layout.checkpoint_name(entry.number) in on_disk]
+    return best.best(replace(ledger, kept=kept), evaluations.contests(run_dir))

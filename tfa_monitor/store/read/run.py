@@ -18,8 +18,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tfa_monitor.store import launches, layout
-from tfa_monitor.store.manifest import BestBy, Manifest
-from tfa_monitor.store.read import checkpoints
+from tfa_monitor.store.manifest import Manifest
+from tfa_monitor.store.read import checkpoints, episode_info
 from tfa_monitor.store.read.frames import to_pandas, widen_metrics
 from tfa_monitor.store.read.source import Source, find_sources
 from tfa_monitor.store.read.tables import Tables
@@ -80,8 +80,11 @@ class Run:
 
     @cached_property
     def episodes(self) -> pd.DataFrame:
-        """episodes.csv: one row for each finished episode."""
-        return to_pandas(self.tables.read_as_written(layout.EPISODES))
+        """episodes.csv: one row for each finished episode.
+
+        Each key of the env's info adds the columns KEY, sum(KEY), mean(KEY), min(KEY) and max(KEY).
+        """
+        return to_pandas(episode_info.with_info(self.tables))
 
     @cached_property
     def losses(self) -> pd.DataFrame:
@@ -113,9 +116,16 @@ class Run:
 
     @property
     def best_checkpoint(self) -> str | None:
-        """The path of the kept checkpoint whose `score` is best by `Keep`; None if none has one."""
-        row = checkpoints.best(self._saves(), best_by(self))
-        return row["path"] if row else None
+        """The path of the best kept checkpoint, or None if none has a score."""
+        best = checkpoints.best_of(self.path)
+        folder = self.path.resolve() / layout.CHECKPOINT_FOLDER
+        return None if best is None else str(folder / layout.checkpoint_name(best.number))
+
+    @property
+    def best_by(self) -> str | None:
+        """What `best_checkpoint` rests on, in words: which quantity, and how many episodes."""
+        best = checkpoints.best_of(self.path)
+        return None if best is None else best.by
 
     @property
     def latest_checkpoint(self) -> str | None:
@@ -159,10 +169,6 @@ def in_phase(run: Run, phase: str) -> Run:
             vars(view).pop(name, None)
     view.tables = Tables(run.sources, phase, run._timeline)
     return view
-
-
-def best_by(run: Run) -> BestBy | None:
-    return run.info.best_by or BestBy.from_log(run.path)
 
 
 def skim(run_dir: Path, worker: str | None, bytes_per_table: int) -> Run:

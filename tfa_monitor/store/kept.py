@@ -1,0 +1,84 @@
+"""checkpoints/kept.json: the checkpoints that a run keeps, with their scores."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from tfa_monitor.errors import RunFolderError
+from tfa_monitor.store import layout
+from tfa_monitor.store.files import read_json, write_json
+
+_FILE = f"{layout.CHECKPOINT_FOLDER}/kept.json"
+RETURN = "episode_return"
+TRAINING_EPISODES = 100  # how many a training score is the mean of
+
+
+@dataclass(frozen=True)
+class Score:
+    """The mean over `episodes`, or the latest value of a loss or a metric if that is None."""
+
+    value: float
+    episodes: int | None = None
+
+
+@dataclass(frozen=True)
+class Kept:
+    """One checkpoint.
+
+    scores: by the phase that they were measured in.
+    for_good: it is never deleted.
+    needs: earlier checkpoints that hold part of its state.
+    provisional: it was saved at a moment that nobody chose, so it pushes out no other.
+    """
+
+    number: int
+    scores: Mapping[str, Score] = field(default_factory=dict)
+    for_good: bool = False
+    needs: Sequence[str] = ()
+    provisional: bool = False
+
+
+@dataclass(frozen=True)
+class Ledger:
+    """The kept checkpoints, oldest first, and what their scores measure.
+
+    quantity, mode: `Keep`'s `best` and `mode`.
+    asked_phase: the phase that `Keep` named, or None if it left that open.
+    evaluation: the phase of the evaluation whose records are saved, once there is one.
+    phase: the phase whose scores decide.
+    """
+
+    quantity: str | None = None
+    mode: str = "max"
+    asked_phase: str | None = None
+    evaluation: str | None = None
+    phase: str = "train"
+    kept: Sequence[Kept] = ()
+
+    def scores(self, phase: str) -> dict[int, Score]:
+        """The scores that were measured in `phase`, by checkpoint number."""
+        return {entry.number: entry.scores[phase] for entry in self.kept if phase in entry.scores}
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "Ledger":
+        kept = []
+        for entry in stored["kept"]:
+            scores = {phase: Score(**score) for phase, score in entry["scores"].items()}
+            kept.append(Kept(**{**entry, "scores": scores}))
+        return cls(**{**stored, "kept": kept})
+
+    @classmethod
+    def read(cls, run_dir: Path) -> "Ledger | None":
+        """Returns None for a run of format 1 or 2, which has no such file."""
+        path = run_dir / _FILE
+        if not path.is_file():
+            return None
+        try:
+            return cls.from_json(read_json(path))
+        except (KeyError, TypeError, AttributeError) as error:
+            raise RunFolderError(f"{path} is not as tfa_monitor wrote it: {error!r}") from None
+
+    def write(self, run_dir: Path) -> None:
+        # Each checkpoint holds a copy, from which a resume writes the file anew.
+        write_json(run_dir / _FILE, asdict(self), durable=False)
