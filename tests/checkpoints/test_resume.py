@@ -124,15 +124,6 @@ def test_metrics_with_their_history_and_trackables_come_back(run_dir):
     assert buffer.gather_all().numpy().tolist() == [[2, 6]]
 
 
-def test_overwriting_a_restore_is_warned_of(run_dir):
-    env, agent = agents.build("dqn")
-    with Monitor(run_dir, agent):
-        train(agent, agents.collect(env, agent))
-    with Monitor(run_dir, agent) as monitor, pytest.warns(match="build the Monitor last"):
-        agent.initialize()
-        monitor.iterations(count=1)
-
-
 @pytest.mark.parametrize("name", ["my run é 模型", "100%s {a} (b)"])
 def test_a_folder_can_be_copied_to_any_ordinary_name(run_dir, tmp_path, name):
     crash_at(run_dir, 7)

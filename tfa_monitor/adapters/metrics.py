@@ -2,7 +2,9 @@
 
 import json
 from collections.abc import Callable, Sequence
+from itertools import zip_longest
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 import tensorflow as tf
@@ -16,8 +18,10 @@ from tf_agents.utils import nest_utils
 
 from tfa_monitor.adapters.tensorflow_internals import Trackable
 
-# The route from a metric's `trackable` to a BatchedPyMetric's members.
-MEMBERS = ("metric", "_metrics")
+# A Python metric's sums over the open episode of each env.
+_OPEN_EPISODES = ("episode_return", "episode_steps")
+# BatchedPyMetrics that were given no batch size, and have the saved one until they are attached.
+_SIZED_BY_A_RESTORE: WeakSet[Any] = WeakSet()
 
 
 def checked(metrics: Sequence[Any]) -> list[Any]:
@@ -46,8 +50,8 @@ def for_env(metrics: Sequence[Any], env: Any) -> list[Callable[[Any], Any]]:
     """In a form that takes the trajectories of `env`."""
     observers = []
     for metric in metrics:
-        size, envs = _batch_size(metric), env.batch_size or 1
-        if size not in (None, envs):
+        size, envs = batch_size(metric), env.batch_size or 1
+        if size not in (None, envs) and _inner(metric) not in _SIZED_BY_A_RESTORE:
             raise ValueError(f"the metric {metric.name} needs batch_size={envs}, got {size}")
         if not isinstance(env, PyEnvironment):
             observers.append(TFPyMetric(metric) if isinstance(metric, PyMetric) else metric)
@@ -60,10 +64,34 @@ def for_env(metrics: Sequence[Any], env: Any) -> list[Callable[[Any], Any]]:
     return observers
 
 
-def _batch_size(metric: Any) -> int | None:
-    for name in ("_return_accumulator", "_length_accumulator"):
-        if accumulators := tf.nest.flatten(getattr(metric, name, ())):
-            return int(accumulators[0].shape[0])
+def accumulators(metric: Any) -> dict[str, Any]:
+    """By attribute, a TensorFlow metric's sums over the open episode of each env."""
+    names = ("_return_accumulator", "_length_accumulator")
+    attributes = vars(metric) if isinstance(metric, TFStepMetric) else {}
+    return {name: attributes[name] for name in names if name in attributes}
+
+
+def clear_accumulators(metric: Any) -> None:
+    for sums in tf.nest.flatten(accumulators(metric)):
+        sums.assign(tf.zeros_like(sums))
+
+
+def is_streaming(metric: Any) -> bool:
+    return isinstance(metric, py_metrics.StreamingMetric)
+
+
+def fit_open_episodes(metric: Any) -> None:
+    """Drops a Python metric's restored sums, if they are those of another number of envs."""
+    if size := metric._batch_size:
+        sums = getattr(metric, "_np_state", None)
+        restored = {n: getattr(sums, n, None) for n in _OPEN_EPISODES}
+        if any(array is not None and np.shape(array) != (size,) for array in restored.values()):
+            metric._reset(size)
+
+
+def batch_size(metric: Any) -> int | None:
+    if sums := tf.nest.flatten(accumulators(metric)):
+        return int(sums[0].shape[0])
     if isinstance(_inner(metric), BatchedPyMetric):
         return len(_members(metric)) or None
     return getattr(_inner(metric), "_batch_size", None)
@@ -75,25 +103,56 @@ def _members(metric: Any) -> list[Any]:
     return list(getattr(inner, "_metrics", ())) if isinstance(inner, BatchedPyMetric) else [inner]
 
 
-def create_members(parts: Any, count: int) -> None:
-    """Left to itself, a BatchedPyMetric would create them at its first call, and clear them."""
-    if isinstance(parts.metric, BatchedPyMetric):
-        if not parts.metric._built:
-            parts.metric.build(count)
-        tell_batch_size(parts.metric, count)
+def is_batched(metric: Any) -> bool:
+    return isinstance(metric, BatchedPyMetric)
+
+
+def create_members(metric: Any, count: int) -> None:
+    """Gives a BatchedPyMetric as many as were saved, to take their histories.
+
+    Left to itself, it would create them at its first call, and clear them.
+    """
+    if not metric._built:
+        _SIZED_BY_A_RESTORE.add(metric)
+    if len(_members(metric)) != count:
+        metric.build(count)
+    _size_members(metric, 1)
+
+
+def set_members(metric: Any, count: int) -> None:
+    """Gives a BatchedPyMetric `count` members, and deals the histories that it has out to them."""
+    if len(_members(metric)) in (0, count):
+        return
+    deques = [
+        history for history in _histories(metric) if isinstance(history, py_metrics.NumpyDeque)
+    ]
+    newest_first = zip_longest(*(reversed(_oldest_first(deque)) for deque in deques))
+    values = [value for each in newest_first for value in each if value is not None]
+    metric.build(count)
+    _size_members(metric, 1)
+    for index, member in enumerate(_members(metric)):
+        if is_streaming(member):
+            member.add_to_buffer(reversed(values[index::count]))
 
 
 def tell_batch_size(metric: Any, size: int) -> None:
     """Left to find it out, a Python metric would clear its restored history at its first call."""
-    size = 1 if isinstance(_inner(metric), BatchedPyMetric) else size
+    inner = _inner(metric)
+    if inner in _SIZED_BY_A_RESTORE:
+        _SIZED_BY_A_RESTORE.discard(inner)
+        set_members(inner, size)
+    _size_members(inner, 1 if is_batched(inner) else size)
+
+
+def _size_members(metric: Any, size: int) -> None:
     for member in _members(metric):
-        if isinstance(member, py_metrics.StreamingMetric) and not member._batch_size:
+        if is_streaming(member) and not member._batch_size:
             member._batch_size = size
             sums = getattr(member, "_np_state", None)
-            restored = {n: getattr(sums, n, None) for n in ("episode_return", "episode_steps")}
+            restored = {n: getattr(sums, n, None) for n in _OPEN_EPISODES}
             member._reset(size)
             for name, array in restored.items():
-                if getattr(array, "shape", ()) == (size,):  # of the episodes that are open
+                if getattr(array, "shape", ()) == (size,):
                     setattr(sums, name, array)
 
 
@@ -135,6 +194,10 @@ def forget_open_episodes(metric: Any) -> None:
             member._np_state.episode_steps = np.zeros_like(member._np_state.episode_steps)
 
 
+def _oldest_first(deque: Any) -> list[float]:
+    return list(np.roll(deque._buffer, -int(deque._start_index))[: len(deque)].tolist())
+
+
 class _DequeState(tf.train.experimental.PythonState):
     """A Python metric's history, saved as JSON so that a restore unpickles nothing."""
 
@@ -142,8 +205,7 @@ class _DequeState(tf.train.experimental.PythonState):
         self._deque = deque
 
     def serialize(self) -> str:
-        oldest_first = np.roll(self._deque._buffer, -int(self._deque._start_index))
-        return json.dumps(oldest_first[: len(self._deque)].tolist())
+        return json.dumps(_oldest_first(self._deque))
 
     def deserialize(self, string_value: str) -> None:
         self._deque.clear()

@@ -45,6 +45,32 @@ def forget_early_children(part: Any) -> None:
         attributes.pop("_coalesced_children", None)
 
 
+def forget_children(part: Any) -> None:
+    """After an attribute was replaced: Keras would go on listing the old one."""
+    if is_positional(part):
+        vars(unwrapped(part)).pop("_coalesced_children", None)
+
+
+def drop_pending_restores(optimizer: Any) -> None:
+    """Slots that the script's own restore has promised it, by positions that may have changed."""
+    if is_positional(optimizer):
+        optimizer = unwrapped(optimizer)
+        optimizer._deferred_dependencies.clear()
+        optimizer._variables._deferred_dependencies.clear()
+
+
+def slot_lists(optimizer: Any) -> dict[str, list[Any]]:
+    """By attribute, the lists with one slot for each variable. Only the newer kind has them."""
+    attributes = vars(unwrapped(optimizer)) if is_positional(optimizer) else {}
+    count = len(attributes.get("_index_dict", ()))
+    lists = {name: value for name, value in attributes.items() if isinstance(value, list)}
+    return {
+        name: slots
+        for name, slots in lists.items()
+        if 0 < count == len(slots) and not name.startswith(("_self_", "_variables"))
+    }
+
+
 def kind(optimizer: Any) -> str:
     inner = unwrapped(optimizer)
     style = "v1 " if _is_v1(inner) else "legacy " if _is_legacy(inner) else ""
@@ -115,21 +141,18 @@ def reset_slots(optimizer: Any, variables: Sequence[Any]) -> bool:
 def adopt_order(optimizer: Any, variables: Sequence[Any]) -> None:
     """Moves the slots, if they serve just these variables, to these positions."""
     optimizer = unwrapped(optimizer)
-    if not is_positional(optimizer):
-        return
     positions = optimizer._index_dict
     source = [positions[optimizer._var_key(variable)] for variable in variables]
     if source == sorted(source):
         return
     successor: dict[int, Any] = {}
-    for attribute, slots in list(vars(optimizer).items()):
-        is_slots = isinstance(slots, list) and len(slots) == len(source)
-        if is_slots and not attribute.startswith(("_self_", "_variables")):
-            moved = [slots[position] for position in source]
-            successor.update(zip(map(id, slots), moved, strict=True))
-            setattr(optimizer, attribute, moved)
+    for attribute, slots in slot_lists(optimizer).items():
+        moved = [slots[position] for position in source]
+        successor.update(zip(map(id, slots), moved, strict=True))
+        setattr(optimizer, attribute, moved)
     optimizer._variables = [successor.get(id(v), v) for v in optimizer._variables]
     optimizer._index_dict = {key: source.index(old) for key, old in positions.items()}
+    forget_children(optimizer)
 
 
 def hyperparameters(optimizer: Any) -> dict[str, Any]:

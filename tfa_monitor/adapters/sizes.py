@@ -50,4 +50,4 @@ def _tensor_bytes(tensor: Any) -> float:
     count = tensor.shape.num_elements()
     if count is None:
         count = int(tf.size(tensor, tf.int64))
-    return count * tensor.dtype.size
+    return int(count * tensor.dtype.size)

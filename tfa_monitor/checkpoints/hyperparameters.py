@@ -6,6 +6,7 @@ with whatever training did to it.
 
 import inspect
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -59,6 +60,15 @@ class Hyperparameters:
         for path, setting in self._settings.items():
             seen = self.given[path], setting.read()
             _REMEMBERED.setdefault(setting.owner, {})[setting.name] = seen
+
+    @contextmanager
+    def kept(self) -> Iterator[None]:
+        """Whatever is restored inside, the settings come out as they went in."""
+        before = [(setting, setting.read()) for setting in self._settings.values()]
+        yield
+        for setting, value in before:
+            if setting.read() != value:
+                setting.write(value)
 
     def reapply(self, given_then: Mapping[str, float] | None, log: Log, *, own_run: bool) -> None:
         """After a restore. Without `given_then`, only a new run is sure to mean its own values."""

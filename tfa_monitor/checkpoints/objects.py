@@ -11,6 +11,7 @@ from tfa_monitor.adapters.agents.base import AgentAdapter
 from tfa_monitor.adapters.tensorflow_internals import local_variable
 from tfa_monitor.checkpoints.hyperparameters import Hyperparameters
 from tfa_monitor.checkpoints.pickles import TRACKABLE, as_variables, by_size, is_trackable
+from tfa_monitor.checkpoints.script_state import ScriptState
 from tfa_monitor.checkpoints.slots import Optimizers, SavedSlots, frozen_layers
 from tfa_monitor.checkpoints.state import State
 from tfa_monitor.checkpoints.trackables import AGENT, INVENTORY, LARGE_BYTES, SMALL, Inventory
@@ -47,6 +48,8 @@ class CheckpointedObjects:
         self.metrics = {metric.name: stock.trackable(metric) for metric in self.stock_metrics}
         self.root = roots(adapter.agent, trackables)
         self.trackables = {name: getattr(self.root.trackables, name) for name in trackables}
+        self.script: ScriptState | None = None
+        self.of_script: dict[str, Any] = {}  # those of `trackables` that `script` has found
         self._large: set[str] = set()
         self.hyperparameters = Hyperparameters(self.root)
         self._own = tf.train.Checkpoint(
@@ -62,6 +65,16 @@ class CheckpointedObjects:
         self._always_saved = objects
         self.checkpoint = tf.train.Checkpoint(**objects)
 
+    def update_script_state(self) -> None:
+        """Makes what the script's own checkpointers now hold trackables like the others."""
+        if self.script is None:
+            return
+        self.script.update()
+        given = {name: x for name, x in self.trackables.items() if name not in self.of_script}
+        self.of_script = dict(self.script.held)
+        self.trackables = given | self.of_script
+        self.root.trackables = tf.train.Checkpoint(**self.trackables)
+
     def first_ruined(self, found: Optimizers) -> str | None:
         """Among the trackables only what is trained counts: a best score may begin at -inf."""
         agent = self.adapter.agent
@@ -76,12 +89,13 @@ class CheckpointedObjects:
         for name, value in state.counters._asdict().items():
             getattr(self._own, name).assign(tf.constant(value, getattr(self._own, name).dtype))
         self._own.state.assign(state.to_json())
-        large = self._large_trackables()
+        large = self.large_trackables()
         small_pickles, large_pickles = by_size(pickles)
         plain = [name.removeprefix(TRACKABLE) for name in large_pickles if is_trackable(name)]
         inventory = Inventory(
             large=[*large, *plain],
             has_large_file=bool(large or large_pickles),
+            of_script=list(self.of_script),
             frozen=frozen_layers(self.root),
         )
         small = {name: held for name, held in self.trackables.items() if name not in large}
@@ -97,8 +111,8 @@ class CheckpointedObjects:
             files[layout.trackables_name(number)] = tf.train.Checkpoint(**contents)
         return files
 
-    def _large_trackables(self) -> list[str]:
-        """One that was large once counts so from then on, since measuring may mean copying it."""
+    def large_trackables(self) -> list[str]:
+        """Their names. One that was large once stays so, since measuring may mean copying it."""
         agent = self.adapter.agent
         unknown = {name: x for name, x in self.trackables.items() if name not in self._large}
         if unknown:

@@ -9,16 +9,16 @@ from typing import Any
 import tensorflow as tf
 
 from tfa_monitor.adapters import exploration, optimizers, variables
-from tfa_monitor.adapters import metrics as stock_metrics
 from tfa_monitor.adapters.agents import adapter_for
 from tfa_monitor.adapters.agents.base import AgentAdapter
 from tfa_monitor.adapters.variables import Route
-from tfa_monitor.checkpoints import slots
+from tfa_monitor.checkpoints import edits, slots
 from tfa_monitor.checkpoints.objects import roots
 from tfa_monitor.checkpoints.paths import for_tensorflow
+from tfa_monitor.checkpoints.restore_optimizers import Misfit, OptimizerRestore
 from tfa_monitor.checkpoints.state import State
 from tfa_monitor.checkpoints.trackables import AGENT, SMALL, Place, SavedTrackables
-from tfa_monitor.checkpoints.verify import Fit, SavedGraph, damage, exists
+from tfa_monitor.checkpoints.verify import Conversion, Fit, SavedGraph, damage, exists
 from tfa_monitor.errors import RunFolderError
 from tfa_monitor.store import layout
 from tfa_monitor.store.schema import Counters
@@ -84,6 +84,7 @@ class Restore:
 
     With `exact`, an optimizer that cannot be restored is an error; without, it is left as it is.
     State whose owner creates it later gets its value then, from the checkpoint's files.
+    A trackable that is named in `optional` is left as it is if it does not fit.
     `is_earlier` marks one that a later checkpoint needs for such state, and otherwise overrules.
     """
 
@@ -95,10 +96,13 @@ class Restore:
         warn: Warn,
         *,
         exact: bool,
+        optional: Collection[str] = (),
         is_earlier: bool = False,
     ) -> None:
         self.prefix, self._agent, self._is_earlier = prefix, adapter.agent, is_earlier
         self._warn: Warn = (lambda _: None) if is_earlier else warn
+        self._optional = optional
+        self.also_awaited: Callable[[], list[str]] = list  # more for `still_to_come`
         self._contents = SavedGraph(prefix)
         self._saved = SavedTrackables(prefix)
         self.state = State.read(self._contents)
@@ -108,17 +112,24 @@ class Restore:
         self._root = roots(self._agent, trackables)
         exploration.create_noise(self._root)
         self.earlier = [
-            Restore(earlier, adapter, trackables, warn, exact=False, is_earlier=True)
+            Restore(
+                earlier, adapter, trackables, warn, exact=False, optional=optional, is_earlier=True
+            )
             for earlier in ([] if is_earlier else self._sound_needs())
         ]
         self.matched: set[int] = set().union(*(earlier.matched for earlier in self.earlier))
         self._files: dict[Path, dict[str, Any]] = {prefix: {}}
         self._nodes: dict[Route, tuple[SavedGraph, int]] = {}
         self._late: list[Route] = []
+        self._conversions: list[Conversion] = []
         if self._agent is not None:
             self._add_agent()
         self.trackables = self._add_trackables(trackables)
-        self._check_optimizers(adapter, exact)
+        self._optimizers = OptimizerRestore(
+            self._root, adapter, self.state, self._nodes, self._saved.inventory.frozen, self._warn
+        )
+        for misfit in self._optimizers.misfits:
+            self._leave_out(misfit, exact)
 
     def _refuse(self, cause: str) -> None:
         raise RunFolderError(f"{self.prefix} does not fit: {cause}. Nothing was changed")
@@ -133,14 +144,15 @@ class Restore:
     def _fit(self, contents: SavedGraph, node: int, live: Any) -> Fit:
         if optimizers.is_optimizer(live):
             return Fit()
-        fit = contents.fit(live, node)
+        fit = contents.fit(live, node, edits.conversion)
         if not self._is_earlier:
-            fit.fault = fit.fault or first_unsaved(live, set(fit.matched) | self.matched)
+            fit.fault = fit.fault or first_unsaved(live, fit.variable_ids() | self.matched)
         return fit
 
     def _take(self, route: Route, contents: SavedGraph, node: int, fit: Fit) -> None:
         self._nodes[route] = contents, node
-        self.matched |= set(fit.matched)
+        self.matched |= fit.variable_ids()
+        self._conversions += fit.conversions
         self._late += [(*route, *rest) for rest in fit.late]
 
     def _add_agent(self) -> None:
@@ -162,10 +174,19 @@ class Restore:
             nodes = [(place, place.find(name)) for place in self._saved.places]
             holders = [(place, node) for place, node in nodes if node is not None]
             if not holders:
-                self._warn(f"{self._saved.lacks(name)}, which starts afresh.")
+                if not any(name in earlier.trackables for earlier in self.earlier):
+                    fate = (
+                        "stays as the script has it" if name in self._optional else "starts afresh"
+                    )
+                    self._warn(f"{self._saved.lacks(name)}, which {fate}.")
                 continue
             place, node = holders[0]
-            if (fit := self._fit(place.contents, node, trackable)).fault:
+            fit = self._fit(place.contents, node, trackable)
+            if fit.fault and name in self._optional:
+                cause = fit.fault.partition(". ")[0]  # its remedy is for the Monitor's trackables
+                self._warn(f"The script's {name} has changed, and is not restored: {cause}.")
+                continue
+            if fit.fault:
                 self._refuse(f"in the trackable {name!r}, {fit.fault}")
             self._take(("trackables", name), place.contents, node, fit)
             for place, _ in holders:
@@ -186,82 +207,52 @@ class Restore:
         fitting = {}
         for name, metric in metrics.items():
             node = self._contents.find("monitor", "metrics", name)
-            if node is not None and (
-                members := self._contents.find(*stock_metrics.MEMBERS, start=node)
-            ):
-                stock_metrics.create_members(metric, len(self._contents.children(members)))
-            if (
-                fault := "it was not saved"
-                if node is None
-                else self._fit(self._contents, node, metric).fault
-            ):
-                self._warn(f"The metric {name} starts afresh: {fault}.")
+            fit = (
+                Fit("it was not saved") if node is None else self._fit(self._contents, node, metric)
+            )
+            if fit.fault:
+                self._warn(f"The metric {name} starts afresh: {fit.fault}.")
             else:
                 fitting[name] = metric
+                self._conversions += fit.conversions
         if fitting:
             self._files[self.prefix]["monitor"] = tf.train.Checkpoint(metrics=fitting)
         return list(fitting)
 
-    def _check_optimizers(self, adapter: AgentAdapter, exact: bool) -> None:
-        listed = self.state.slots if self.state else None
-        if listed is None and self._agent is not None:
-            slots.guess_slots(adapter, self._warn)
-        self._optimizers = found = slots.Optimizers(self._root)
-        if listed is None:
-            listed = slots.from_format_1(found, self.state.optimizers) if self.state else []
-        by_id = {id(variables.follow(self._root, saved.route)): saved for saved in listed}
-        self._listed: list[tuple[Any, slots.SavedSlots]] = []
-        self._left_out: list[Any] = []
-        self._awaited: list[tuple[Any, int]] = []  # optimizers, and the slots that each is owed
-        for route, optimizer in found.by_route.items():
-            top = route[:1] if route[0] == "agent" else route[:2]
-            contents, start = self._nodes.get(top, (None, 0))
-            if contents is None or (node := contents.find(*route[len(top) :], start=start)) is None:
-                continue
-            saved = by_id.get(id(optimizer))
-            if saved is None:
-                cause = slots.unlisted_misfit(optimizer, contents.children(node), adapter)
-                self._awaited.append((optimizer, int(contents.has_slots(node))))
-            elif not (cause := found.misfit(optimizer, saved)):
-                self._listed.append((optimizer, saved))
-            if cause:
-                self._leave_out(route, optimizer, cause, exact)
+    def _leave_out(self, misfit: Misfit, exact: bool) -> None:
+        route, _, cause = misfit
+        is_required = exact and not (route[0] == "trackables" and route[1] in self._optional)
+        if is_required or isinstance(variables.follow(self._root, route[:-1]), list | tuple | dict):
+            self._refuse(f"{slots.in_words(route)} has changed: {cause}")
+        self._warn(f"{slots.in_words(route, capital=True)} is not restored: {cause}.")
 
-    def _leave_out(self, route: Route, optimizer: Any, cause: str, exact: bool) -> None:
-        name = "/".join(name.lstrip("_") for name in route[1:])
-        name = f"the agent's {name}" if route[0] == "agent" else f"the trackable {name}"
-        if exact or isinstance(variables.follow(self._root, route[:-1]), list | tuple | dict):
-            self._refuse(f"{name} has changed: {cause}")
-        self._warn(f"{name[0].upper()}{name[1:]} is not restored: {cause}.")
-        self._left_out.append(optimizer)
-
-    def apply(self) -> None:
+    def apply(self) -> list[str]:
+        """Returns what to tell the user about state that had to be converted."""
         for earlier in self.earlier:
             earlier.apply()
-        for optimizer, saved in self._listed:
-            if not self._optimizers.rebuild(optimizer, saved):
-                self._awaited.append((optimizer, len(saved.variables)))
-            elif not saved.variables and not self.earlier:
-                since = self._optimizers.trained_by(optimizer)
-                if since and not optimizers.reset_slots(optimizer, since):
-                    self._warn(f"{'/'.join(saved.route)} keeps slots that are newer than the save.")
+        conversions = self._optimizers.create_slots(follows_another=bool(self.earlier))
+        conversions += self._conversions
+        converted = [(each.owner, name) for each in conversions for name in each.attributes]
         scope = optimizers.strategy_scope(getattr(self._agent, "train_step_counter", None))
-        with self._optimizers.set_aside(self._left_out), scope:
+        with edits.set_aside([*self._optimizers.left_out(), *converted]), scope:
             for prefix, objects in self._files.items():
-                kept = self._without_left_out(objects)
-                if type(kept.get(SMALL)) is dict:
-                    kept[SMALL] = self._without_left_out(kept[SMALL])
-                tf.train.Checkpoint(**kept).read(for_tensorflow(prefix)).expect_partial()
-        self._awaited = [a for a in self._awaited if all(a[0] is not o for o in self._left_out)]
+                checkpoint = tf.train.Checkpoint(**self._without_left_out(objects))
+                checkpoint.read(for_tensorflow(prefix)).expect_partial()
+        # Parts come before their holders, and one object may be reached by several names.
+        once = {id(each.owner): each for each in reversed(conversions)}
+        notes = [each.finish() for each in once.values()]
+        return [note for note in notes if note]
 
     def _without_left_out(self, objects: Mapping[str, Any]) -> dict[str, Any]:
-        return {k: v for k, v in objects.items() if all(v is not o for o in self._left_out)}
+        left_out = {id(misfit.optimizer) for misfit in self._optimizers.misfits}
+        return {
+            name: self._without_left_out(held) if type(held) is dict else held
+            for name, held in objects.items()
+            if id(held) not in left_out
+        }
 
     def still_to_come(self) -> list[str]:
         """Saved state that nothing has taken yet. While there is any, the files must stay."""
         self._late = [route for route in self._late if variables.follow(self._root, route) is None]
-        if self._awaited:
-            found = slots.Optimizers(self._root)
-            self._awaited = [(o, n) for o, n in self._awaited if len(found.trained_by(o)) < n]
-        owed = (f"the slots of {optimizers.kind(optimizer)}" for optimizer, _ in self._awaited)
-        return [*("/".join(route) for route in self._late), *owed]
+        late = ["/".join(route) for route in self._late]
+        return [*late, *self._optimizers.still_to_come(), *self.also_awaited()]

@@ -1,6 +1,8 @@
 """Restores the chosen checkpoint, and steps the folder back to it."""
 
+from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
 from tfa_monitor.adapters import metrics as stock_metrics
 from tfa_monitor.adapters import seeding
@@ -9,7 +11,10 @@ from tfa_monitor.checkpoints.directory import CheckpointDirectory
 from tfa_monitor.checkpoints.objects import CheckpointedObjects
 from tfa_monitor.checkpoints.restore import Restore
 from tfa_monitor.checkpoints.resume_point import ResumePoint
-from tfa_monitor.checkpoints.verify import exists
+from tfa_monitor.checkpoints.script_state import parts_by_id
+from tfa_monitor.checkpoints.state import State
+from tfa_monitor.checkpoints.trackables import Inventory
+from tfa_monitor.checkpoints.verify import SavedGraph, damage, exists
 from tfa_monitor.errors import RunFolderError
 from tfa_monitor.sinks.tensorboard.mirror import RESTART_TENSORBOARD
 from tfa_monitor.store import layout, offsets
@@ -23,7 +28,10 @@ def restore(run_dir: Path, start: ResumePoint, saved: CheckpointedObjects, log: 
     if start.prefix is None:
         return
     own = start.number is not None
-    restoring = Restore(start.prefix, saved.adapter, saved.trackables, log.warn, exact=own)
+    trackables = _to_restore(start.prefix, saved)
+    restoring = Restore(
+        start.prefix, saved.adapter, trackables, log.warn, exact=own, optional=saved.of_script
+    )
     back = ["the agent's variables and optimizers"] if saved.adapter.agent is not None else []
     if own:
         if restoring.state is None:
@@ -37,17 +45,17 @@ def restore(run_dir: Path, start: ResumePoint, saved: CheckpointedObjects, log: 
         back += ["the counters", *restoring.add_metrics(saved.metrics)]
     plain = pickles.load_trackables(start.prefix, saved.plain, log)
     back += [*restoring.trackables, *plain]
-    restoring.apply()
+    _apply(restoring, saved, log)
     for put_back in plain.values():
         put_back()
     start.restores = [*restoring.earlier, restoring]
     given_then = restoring.state.hyperparameters if restoring.state else None
     saved.hyperparameters.reapply(given_then, log, own_run=own)
     saved.hyperparameters.remember()
-    at, exact = start.state.counters, start.state.exact if seeding.built() else None
-    has_envs = exact and exact.has_training_envs and exists(layout.trackables_prefix(start.prefix))
-    for metric in () if has_envs else saved.stock_metrics:
-        stock_metrics.forget_open_episodes(metric)
+    at = start.state.counters
+    has_envs = _has_envs(start.prefix, start.state)
+    if not has_envs:
+        _forget_open_episodes(saved, parts_by_id(*saved.metrics.values(), *trackables.values()))
     if start.state.random_streams:
         random_streams.restore(start.state.random_streams, at[:3])
         back.append("the global random generators")
@@ -65,6 +73,69 @@ def restore(run_dir: Path, start: ResumePoint, saved: CheckpointedObjects, log: 
         "TensorFlow's random ops (see seed_everything)."
     )
     log.info(f"Restored: {', '.join(back)}. {rest}")
+
+
+def restore_again(
+    prefix: Path, saved: CheckpointedObjects, overwritten: Collection[int], log: Log
+) -> Restore:
+    """Restores the agent, and each trackable or metric with a part whose id is in `overwritten`."""
+
+    def overwritten_among(objects: dict[str, Any]) -> dict[str, Any]:
+        return {
+            n: x for n, x in objects.items() if not parts_by_id(x).keys().isdisjoint(overwritten)
+        }
+
+    trackables = overwritten_among(_to_restore(prefix, saved))
+    restoring = Restore(
+        prefix, saved.adapter, trackables, log.warn, exact=False, optional=saved.of_script
+    )
+    if restoring.state:
+        restoring.add_metrics(overwritten_among(saved.metrics))
+    _apply(restoring, saved, log)
+    if not _has_envs(prefix, restoring.state):
+        _forget_open_episodes(saved, overwritten)
+    return restoring
+
+
+def _to_restore(prefix: Path, saved: CheckpointedObjects) -> dict[str, Any]:
+    """The trackables, less those of the script's that neither side has a checkpoint of."""
+    if saved.script is None:
+        return saved.trackables
+    state = State.read(SavedGraph(prefix))
+    needed = [prefix.parent / name for name in (state.needs if state else ())]
+    sound = [prefix, *(each for each in needed if not damage(each))]
+    inventories = [Inventory.read(SavedGraph(each)) for each in sound]
+    names = [name for inventory in inventories for name in inventory.of_script]
+    saved.script.expect(names)
+    saved.update_script_state()
+    wanted = {*names, *saved.script.restored_by_script} if state else set()
+    return {n: x for n, x in saved.trackables.items() if n not in saved.of_script or n in wanted}
+
+
+def _apply(restoring: Restore, saved: CheckpointedObjects, log: Log) -> None:
+    """Says what had to be converted, and whether the script's own checkpoint was further on."""
+    counter = getattr(saved.adapter.agent, "train_step_counter", None)
+    is_restored = counter is not None and saved.script and saved.script.has_restored(counter)
+    scripts_step = int(counter.numpy()) if counter is not None and is_restored else 0
+    for note in restoring.apply():
+        log.announce(note)
+    if counter is not None and scripts_step > (step := int(counter.numpy())):
+        log.announce(
+            f"The script's own checkpoint is at train step {scripts_step:,}, but the run goes on "
+            f"from {step:,}, where {restoring.prefix.name} is. To go on from the script's, start "
+            "a new run folder."
+        )
+
+
+def _has_envs(prefix: Path, state: State | None) -> bool:
+    exact = state.exact if state and seeding.built() else None
+    return bool(exact and exact.has_training_envs and exists(layout.trackables_prefix(prefix)))
+
+
+def _forget_open_episodes(saved: CheckpointedObjects, restored: Collection[int]) -> None:
+    for key, part in parts_by_id(*saved.metrics.values(), *saved.trackables.values()).items():
+        if key in restored:
+            stock_metrics.forget_open_episodes(part)
 
 
 def step_back(run_dir: Path, start: ResumePoint, log: Log) -> None:

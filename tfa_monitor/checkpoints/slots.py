@@ -1,7 +1,6 @@
 """Every optimizer under a checkpoint's roots, and what a restore needs to rebuild its slots."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import tensorflow as tf
@@ -9,7 +8,8 @@ from tf_agents.specs import tensor_spec
 
 from tfa_monitor.adapters import optimizers
 from tfa_monitor.adapters.agents.base import AgentAdapter
-from tfa_monitor.adapters.variables import children, follow, parts, parts_by_branch
+from tfa_monitor.adapters.variables import children, follow, parts_by_branch
+from tfa_monitor.checkpoints.verify import SavedGraph
 
 
 class SavedSlots(NamedTuple):
@@ -49,31 +49,17 @@ class Optimizers:
             return f"it is {kind} here and was {saved.kind}"
         now, then = self.trained_by(optimizer), [follow(self.root, r) for r in saved.variables]
         differs = sorted(map(id, now)) != sorted(map(id, then))
-        if now and then and optimizers.is_positional(optimizer) and differs:
+        has_lost_some = any(variable is None for variable in then)
+        if now and has_lost_some and optimizers.is_positional(optimizer) and differs:
             return "it trained other variables"
         return None
 
-    def rebuild(self, optimizer: Any, saved: SavedSlots) -> bool:
-        """Readies the slots for a restore. False if some belong to no variable that exists yet."""
-        variables = [follow(self.root, route) for route in saved.variables]
-        known = [variable for variable in variables if variable is not None]
-        whole = len(known) == len(variables)
-        if whole or not optimizers.is_positional(optimizer):
-            optimizers.create_slots(optimizer, known)
-        if whole and known:
-            optimizers.adopt_order(optimizer, known)
-        return whole
 
-    @contextmanager
-    def set_aside(self, left_out: Sequence[Any]) -> Iterator[None]:
-        """Keeps optimizers out of a restore, wherever they are an attribute."""
-        with ExitStack() as put_back:
-            for _, holder in list(parts(self.root)) if left_out else ():
-                for name, value in list(getattr(holder, "__dict__", {}).items()):
-                    if any(value is optimizer for optimizer in left_out):
-                        put_back.callback(setattr, holder, name, value)
-                        setattr(holder, name, tf.Module())
-            yield
+def in_words(route: Sequence[str], *, capital: bool = False) -> str:
+    """An optimizer's name in a message."""
+    name = "/".join(name.lstrip("_") for name in route[1:])
+    owner = "agent's" if route[0] == "agent" else "trackable"
+    return f"{'The' if capital else 'the'} {owner} {name}"
 
 
 def frozen_layers(root: Any) -> list[list[str]]:
@@ -126,13 +112,17 @@ def from_format_1(found: Optimizers, described: dict[str, dict[str, Any]]) -> li
 
 
 def unlisted_misfit(
-    optimizer: Any, saved_parts: Collection[str], adapter: AgentAdapter
+    optimizer: Any, contents: SavedGraph, node: int, adapter: AgentAdapter
 ) -> str | None:
     """Judges by the names of the saved parts, for a checkpoint that gives no kind or order."""
     if all(optimizer is not own for own in optimizers.optimizers_of(adapter.agent).values()):
         return None  # its slots come at its first update, as with a stock restore
     names = adapter.unordered_optimizers() if optimizers.is_positional(optimizer) else ()
     unordered = any(getattr(adapter.agent, name) is optimizer for name in names)
-    if unordered or set(saved_parts) - set(children(optimizer)):
+    if unordered or set(contents.children(node)) - set(children(optimizer)):
         return "its kind, or the order of its slots, is not that of the one saved"
+    for name, live in optimizers.slot_lists(optimizer).items():
+        saved = contents.find(name, start=node)
+        if saved is not None and len(contents.children(saved)) != len(live):
+            return "it trained other variables, and the checkpoint does not say which"
     return None

@@ -29,11 +29,13 @@ class Inventory:
 
     large: the names of the trackables that are in trackables-N.
     has_large_file: whether trackables-N was written.
+    of_script: the names of the trackables that the script's own checkpointers hold.
     frozen: the routes to the Keras layers that were not trainable.
     """
 
     large: list[str] = field(default_factory=list)
     has_large_file: bool = False
+    of_script: list[str] = field(default_factory=list)
     frozen: list[list[str]] = field(default_factory=list)
 
     def to_json(self) -> str:

@@ -1,14 +1,15 @@
 """Whether a checkpoint is sound, and whether it fits, found out before anything is restored."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from tfa_monitor.adapters.optimizers import is_optimizer
 from tfa_monitor.adapters.tensorflow_internals import TrackableObjectGraph
-from tfa_monitor.adapters.variables import Route, children
+from tfa_monitor.adapters.variables import Route, children, walk
 from tfa_monitor.checkpoints.paths import for_tensorflow
 
 _OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
@@ -35,6 +36,25 @@ def damage(prefix: Path) -> str | None:
     return None
 
 
+class MisfitError(Exception):
+    """Says how a live object differs from the saved one, and what the user can do."""
+
+
+class Conversion(NamedTuple):
+    """How an object takes saved state that has another layout than its own.
+
+    attributes: those of `owner` that TensorFlow must not restore.
+    finish: runs after TensorFlow's restore. It may return something to tell the user.
+    """
+
+    owner: Any
+    attributes: Sequence[str]
+    finish: Callable[[], str | None]
+
+
+Convert = Callable[[Any, "SavedGraph", int], Conversion | None]
+
+
 @dataclass
 class Fit:
     """How live objects stand to saved ones, optimizers aside.
@@ -42,11 +62,18 @@ class Fit:
     fault: the first difference that no restore can get over.
     matched: by id, each live variable that was saved, with its key.
     late: the routes to saved state whose owner has not created it yet.
+    conversions: for the objects that TensorFlow cannot restore by itself.
     """
 
     fault: str | None = None
     matched: dict[int, tuple[Any, str]] = field(default_factory=dict)
     late: list[Route] = field(default_factory=list)
+    conversions: list[Conversion] = field(default_factory=list)
+
+    def variable_ids(self) -> set[int]:
+        """Of the live variables that will get a value, from TensorFlow or from a conversion."""
+        aside = [getattr(c.owner, name) for c in self.conversions for name in c.attributes]
+        return set(self.matched) | {id(v) for part in aside for _, v in walk(part)}
 
 
 class SavedGraph:
@@ -67,12 +94,21 @@ class SavedGraph:
             node = None if node is None else self.children(node).get(name)
         return node
 
-    def value(self, *route: str, start: int = 0) -> Any:
+    def key(self, *route: str, start: int = 0) -> str | None:
+        """That of the variable at the end of `route`, if there is one."""
         node = self.find(*route, start=start)
-        return None if node is None else self.tensor(self._key(node))
+        return None if node is None else self._key(node)
 
-    def tensor(self, key: str | None) -> Any:
+    def value(self, *route: str, start: int = 0) -> Any:
+        key = self.key(*route, start=start)
+        return None if key is None else self.tensor(key)
+
+    def tensor(self, key: str) -> Any:
         return self._reader.get_tensor(key)
+
+    def form(self, key: str) -> tuple[Any, list[int]]:
+        """A tensor's dtype and shape."""
+        return self._dtypes[key], self._shapes[key]
 
     def has_slots(self, optimizer: int) -> bool:
         by_position = self.find("_variables", "1", start=optimizer) is not None
@@ -82,7 +118,7 @@ class SavedGraph:
         attributes = self._nodes[node].attributes
         return next((a.checkpoint_key for a in attributes if a.name == "VARIABLE_VALUE"), None)
 
-    def fit(self, root: Any, start: int) -> Fit:
+    def fit(self, root: Any, start: int, convert: Convert = lambda *_: None) -> Fit:
         fit, seen = Fit(), {(id(root), start)}
         pairs: list[tuple[Route, Any, int, bool]] = [((), root, start, True)]
         unclaimed: list[tuple[Route, int, bool]] = []
@@ -92,8 +128,16 @@ class SavedGraph:
                     fit.matched[id(part)] = part, key
                     fit.fault = fit.fault or self._difference(route, part, key)
                 continue
+            saved = self.children(node)
+            try:
+                conversion = convert(part, self, node)
+            except MisfitError as misfit:
+                return Fit(str(misfit))
+            if conversion:
+                fit.conversions.append(conversion)
+                saved = {k: child for k, child in saved.items() if k not in conversion.attributes}
             may_grow, live = _may_grow(part, may_grow), children(part)
-            for name, child in self.children(node).items():
+            for name, child in saved.items():
                 if name not in live:
                     late = may_grow or name.endswith(("optimizer", "_ou_process"))
                     unclaimed.append(((*route, name), child, late))
@@ -117,7 +161,7 @@ class SavedGraph:
         return fit
 
     def _difference(self, route: Route, variable: Any, key: str) -> str | None:
-        shape, dtype = self._shapes[key], self._dtypes[key]
+        dtype, shape = self.form(key)
         if variable.shape.is_compatible_with(shape) and variable.dtype == dtype:
             return None
         here = f"{variable.dtype.name}{variable.shape.as_list() if variable.shape else []}"

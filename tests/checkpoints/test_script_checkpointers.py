@@ -1,0 +1,234 @@
+"""The script keeps checkpointers of its own. After a kill, everything is of one moment.
+
+Each pass plays one episode, makes one update, and adds one to every counter that the script has.
+"""
+
+import shutil
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from tf_agents.train import Learner
+from tf_agents.utils import common
+
+from tests.support import agents, envs
+from tests.support.runs import checkpoint_names, episode_driver, log, table
+from tfa_monitor import Monitor
+
+
+@pytest.fixture(scope="module")
+def driver_env():
+    return envs.tf_env(2)
+
+
+class Script:
+    """Like TF-Agents' DQN example, with one checkpointer for the agent and one for its memory."""
+
+    def __init__(self, root, env, name=""):
+        self.root, self.name, self.env = root, name, env
+        self.agent = agents.dqn(env, q_network=agents.constant_network([0.0] * 3))
+        self.weight = self.agent._q_network.variables[1]
+        self.target = self.agent._target_q_network.variables[1]
+        self.seen, self.memory = tf.Variable(0), tf.Variable(0)
+
+    def build_checkpointers(self):
+        step = self.agent.train_step_counter
+        own = {"agent": self.agent, "global_step": step, "seen": self.seen}
+        self.checkpointers = [
+            common.Checkpointer(str(self.root / f"out/train{self.name}"), **own),
+            common.Checkpointer(str(self.root / f"out/memory{self.name}"), memory=self.memory),
+        ]
+        for checkpointer in self.checkpointers:
+            checkpointer.initialize_or_restore()
+
+    def open(self, monitor_first=False, **options):
+        if not monitor_first:
+            self.build_checkpointers()
+        self.monitor = Monitor(self.root / f"run{self.name}", self.agent, **options)
+        if monitor_first:
+            self.agent.initialize()
+            self.build_checkpointers()
+        return self.monitor
+
+    def train(self, passes):
+        if not hasattr(self, "driver"):
+            self.driver = episode_driver(self.env)
+            self.monitor.attach(self.driver)
+        for _ in range(passes):
+            self.driver.run()
+            self.update()
+            self.monitor.end_iteration()
+
+    def update(self):
+        self.weight.assign_add([1.0] * 3)
+        for counter in (self.agent.train_step_counter, self.seen, self.memory):
+            counter.assign_add(1)
+
+    def save(self, which=(0, 1)):
+        for index in which:
+            self.checkpointers[index].save(self.agent.train_step_counter)
+
+    def moments(self):
+        counters = self.weight[0], self.agent.train_step_counter, self.seen, self.memory
+        return {*map(int, counters), self.monitor.episodes}
+
+
+def as_if_killed(root):
+    """A copy of the folders as they are now, in another place."""
+    return shutil.copytree(root, root.with_name(f"{root.name}, killed"))
+
+
+@pytest.mark.parametrize("monitor_first", [False, True])
+@pytest.mark.parametrize("savers", ["s", "ms", "sm", "sa", "sr"])
+def test_whichever_saved_last_all_comes_back_from_that_moment(
+    tmp_path, driver_env, savers, monitor_first
+):
+    """m: the monitor. s: both of the script's checkpointers. a, r: only one of them."""
+    script = Script(tmp_path / "job", driver_env)
+    with script.open(monitor_first) as monitor:
+        for saver in savers:
+            script.train(2)
+            monitor.save() if saver == "m" else script.save(
+                {"s": [0, 1], "a": [0], "r": [1]}[saver]
+            )
+        script.train(1)
+        monitor.flush()
+        root = as_if_killed(script.root)
+    assert len(checkpoint_names(root / "run")) == len(savers)
+
+    del script
+    script = Script(root, driver_env)
+    with script.open(monitor_first):
+        assert script.moments() == {2 * len(savers)}
+        assert not script.target.numpy().any()
+    assert table(root / "run", "episodes").episodes.tolist() == [*range(1, 2 * len(savers) + 1)]
+    assert "WARNING" not in log(root / "run")
+
+
+@pytest.mark.parametrize("monitor_first", [False, True])
+def test_a_script_with_checkpoints_from_before_the_monitor_goes_on_from_them(
+    tmp_path, driver_env, monitor_first
+):
+    script = Script(tmp_path, driver_env)
+    script.build_checkpointers()
+    script.update()
+    script.save()
+    if monitor_first:  # a start that got no further than the Monitor
+        Monitor(tmp_path / "run", Script(tmp_path, driver_env).agent).close()
+    for expected in (1, 2):
+        script = Script(tmp_path, driver_env)
+        with script.open(monitor_first):
+            assert script.moments() == {expected, expected - 1}
+            assert (script.memory, script.monitor.train_steps) == (expected, expected)
+            script.train(1)
+
+
+def test_a_save_before_a_checkpointer_is_built_loses_nothing_of_its(tmp_path, driver_env):
+    script = Script(tmp_path, driver_env)
+    with script.open(monitor_first=True):
+        script.train(3)
+    del script
+    with Monitor(tmp_path / "run", Script(tmp_path, driver_env).agent) as monitor:
+        for _ in range(4):
+            monitor.save()
+    script = Script(tmp_path, driver_env)
+    with script.open(monitor_first=True):
+        assert script.moments() == {3}
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_two_agents_each_come_back_from_the_moment_of_their_own_monitor(tmp_path, shared):
+    def open_both(root):
+        both = [Script(root, envs.tf_env(2), name) for name in ("_left", "_right")]
+        for script in both:
+            script.build_checkpointers()
+        if shared:
+            held = {f"agent{script.name}": script.agent for script in both}
+            both[0].checkpointers.append(common.Checkpointer(str(root / "both"), **held))
+        for script in both:
+            script.monitor = Monitor(root / f"run{script.name}", script.agent)
+        return both
+
+    left, right = open_both(tmp_path / "job")
+    with left.monitor, right.monitor:
+        for script in (left, right):
+            script.train(1)
+        left.save([2] if shared else [0])
+        assert len(checkpoint_names(left.root / "run_right")) == shared
+        right.train(1)
+        right.save()
+        for script in (left, right):
+            script.train(2)
+        left.monitor.save()
+        root = as_if_killed(left.root)
+    del left, right, script
+    left, right = open_both(root)
+    with left.monitor, right.monitor:
+        assert (left.moments(), right.moments()) == ({3}, {2})
+    assert "WARNING" not in log(root / "run_left") + log(root / "run_right")
+
+
+def test_a_bare_manager_is_followed_only_when_it_really_saves(run_dir, tmp_path, driver_env):
+    script = Script(tmp_path, driver_env)
+    checkpoint = tf.train.Checkpoint(script.agent, memory=script.memory)
+    every = {"step_counter": script.agent.train_step_counter, "checkpoint_interval": 3}
+    manager = tf.train.CheckpointManager(checkpoint, tmp_path / "out", 1, **every)
+    methods = tf.train.Checkpoint.restore, tf.train.Checkpoint._write, type(manager).__init__
+    with Monitor(run_dir, script.agent):
+        for _ in range(13):
+            script.update()
+            manager.save()
+    assert table(run_dir, "checkpoints").train_steps.tolist() == [1, 4, 7, 10, 13]
+    assert checkpoint_names(run_dir) == ["ckpt-3", "ckpt-4", "ckpt-5"]
+
+    with Monitor(run_dir, script.agent):
+        with pytest.warns(match="restored .* over the weights"):
+            tf.train.Checkpoint(agent=script.agent).restore(
+                run_dir / "checkpoints/ckpt-3"
+            ).expect_partial()
+        assert script.weight[0] == 7
+    assert "initialize" not in vars(script.agent)
+    assert methods == (
+        tf.train.Checkpoint.restore,
+        tf.train.Checkpoint._write,
+        type(manager).__init__,
+    )
+
+
+def test_what_cannot_be_saved_is_left_out_and_ends_no_run(run_dir, tmp_path):
+    noise = iter(tf.data.Dataset.range(9).map(lambda _: tf.random.uniform([])))
+    for start in range(2):
+        count = tf.Variable(0)
+        checkpointer = common.Checkpointer(str(tmp_path / "out"), noise=noise, count=count)
+        with pytest.warns(match="noise in .* cannot be saved"), Monitor(run_dir):
+            assert count == start
+            count.assign_add(1)
+    assert not checkpointer.checkpoint_exists
+
+
+@pytest.mark.slow
+def test_a_learner_saves_in_mid_run_and_may_be_built_after_the_monitor(tmp_path):
+    env, agent = agents.build("dqn")
+    batches = tf.data.Dataset.from_tensors((agents.collect(env, agent), ())).repeat()
+
+    def learner_of(root, agent):
+        step = agent.train_step_counter
+        options = {"checkpoint_interval": 2, "summary_interval": 0}
+        return Learner(str(root / "out"), step, agent, lambda: batches, **options)
+
+    learner = learner_of(job := tmp_path / "job", agent)
+    with Monitor(job / "run", agent) as monitor:
+        monitor.record_losses(learner.run(2))
+        monitor.record_losses(learner.run(1))
+        assert table(job / "run", "checkpoints").train_steps.tolist() == [2]
+        monitor.save()
+        root = as_if_killed(job)
+    learner.run(2)
+
+    _, resumed = agents.build("dqn", seed=1)
+    with Monitor(root / "run", resumed) as monitor:
+        again = learner_of(root, resumed)
+        assert monitor.train_steps == 3
+        monitor.record_losses(again.run(2))
+    np.testing.assert_equal(agents.weights(resumed), agents.weights(agent))
+    assert table(root / "run", "losses").train_steps.tolist() == [2, 3, 5]

@@ -1,0 +1,188 @@
+"""Restores a replay buffer whose size, or number of envs, the script has changed."""
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tf_agents.replay_buffers.episodic_replay_buffer import EpisodicReplayBuffer
+from tf_agents.replay_buffers.py_uniform_replay_buffer import PyUniformReplayBuffer
+from tf_agents.replay_buffers.tf_uniform_replay_buffer import TFUniformReplayBuffer
+from tf_agents.trajectories import StepType, Trajectory
+
+from tfa_monitor.adapters import variables
+from tfa_monitor.adapters.tensorflow_internals import flat_paths
+from tfa_monitor.checkpoints.repacking import Episodes, repack
+from tfa_monitor.checkpoints.verify import Conversion, MisfitError, SavedGraph
+
+_CONTENTS = ("_data_table", "_id_table", "_last_id")
+_REMEDY = "Change that back, or give the buffer another name in trackables to start it empty"
+
+
+def conversion(buffer: Any, contents: SavedGraph, node: int) -> Conversion | None:
+    """None if TensorFlow's own restore is right. Raises MisfitError if nothing would be."""
+    if isinstance(buffer, TFUniformReplayBuffer) and contents.find("_id_table", start=node):
+        return _SavedBuffer(buffer, contents, node).conversion()
+    if isinstance(buffer, PyUniformReplayBuffer):
+        return Conversion(buffer, (), lambda: _resize_python_buffer(buffer))
+    if isinstance(buffer, EpisodicReplayBuffer):
+        lengths = contents.value("_episode_lengths", start=node)
+        if lengths is not None and len(lengths) != buffer.capacity:
+            raise MisfitError(
+                f"the EpisodicReplayBuffer had a capacity of {len(lengths):,} episodes and now has "
+                f"{buffer.capacity:,}, and its episodes cannot be moved. {_REMEDY}"
+            )
+    return None
+
+
+class _SavedBuffer:
+    """A TFUniformReplayBuffer in a checkpoint, beside the live one that is to take its steps."""
+
+    def __init__(self, live: Any, contents: SavedGraph, node: int) -> None:
+        self._live, self._contents, self._node = live, contents, node
+        self._count = int(contents.value("_last_id", start=node)) + 1
+        self._keys = self._match_columns()
+
+    def _match_columns(self) -> dict[int, str]:
+        """The saved key of each of the live buffer's variables, by id."""
+        contents, table = self._contents, self._live._data_table
+        keys = {}
+        for route, column in variables.parts(table._storage):
+            if not isinstance(column, tf.Variable):
+                continue
+            key = contents.key("_data_table", "_storage", *route, start=self._node)
+            here = _describe(column.dtype, column.shape.as_list())
+            there = _describe(*contents.form(key)) if key else "absent"
+            if key is None or here != there:
+                field = "/".join(map(str, self._field_of(column))) or "item"
+                raise MisfitError(
+                    f"the replay buffer's {field} is {here} now and was {there}. {_REMEDY}"
+                )
+            keys[id(column)] = key
+        saved_columns = contents.find("_data_table", "_slot2storage_map", start=self._node)
+        if saved_columns and len(contents.children(saved_columns)) != len(keys):
+            raise MisfitError(f"the replay buffer's items had more fields than now. {_REMEDY}")
+        return keys
+
+    def _field_of(self, column: Any) -> tuple[Any, ...]:
+        table = self._live._data_table
+        pairs = zip(flat_paths(table._tensor_spec), table.variables(), strict=True)
+        return next(tuple(path) for path, each in pairs if each is column)
+
+    def _read(self, column: Any) -> np.ndarray:
+        return np.asarray(self._contents.tensor(self._keys[id(column)]))
+
+    def _shape(self) -> tuple[int, int]:
+        """The saved `batch_size` and `max_length`, which a checkpoint does not state."""
+        ids = self._contents.value("_id_table", "_storage", start=self._node)
+        if highest := ids.max():
+            envs = int(np.count_nonzero(ids == highest))  # each env's row has each id once
+            return envs, len(ids) // envs
+        # At most one step was ever added, at the start of each row.
+        written = [[len(ids)]]
+        for column in self._live._data_table.variables():
+            values = self._read(column).reshape(len(ids), -1)
+            written.append(np.flatnonzero(values.astype(bool).any(axis=1)).tolist())
+        max_length = int(np.gcd.reduce(np.concatenate(written).astype(np.int64)))
+        return len(ids) // max_length, max_length
+
+    def conversion(self) -> Conversion | None:
+        live = self._live
+        envs, max_length = self._shape()
+        if (envs, max_length) == (live._batch_size, live._max_length):
+            return None
+        if self._count == 0:
+            return Conversion(live, _CONTENTS, self._clear)
+        own = {id(variable) for variable in live.variables()[: len(self._keys) + 1]}
+        for path, variable in variables.walk(live):
+            if id(variable) not in own and variable.shape.rank:
+                raise MisfitError(
+                    f"the replay buffer had batch_size={envs} and max_length={max_length}, and its "
+                    f"{path} cannot be rearranged with its steps. {_REMEDY}"
+                )
+        return Conversion(live, _CONTENTS, lambda: self._carry_over(envs, max_length))
+
+    def _clear(self) -> None:
+        self._live._clear(clear_all_variables=True)
+
+    def _carry_over(self, envs: int, max_length: int) -> str:
+        live = self._live
+        ids = np.arange(max(0, self._count - max_length), self._count)
+        steps = _positions(envs, max_length, ids)
+        rows = repack(steps, self._episodes(steps), int(live._batch_size), int(live._max_length))
+        new_ids = np.arange(rows.shape[1])
+        targets = _positions(int(live._batch_size), int(live._max_length), new_ids)
+        for column in live._data_table.variables():
+            _write(column, targets, self._read(column)[rows])
+        _write(live._id_table.variables()[0], targets, np.broadcast_to(new_ids, rows.shape))
+        live._last_id.assign(len(new_ids) - 1)
+        if envs != live._batch_size and rows.size:
+            self._end_episodes(targets[:, -1])
+        return (
+            f"The replay buffer has changed from batch_size={envs}, max_length={max_length} to "
+            f"batch_size={live._batch_size}, max_length={live._max_length}. {rows.size:,} of its "
+            f"{steps.size:,} steps were carried over."
+        )
+
+    def _step_types(self) -> tuple[Any, Any] | None:
+        """The variables of `step_type` and `next_step_type`, if each item is one step."""
+        storage = self._live._data_table._storage
+        if isinstance(storage, Trajectory) and storage.step_type.shape.rank == 1:
+            return storage.step_type, storage.next_step_type
+        return None
+
+    def _episodes(self, steps: np.ndarray) -> Episodes | None:
+        if (columns := self._step_types()) is None:
+            return None
+        step_types = self._read(columns[0])[steps]
+        return Episodes(step_types == StepType.FIRST, step_types == StepType.LAST)
+
+    def _end_episodes(self, last: np.ndarray) -> None:
+        """Another env's steps will follow each row's last, so no transition may start there."""
+        if columns := self._step_types():
+            for column, step_type in zip(columns, (StepType.LAST, StepType.FIRST), strict=True):
+                values = column.numpy()
+                values[last] = step_type
+                column.assign(values)
+
+
+def _describe(dtype: Any, shape: list[int]) -> str:
+    """One item of a column."""
+    return f"{dtype.name}{shape[1:]}"
+
+
+def _positions(envs: int, max_length: int, ids: np.ndarray) -> np.ndarray:
+    """Where a buffer keeps the steps with these ids, [env, time]."""
+    return np.add.outer(np.arange(envs) * max_length, ids % max_length)
+
+
+def _write(column: Any, positions: np.ndarray, values: np.ndarray) -> None:
+    """Leaves the rest of the column as a new buffer has it."""
+    shape = column.shape.as_list()
+    is_text = column.dtype == tf.string
+    whole = np.full(shape, b"", object) if is_text else np.zeros(shape, values.dtype)
+    whole[positions] = values
+    column.assign(whole)
+
+
+def _resize_python_buffer(buffer: Any) -> str | None:
+    """TensorFlow has put the saved arrays in place, whatever their length."""
+    storage, state = buffer._storage, buffer._np_state
+    saved_capacity = len(storage._array(0))
+    if saved_capacity == buffer.capacity:
+        return None
+    count = int(state.size)
+    oldest_first = (int(state.cur_id) - count + np.arange(count)) % saved_capacity
+    kept = oldest_first[-buffer.capacity :]
+    for position in oldest_first[: count - len(kept)]:
+        buffer._on_delete(storage.get(position))
+    for name in storage._buf_names:
+        saved = getattr(storage._np_state, name)
+        resized = np.zeros((buffer.capacity, *saved.shape[1:]), saved.dtype)
+        resized[: len(kept)] = saved[kept]
+        setattr(storage._np_state, name, resized)
+    state.size = np.int64(len(kept))
+    state.cur_id = np.int64(len(kept) % buffer.capacity)
+    return (
+        f"The replay buffer's capacity has changed from {saved_capacity} to {buffer.capacity}. "
+        f"{len(kept):,} of its {count:,} steps were carried over."
+    )
