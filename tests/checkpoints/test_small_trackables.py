@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from tests.support import envs
 from tests.support.runs import play
-from tfa_monitor import Every, Keep, Monitor
+from tfa_monitor import Every, Keep, Monitor, load_checkpoint
 from tfa_monitor.checkpoints.trackables import has_all_files
 
 OVER_10_MB = 2_500_001  # of float32
@@ -46,6 +46,10 @@ def test_a_branch_from_an_older_checkpoint_gets_the_small_ones_and_is_told_the_r
         Monitor(tmp_path / "a", trackables=(live := build(0.0)), resume=older).close()
     assert values(live) == {"stats": 10, "scale": 10, "counts": 10, "table": 0, "memory": 0}
     assert sorted(str(each.message).split("'")[1] for each in told) == ["memory", "table"]
+
+    small = {"stats": {"mean": 0.0}, "scale": tf.Variable(0.0)}
+    load_checkpoint(older, None, trackables=small)
+    assert (small["stats"]["mean"], small["scale"]) == (10, 10)
 
     Monitor(tmp_path / "b", trackables=(live := build(0.0)), resume=newest).close()
     assert set(values(live).values()) == {10}

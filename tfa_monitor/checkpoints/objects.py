@@ -24,26 +24,34 @@ def roots(agent: Any, trackables: Mapping[str, Any]) -> Any:
     return tf.train.Checkpoint(**own, trackables=tf.train.Checkpoint(**trackables))
 
 
+def by_kind(trackables: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Those that TensorFlow saves, and the plain Python state. Refuses anything else."""
+    tracked, plain = {}, {}
+    for name, trackable in trackables.items():
+        if not isinstance(name, str) or name in ("root", "save_counter"):
+            raise ValueError(f"a name in trackables must be a free string, got {name!r}")
+        if python_state.is_plain(trackable):
+            plain[name] = trackable
+            continue
+        try:
+            tf.train.Checkpoint(trackable=trackable)
+        except ValueError:
+            raise TypeError(
+                f"trackables[{name!r}] must be something that tf.train.Checkpoint can hold, "
+                "a dict, list, deque, array or Generator, or an object with get_state and "
+                f"set_state or with state_dict and load_state_dict, got {trackable!r}"
+            ) from None
+        tracked[name] = trackable
+    return tracked, plain
+
+
 class CheckpointedObjects:
     """The agent, the stock metrics and the trackables, and the files that they are written to."""
 
     def __init__(
         self, adapter: AgentAdapter, metrics: Sequence[Any], trackables: Mapping[str, Any]
     ) -> None:
-        for name in trackables:
-            if not isinstance(name, str) or name in ("root", "save_counter"):
-                raise ValueError(f"a name in trackables must be a free string, got {name!r}")
-        self.plain = {name: x for name, x in trackables.items() if python_state.is_plain(x)}
-        trackables = {name: x for name, x in trackables.items() if name not in self.plain}
-        for name, trackable in trackables.items():
-            try:
-                tf.train.Checkpoint(trackable=trackable)
-            except ValueError:
-                raise TypeError(
-                    f"trackables[{name!r}] must be something that tf.train.Checkpoint can hold, "
-                    "a dict, list, deque, array or Generator, or an object with get_state and "
-                    f"set_state or with state_dict and load_state_dict, got {trackable!r}"
-                ) from None
+        trackables, self.plain = by_kind(trackables)
         self.adapter, self.stock_metrics = adapter, stock.checked(metrics)
         self.metrics = {metric.name: stock.trackable(metric) for metric in self.stock_metrics}
         self.root = roots(adapter.agent, trackables)

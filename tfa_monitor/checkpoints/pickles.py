@@ -1,6 +1,6 @@
 """The pickles in a checkpoint: plain Python state, and envs."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,6 @@ from tfa_monitor.adapters import pickling, python_state
 from tfa_monitor.adapters.tensorflow_internals import local_variable
 from tfa_monitor.checkpoints.trackables import LARGE_BYTES, PICKLES, SavedTrackables
 from tfa_monitor.errors import RunFolderError
-from tfa_monitor.store.log import Log
 
 TRACKABLE, ENV, HEALTH = "trackable ", "env ", "health"
 
@@ -58,12 +57,14 @@ def of_trackables(plain: Mapping[str, Any]) -> dict[str, bytes]:
     return found
 
 
-def load_trackables(prefix: Path, plain: Mapping[str, Any], log: Log) -> dict[str, Any]:
+def load_trackables(
+    prefix: Path, plain: Mapping[str, Any], warn: Callable[[str], None]
+) -> dict[str, Any]:
     """Unpickles only what the script has named. Gives, for each, the call that puts it back."""
     saved, found = read(prefix, TRACKABLE) if plain else {}, {}
     for name, live in plain.items():
         if name not in saved:
-            log.warn(f"{SavedTrackables(prefix).lacks(name)}, which starts afresh.")
+            warn(f"{SavedTrackables(prefix).lacks(name)}, which starts afresh.")
             continue
         try:
             cause = python_state.misfit(live, state := pickling.loads(saved[name]))

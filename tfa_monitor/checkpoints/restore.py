@@ -12,29 +12,41 @@ from tfa_monitor.adapters import exploration, optimizers, variables
 from tfa_monitor.adapters.agents import adapter_for
 from tfa_monitor.adapters.agents.base import AgentAdapter
 from tfa_monitor.adapters.variables import Route
-from tfa_monitor.checkpoints import edits, slots
-from tfa_monitor.checkpoints.objects import roots
+from tfa_monitor.checkpoints import edits, pickles, slots
+from tfa_monitor.checkpoints.objects import by_kind, roots
 from tfa_monitor.checkpoints.paths import for_tensorflow
 from tfa_monitor.checkpoints.restore_optimizers import Misfit, OptimizerRestore
 from tfa_monitor.checkpoints.state import State
 from tfa_monitor.checkpoints.trackables import AGENT, SMALL, Place, SavedTrackables
 from tfa_monitor.checkpoints.verify import Conversion, Fit, SavedGraph, damage, exists
 from tfa_monitor.errors import RunFolderError
+from tfa_monitor.options import require_type
 from tfa_monitor.store import layout
 from tfa_monitor.store.schema import Counters
 
 Warn = Callable[[str], None]
 
 
-def load_checkpoint(path: str | os.PathLike[str], agent: Any) -> Counters | None:
+def load_checkpoint(
+    path: str | os.PathLike[str], agent: Any, *, trackables: Mapping[str, Any] | None = None
+) -> Counters | None:
     """Loads a checkpoint into `agent`, and touches no run.
 
     `path` names a checkpoint ("runs/a/checkpoints/ckpt-3"), or a folder, for its latest one.
     Returns its `episodes`, `env_steps`, `train_steps` and `seconds`, or None if the monitor did
     not write it.
+
+    trackables: more to load, named as for `Monitor`. Plain Python state among them is unpickled.
     """
-    restore = Restore(sound_prefix(path), adapter_for(agent), {}, warnings.warn, exact=False)
+    if trackables is not None:
+        require_type("trackables", trackables, Mapping)
+    tracked, plain = by_kind(trackables or {})
+    prefix = sound_prefix(path)
+    restore = Restore(prefix, adapter_for(agent), tracked, warnings.warn, exact=False)
+    unpickled = pickles.load_trackables(prefix, plain, warnings.warn)
     restore.apply()
+    for put_back in unpickled.values():
+        put_back()
     return restore.state.counters if restore.state else None
 
 

@@ -43,7 +43,7 @@ def restore(run_dir: Path, start: ResumePoint, saved: CheckpointedObjects, log: 
             )
         offsets.require_unchanged(run_dir, start.state.tables, start.prefix.name)
         back += ["the counters", *restoring.add_metrics(saved.metrics)]
-    plain = pickles.load_trackables(start.prefix, saved.plain, log)
+    plain = pickles.load_trackables(start.prefix, saved.plain, log.warn)
     back += [*restoring.trackables, *plain]
     _apply(restoring, saved, log)
     for put_back in plain.values():
