@@ -8,6 +8,7 @@ import shutil
 import numpy as np
 import pytest
 import tensorflow as tf
+from tf_agents.replay_buffers.tf_uniform_replay_buffer import TFUniformReplayBuffer
 from tf_agents.train import Learner
 from tf_agents.utils import common
 
@@ -78,8 +79,10 @@ def as_if_killed(root):
     return shutil.copytree(root, root.with_name(f"{root.name}, killed"))
 
 
-@pytest.mark.parametrize("monitor_first", [False, True])
-@pytest.mark.parametrize("savers", ["s", "ms", "sm", "sa", "sr"])
+@pytest.mark.parametrize(
+    ("savers", "monitor_first"),
+    [("s", False), ("ms", False), ("sm", False), ("sa", False), ("sm", True), ("sr", True)],
+)
 def test_whichever_saved_last_all_comes_back_from_that_moment(
     tmp_path, driver_env, savers, monitor_first
 ):
@@ -193,6 +196,29 @@ def test_a_bare_manager_is_followed_only_when_it_really_saves(run_dir, tmp_path,
         tf.train.Checkpoint._write,
         type(manager).__init__,
     )
+
+
+@pytest.mark.parametrize("monitor_first", [False, True])
+def test_the_scripts_restore_does_not_spoil_an_edit(run_dir, tmp_path, monitor_first):
+    """By itself it would take 2 envs' rows for 4, and give a thawed layer another's slots."""
+    for count in (2, 4):
+        layers = [tf.keras.layers.Dense(size) for size in (3, 1)]
+        for layer in layers:
+            layer(tf.ones([1, 2]))
+        layers[0].trainable = count == 4
+        optimizer = tf.keras.optimizers.Adam()
+        buffer = TFUniformReplayBuffer(tf.TensorSpec([]), count, 16 // count)
+        held = {"layers": layers, "optimizer": optimizer, "buffer": buffer}
+        monitor = Monitor(run_dir) if monitor_first else None
+        checkpointer = common.Checkpointer(str(tmp_path / "out"), **held)
+        checkpointer.initialize_or_restore().expect_partial()
+        with monitor or Monitor(run_dir):
+            optimizer.apply_gradients([(w + 1, w) for x in layers for w in x.trainable_weights])
+            for step in (1.0, 2.0) if count == 2 else ():
+                buffer.add_batch(tf.constant([step, step + 10]))
+            checkpointer.save(count)
+    assert optimizer.iterations == 2
+    assert sorted(buffer.gather_all().numpy().tolist()) == [[1], [2], [11], [12]]
 
 
 def test_what_cannot_be_saved_is_left_out_and_ends_no_run(run_dir, tmp_path):

@@ -94,6 +94,8 @@ def restore_again(
     _apply(restoring, saved, log)
     if not _has_envs(prefix, restoring.state):
         _forget_open_episodes(saved, overwritten)
+    back = ["the agent"] * (saved.adapter.agent is not None) + restoring.trackables
+    log.once(f"Restored from {prefix.name} for a checkpointer of the script's: {', '.join(back)}.")
     return restoring
 
 
