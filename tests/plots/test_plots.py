@@ -154,6 +154,15 @@ def test_entropy_stands_beside_that_of_a_uniform_policy(run_dir):
     np.testing.assert_allclose(line(ax, "uniform").get_ydata(), math.log(2))
 
 
+def test_a_run_that_recorded_no_mask_shows_it_by_its_probabilities(tmp_path):
+    forced = {"probability_0": 1, "probability_1": 0}
+    run = make_run(tmp_path / "a", [400], step=lambda row: forced if row["env_steps"] < 192 else {})
+    nats = line(draw(plots.entropy, run), "uniform over the actions it could take").get_ydata()
+    assert (nats[0], nats[-1]) == (0, pytest.approx(math.log(2)))
+    greedy = draw(plots.entropy, make_run(tmp_path / "b", step=lambda row: forced))
+    assert [each.get_label() for each in greedy.lines] == ["each step"]
+
+
 def test_without_steps_entropy_comes_from_the_episodes(run_dir):
     (make_run(run_dir, step=lambda row: {"entropy": 0.25}) / "steps.csv").unlink()
     assert points(draw(plots.entropy, run_dir), "each episode") == [[1, 3, 6], [0.25] * 3]

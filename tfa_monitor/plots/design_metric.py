@@ -102,7 +102,7 @@ def _draw_steps(ax: Axes, ends: EpisodeEnds) -> None:
             series.drawable(greatest),
             color=style.GREY,
             lw=1,
-            alpha=0.4,
+            alpha=0.3,
             zorder=0.9,
             label="least to greatest step",
         )
