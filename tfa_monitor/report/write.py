@@ -1,8 +1,10 @@
 """`write_report`: the whole report on one run."""
 
 import os
+from collections.abc import Mapping
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -16,6 +18,7 @@ from tfa_monitor.report.page import Page, write_page
 from tfa_monitor.report.status import RECENT_EPISODES, Status, status_of
 from tfa_monitor.report.table import Table
 from tfa_monitor.store import layout
+from tfa_monitor.store.best import phase_in_words
 from tfa_monitor.store.read.run import Run, RunLike, as_run
 from tfa_monitor.store.secrets import masked
 
@@ -146,13 +149,26 @@ def _checkpoints(run: Run) -> Table:
             save["checkpoint"],
             *(f"{save[unit]:,}" for unit in ("episodes", "env_steps", "train_steps")),
             save["reason"],
-            "" if save["score"] is None else summary.number(save["score"]),
+            _score(save),
         )
         for save in kept
     ]
     header = ("Checkpoint", "Episodes", "Env steps", "Train steps", "Reason", "Score")
     caption = f"The latest {len(rows):,} that are kept, of {saves.height:,} saved."
     return Table("Checkpoints", header, rows, caption * (len(rows) < saves.height))
+
+
+def _score(save: Mapping[str, Any]) -> str:
+    """With what it rests on, which older runs did not record."""
+    if save["score"] is None:
+        return ""
+    grounds = []
+    if save.get("scored_in"):
+        grounds.append(phase_in_words(save["scored_in"]))
+    if save.get("scored_episodes"):
+        grounds.append(summary.amount("episodes", save["scored_episodes"]))
+    score = summary.number(save["score"])
+    return f"{score} ({', '.join(grounds)})" if grounds else score
 
 
 def _settings(run: Run) -> list[Table]:
