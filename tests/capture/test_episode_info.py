@@ -8,7 +8,7 @@ from tf_agents.environments import TFPyEnvironment
 
 from tests.support import board, envs
 from tests.support.runs import log, random_policy, step_driver, table
-from tfa_monitor import Labels, Monitor, Run, Sampling
+from tfa_monitor import Labels, Monitor, Run, Sampling, seed_everything
 from tfa_monitor.analysis import cached
 from tfa_monitor.sinks.tensorboard.rebuild import rebuild_missing
 
@@ -124,3 +124,14 @@ def test_reward_terms_need_not_be_repeated(run_dir):
             monitor.evaluate(env, random_policy(env), episodes=1, name=name)
     assert table(run_dir, "eval/with/episode_info")["sum"].tolist() == [4]
     assert "The reward's terms are not recorded" in log(run_dir)
+
+
+def test_an_exact_resume_goes_on_with_the_sums_of_an_open_episode(run_dir):
+    for steps in (2, 5):
+        seed_everything(0)
+        driver = step_driver(climbs(5), traced=False)
+        with Monitor(run_dir) as monitor:
+            monitor.attach(driver, info=["height"])
+            for _ in monitor.iterations(env_steps=steps):
+                driver.run()
+    assert table(run_dir, "episode_info")[STATISTICS].values.tolist() == [[5, 5, 14, 2.8, 1, 5]]

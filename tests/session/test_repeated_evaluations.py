@@ -40,7 +40,7 @@ def wrappers_of(method):
 
 
 @pytest.mark.filterwarnings("ignore:.*Two envs")
-@pytest.mark.parametrize("way", ["evaluate", "observers"])
+@pytest.mark.parametrize("way", ["evaluate", "observers", "attach"])
 def test_envs_that_a_loop_builds_do_not_pile_up(run_dir, way):
     policy = random_policy(envs.tf_env(1))
     alive = weakref.WeakSet()
@@ -50,6 +50,10 @@ def test_envs_that_a_loop_builds_do_not_pile_up(run_dir, way):
             env = TFPyEnvironment(inner)
             if way == "evaluate":
                 monitor.evaluate(env, policy, episodes=1, name="ab"[turn % 2])
+            elif way == "attach":
+                driver = step_driver(env, policy, traced=turn == 0)
+                monitor.attach(driver, phase="eval", name="a")
+                driver.run()
             else:
                 observers = monitor.observers(env, policy, phase="eval", name="a")
                 metric_utils.eager_compute(observers, env, policy, use_function=turn == 0)

@@ -1,7 +1,7 @@
 """Whether a policy is the agent's own, and whether two policies are the same one."""
 
 import inspect
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from numbers import Real
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
@@ -50,7 +50,7 @@ def is_agents(chain: PolicyChain, agent: Any, *, in_worker: bool) -> bool:
 
 def _is_untrained(chain: PolicyChain) -> bool:
     epsilons = (link._epsilon for link in chain.chain if isinstance(link, EpsilonGreedyPolicy))
-    always_explores = any(isinstance(epsilon, Real) and epsilon >= 1 for epsilon in epsilons)
+    always_explores = any(isinstance(epsilon, Real) and float(epsilon) >= 1 for epsilon in epsilons)
     return always_explores or is_stock(chain.core, _UNTRAINED)
 
 
@@ -118,7 +118,7 @@ def _named_in(function: FunctionType) -> list[Any]:
     return [*names.nonlocals.values(), *names.globals.values()]
 
 
-def fingerprint(chain: PolicyChain, *, is_own: bool) -> Hashable:
+def fingerprint(chain: PolicyChain, *, is_own: bool) -> object:
     """Equal for policies that act alike, such as the wrappers that a loop builds one by one."""
     if saved := _saved(chain):
         # A worker loads the agent's policy anew as it learns.
@@ -128,14 +128,14 @@ def fingerprint(chain: PolicyChain, *, is_own: bool) -> Hashable:
     return links, tuple(variable.ref() for variable in _variables(chain.core))
 
 
-def _settings(policy: Any) -> Hashable:
+def _settings(policy: Any) -> object:
     """Its attributes that are plain values, such as an epsilon or a script of actions."""
     attributes = without_hooks(vars(policy))
     names = sorted(name for name in attributes if not name.startswith(_NO_SETTINGS))
     return tuple((name, _plain(attributes[name], _SEARCH_DEPTH)) for name in names)
 
 
-def _plain(value: Any, depth: int) -> Hashable:
+def _plain(value: Any, depth: int) -> object:
     if isinstance(value, Real | str):
         return repr(value)
     if isinstance(value, np.ndarray | EagerTensor):

@@ -1,4 +1,4 @@
-"""What `Monitor.observers` gives the script."""
+"""The observer that a script or its driver holds."""
 
 import sys
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfa_monitor.adapters import metric_utils
+from tfa_monitor.adapters.drivers import DriverSlot
 from tfa_monitor.adapters.interception import unconverted
 from tfa_monitor.capture.observer import StepObserver
 
@@ -18,15 +19,20 @@ class ObserverHandle:
 
     name = "tfa_monitor"
 
-    def __init__(self, observer: StepObserver, batch_size: int) -> None:
+    def __init__(
+        self, observer: StepObserver, batch_size: int, slot: DriverSlot | None = None
+    ) -> None:
+        """`slot` is that of the driver that it is attached to, if any."""
         self.observer = observer
+        self.slot = slot
         self._batch_size = batch_size
 
     @unconverted  # TFDriver turns AutoGraph on
     def __call__(self, step: Any) -> tuple[()]:
         if not tf.executing_eagerly():
             self._live_as_long_as_the_trace()
-        return self.observer(step)
+        self.observer(step)
+        return ()  # the Dynamic drivers cannot trace an observer that returns None
 
     def _live_as_long_as_the_trace(self) -> None:
         """A function that builds its driver as it is traced goes on recording without it."""

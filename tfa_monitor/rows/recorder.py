@@ -5,7 +5,6 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -151,11 +150,11 @@ class Recorder:
         return self._removed_evaluation_steps + sum(feed.count_steps() for feed in feeds)
 
     def open_episodes(self, plan: RowPlan) -> dict[str, Any]:
-        saw_all = (feed.saw_all for feed in self._feeds if feed.plan is plan)
-        return {
-            "tracker": self._tracker_of(plan).state(),
-            "saw_all": reduce(np.logical_or, saw_all, False),
-        }
+        saw_all: Array | bool = False
+        for feed in self._feeds:
+            if feed.plan is plan:
+                saw_all = saw_all | feed.saw_all
+        return {"tracker": self._tracker_of(plan).state(), "saw_all": saw_all}
 
     def go_on_with(self, plan: RowPlan, episodes: dict[str, Any]) -> None:
         self._trackers[id(plan.env), plan.phase].go_on_from(episodes["tracker"])

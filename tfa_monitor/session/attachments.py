@@ -44,7 +44,6 @@ class Attachments:
         self._settings, self._outputs, self._log = settings, outputs, log
         self._metrics = settings.objects.stock_metrics
         self._attachments: list[Attachment] = []
-        self._slots: dict[DriverSlot, Attachment] = {}
         self._handles: WeakValueDictionary[Attachment, ObserverHandle] = WeakValueDictionary()
         self._watches: list[EnvWatch] = []
         self._shapes: schema.Shapes | None = None
@@ -55,7 +54,7 @@ class Attachments:
 
     def attach(self, driver: Any, *options: Any) -> None:
         slot, counts = DriverSlot(driver), self._outputs.counts
-        if any(other.driver is slot.driver for other in self._slots):
+        if any(other.driver is slot.driver for other in self._slots()):
             raise ValueError("this driver is attached already, and would be recorded twice")
         given = [each.observer for each in slot.driver.observers if type(each) is ObserverHandle]
         if any(known.observer in given for known in self._attachments):
@@ -68,10 +67,13 @@ class Attachments:
         if counts.train_step is None and isinstance(slot.train_step, tf.Variable):
             counts.count_train_steps_by(slot.train_step)
         self._all_open.add(self)
-        self._slots[slot] = attachment = self._new(request, slot)
+        attachment = self._new(request, slot)
+        self._retire_dropped(attachment)
+        handle = ObserverHandle(attachment.observer, request.batch_size, slot)
+        self._handles[attachment] = handle
         attachment.observer.ring.longest_call = slot.steps_per_run
         around = attachment.observer.with_shortcuts if attachment.observer.has_shortcuts else None
-        if slot.add(attachment.observer, lacking, around):
+        if slot.add(handle, lacking, around):
             self._log.info(
                 "driver.run had been traced, so it was wrapped anew. A reference to the old "
                 "function would run without the monitor."
@@ -81,9 +83,15 @@ class Attachments:
 
     def _hand_over(self, driver: Any, folder: Path) -> None:
         """A driver's steps belong to one run: the one that it was attached to last."""
-        for slot in [slot for slot in self._slots if slot.driver is driver]:
-            self._let_go(self._slots.pop(slot), folder)
-            slot.remove()
+        for slot, attachment in self._slots().items():
+            if slot.driver is driver:
+                self._let_go(attachment, folder)
+                slot.remove()
+
+    def _slots(self) -> dict[DriverSlot, Attachment]:
+        """Of the attached drivers that the script still has."""
+        handles = list(self._handles.items())
+        return {handle.slot: attachment for attachment, handle in handles if handle.slot}
 
     def retire(self, attachment: Attachment) -> None:
         """Writes its last steps, and keeps nothing of it or of its env."""
@@ -91,6 +99,7 @@ class Attachments:
             self._exact.let_go(attachment)
         self._outputs.writer.call(partial(self._close_one, attachment))
         self._attachments.remove(attachment)
+        self._handles.pop(attachment, None)
         if attachment.observer.was_called:
             attachment.env_info.warn_of_unseen_keys()
 
@@ -119,16 +128,17 @@ class Attachments:
         return [self._handles.setdefault(attachment, handle)]
 
     def _retire_dropped(self, successor: Attachment) -> None:
-        """A loop may build an env for each evaluation, and then drops the observers it had."""
+        """A loop may build an env or a driver each time, and then drops the one that it had."""
         earlier = [
             each
             for each in self._attachments
-            if each.request.way == "observers"
+            if each.request.way in ("observers", "attach")
             and each.request.phase == successor.request.phase
             and each is not successor
         ]
-        if len(earlier) > 1:
-            gc.collect()  # a traced driver holds its observers in a cycle
+        # A driver holds its observers in a cycle. Collecting is slow, so it waits for a doubling.
+        if len(earlier) > 1 and len(earlier).bit_count() == 1:
+            gc.collect()
         for attachment in earlier:
             if attachment not in self._handles:
                 self.retire(attachment)
@@ -277,7 +287,7 @@ class Attachments:
         self._all_open.discard(self)
         if self._exact:
             self._exact.close()
-        for slot in self._slots:
+        for slot in self._slots():
             slot.remove()
         for watch in self._watches:
             watch.close()
@@ -286,6 +296,6 @@ class Attachments:
 
     def forget(self) -> None:
         """A closed Monitor that the user keeps must not keep drivers and traces alive."""
-        self._slots.clear()
+        self._handles.clear()
         self._watches.clear()
         self._attachments.clear()

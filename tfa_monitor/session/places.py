@@ -2,7 +2,6 @@
 
 import weakref
 from collections import defaultdict
-from collections.abc import Hashable
 from pathlib import Path
 from typing import Any
 
@@ -29,9 +28,9 @@ class Places:
         self._log = log
         self._in_training: set[Player] = set()
         self._holders: dict[str, str] = {}
-        self._namesakes: dict[tuple[str, str], list[Hashable]] = defaultdict(list)
+        self._namesakes: dict[tuple[str, str], list[object]] = defaultdict(list)
         # By the policy's id. Taken once, since a policy may count its steps in an attribute.
-        self._fingerprints: dict[int, Hashable] = {}
+        self._fingerprints: dict[int, object] = {}
 
     def of(self, request: Request) -> Place:
         """Where its episodes would go. The evaluation is not its own until `take`."""
@@ -69,7 +68,7 @@ class Places:
             return chain.name
         return chain.name + policy_names.OTHER_MARK
 
-    def _fingerprint(self, request: Request, name: str) -> Hashable:
+    def _fingerprint(self, request: Request, name: str) -> object:
         policy = request.chain.chain[0]
         if id(policy) not in self._fingerprints:
             is_own = policy_names.is_own(name) and (self._is_worker or self._agent is not None)
