@@ -61,6 +61,7 @@ def test_the_table_is_exact_under_any_sampling(climbed):
 
 def test_the_reader_has_null_where_an_episode_lacks_the_key(climbed):
     run = Run(climbed)
+    assert run.episodes["max(height)"].tolist() == [4, 5, 4, 5]
     assert cached.episode_quantity(run, "sum(height)")["value"].to_list() == [9, 14, 9, 14]
     assert cached.episode_quantity(run, "final_observation_0")["value"].to_list() == [4, 5, 4, 5]
     assert cached.episode_quantity(run.eval, "max(bonus)")["value"].to_list() == [None, 0.5]

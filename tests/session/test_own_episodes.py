@@ -18,6 +18,7 @@ from tfa_monitor import Monitor, Run
 from tfa_monitor.adapters import ownership
 from tfa_monitor.adapters.policies import PolicyChain
 from tfa_monitor.analysis import cached
+from tfa_monitor.report.status import quick_status
 
 QUIET = {"checkpoint_every": None}
 
@@ -94,6 +95,18 @@ def test_a_warm_up_at_each_start_does_not_count(run_dir, agent, stranger, same_c
             assert monitor.recent(episodes=start) == (1 + start) / 2
     assert len(Run(run_dir).episodes) == 6
     assert cached.own_episodes(Run(run_dir))["episode_return"].to_list() == [1, 2]
+
+
+def test_a_warm_up_does_not_count_before_the_agents_first_episode(run_dir, agent):
+    env = envs.tf_env(1)
+    with Monitor(run_dir, agent, **QUIET) as monitor:
+        driver = step_driver(env, agent.collect_policy, traced=False)
+        monitor.attach(driver)
+        collect(monitor, env, random_policy(env), 2)
+    run = Run(run_dir)
+    assert len(run.episodes) == 2
+    assert run.checkpoints.score.isna().all()
+    assert quick_status(run_dir).recent_return is None
 
 
 def test_with_no_policy_of_the_agents_the_likeliest_stands_in(run_dir, agent, stranger):

@@ -52,7 +52,9 @@ def only_own(run: Run, rows: pl.DataFrame) -> pl.DataFrame:
         return rows
     names = episodes(run)["policy"].fill_null(policy_names.UNKNOWN).unique()
     players = {name: policy_names.player_of(name) for name in names}
-    counted = policy_names.counted(players.values(), has_own_policy=False)
+    is_attached = any(source.manifest.has_own_policy for source in run.sources)
+    has_own_policy = is_attached and run.tables.phase == "train"
+    counted = policy_names.counted(players.values(), has_own_policy=has_own_policy)
     own = [name for name, player in players.items() if player == counted]
     return rows.filter(pl.col("policy").fill_null(policy_names.UNKNOWN).is_in(own))
 

@@ -11,6 +11,7 @@ import tensorflow as tf
 from tfa_monitor.adapters import envs
 from tfa_monitor.adapters.env_queries import TIME_LIMIT, Answer, with_names
 from tfa_monitor.capture.buffer import Gate
+from tfa_monitor.options import require_text
 from tfa_monitor.rows import plan
 from tfa_monitor.rows.episodes import LAST
 from tfa_monitor.rows.plan import ENV_STATE, INFO, Block
@@ -142,6 +143,8 @@ def _asker(env: Any, method: str, keys: tuple[str, ...] | None, wish: str) -> An
 
 def flat_numbers(name: str, value: Any) -> list[tuple[str, float]]:
     """A number, an array or a dict of them, as named numbers. None is no number."""
+    if not name.isascii():
+        require_text("a metric's name", name)
     if isinstance(value, float | int | np.floating | np.integer):
         return [(name, float(value))]
     if value is None:

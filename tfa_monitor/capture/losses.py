@@ -10,6 +10,7 @@ from tfa_monitor.adapters.agents.base import AgentAdapter
 from tfa_monitor.adapters.overrides import is_from_tf_agents
 from tfa_monitor.adapters.registry import registered
 from tfa_monitor.adapters.tensorflow_internals import EagerTensor, view
+from tfa_monitor.options import require_text
 from tfa_monitor.rows.scalars import Numbers, ScalarQueue, mean
 from tfa_monitor.store.log import Log
 
@@ -65,6 +66,8 @@ class Losses:
         given = {"actor_loss": actor, "critic_loss": critic}
         found.update({name: loss for name, loss in given.items() if loss is not None})
         found = {name: loss for name, loss in found.items() if loss is not None}
+        for name in found:
+            require_text("a loss's name", name)
         if empty := [name for name in self._scalars.loss_names if name not in found]:
             self._log.once(
                 f"{', '.join(empty)}: empty in losses.csv, because the agent has none, reports "

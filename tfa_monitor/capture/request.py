@@ -9,7 +9,7 @@ import tensorflow as tf
 from tfa_monitor.adapters.overrides import restored_action
 from tfa_monitor.adapters.policies import PolicyChain
 from tfa_monitor.capture.layers import WatchedLayer
-from tfa_monitor.options import require_type
+from tfa_monitor.options import require_text, require_type
 from tfa_monitor.store import layout
 
 
@@ -31,6 +31,8 @@ class Request:
         self.transitions = self.way != "observers"
         if isinstance(self.info, str) or not all(isinstance(key, str) for key in self.info):
             raise TypeError(f"info must be a list of keys, got {self.info!r}")
+        for key in self.info:
+            require_text("a key in info", key)
         if not hasattr(self.env, "step") or not hasattr(self.env, "batch_size"):
             raise TypeError(f"env must be a TF-Agents environment, got {self.env!r}")
         if not hasattr(self.policy, "time_step_spec") and not restored_action(self.policy):

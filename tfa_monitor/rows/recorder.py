@@ -111,7 +111,6 @@ class Recorder:
         self.unrecorded_episodes: Counter[str] = Counter()
         self.followers: list[Callable[[RowPlan, Block], None]] = []
         self.info_keys: frozenset[str] | None = None  # None while nothing was attached
-        self.has_own_policy = False  # the agent's own is attached for training
         self.is_closed = False
         self._feeds: list[_Feed] = []
         self._removed_evaluation_steps = 0
@@ -124,7 +123,6 @@ class Recorder:
         self._tracker_of(plan)
         self._feeds = [*self._feeds, _Feed(plan, take, count_steps)]
         self.info_keys = plan.info_keys.union(self.info_keys or ())
-        self.has_own_policy |= plan.phase == "train" and policy_names.is_own(plan.policy)
         self._publish(Seen())
 
     def _tracker_of(self, plan: RowPlan) -> EpisodeTracker:

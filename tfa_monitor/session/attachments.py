@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 
 import tensorflow as tf
 
-from tfa_monitor.adapters import envs, graphs, metrics, specs
+from tfa_monitor.adapters import env_pools, envs, graphs, metrics, specs
 from tfa_monitor.adapters.drivers import DriverSlot
 from tfa_monitor.capture.attachment import Attachment
 from tfa_monitor.capture.handle import ObserverHandle
@@ -20,7 +20,7 @@ from tfa_monitor.session.exact import ExactResume
 from tfa_monitor.session.outputs import Outputs
 from tfa_monitor.session.places import Places
 from tfa_monitor.session.settings import Settings
-from tfa_monitor.store import layout, schema
+from tfa_monitor.store import layout, policy_names, schema
 from tfa_monitor.store.log import Log
 
 
@@ -232,6 +232,8 @@ class Attachments:
         self._attachments.append(new)
         if request.phase != "train":
             new.observer.before_steps = self._before_evaluating
+        elif policy_names.is_own(place.policy):
+            outputs.writer.call(self._note_own_policy)
         for buffer in new.observer.buffers:
             outputs.buffers.append(buffer)
             take = partial(new.observer.take, buffer)
@@ -239,12 +241,20 @@ class Attachments:
         for metric in self._metrics if request.phase == "train" else ():
             metrics.tell_batch_size(metric, new.plan.batch_size)
         envs.shield_processes(request.env, settings.folder)
+        env_pools.close_at_exit(request.env)
         if not self._has_graph:
             self._draw(request.policy)
         if self._exact and request.way != "attach":
             self._exact.add(new, None)
         self._log.info(f"Watching {new}.")
         return new
+
+    def _note_own_policy(self) -> None:
+        """From now on a warm-up does not count, even before the agent's first episode."""
+        tables = self._outputs.tables
+        if not tables.manifest.has_own_policy:
+            tables.manifest.has_own_policy = True
+            tables.manifest.write(tables.folder)
 
     def _prepare_tables(self, request: Request) -> schema.Shapes:
         tables = self._outputs.tables

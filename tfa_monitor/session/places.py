@@ -26,6 +26,8 @@ class Places:
         self._agent = agent
         self._is_worker = is_worker
         self._log = log
+        # A random or a fixed agent cannot be told from a baseline.
+        self._keeps_unnamed = agent is not None and policy_names.is_own(type(agent.policy).__name__)
         self._in_training: set[Player] = set()
         self._holders: dict[str, str] = {}
         self._namesakes: dict[tuple[str, str], list[object]] = defaultdict(list)
@@ -78,7 +80,7 @@ class Places:
 
     def _may_play(self, phase: str, name: str) -> bool:
         holder = self._holder(phase)
-        if phase == layout.EVAL and self._agent is not None:
+        if phase == layout.EVAL and self._keeps_unnamed:
             if policy_names.is_own(name):
                 return holder == name or not policy_names.is_own(holder)
             # A script that collects with a copy of the agent's network evaluates with one too.

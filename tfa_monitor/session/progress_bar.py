@@ -1,13 +1,10 @@
 """When a loop ends, and its progress bar."""
 
-from collections import deque
 from collections.abc import Callable
 from typing import Any
 
 from tfa_monitor.options import require_count, require_seconds
 from tfa_monitor.report.bars import progress_bar
-from tfa_monitor.store import layout
-from tfa_monitor.store.rows import Rows
 
 
 def checked_limits(**given: Any) -> dict[str, float]:
@@ -15,22 +12,6 @@ def checked_limits(**given: Any) -> dict[str, float]:
     for unit, limit in limits.items():
         (require_seconds if unit == "seconds" else require_count)(unit, limit)
     return {unit: float(n) if unit == "seconds" else int(n) for unit, n in limits.items()}
-
-
-class RecentReturns:
-    """A sink that remembers training's last returns."""
-
-    def __init__(self) -> None:
-        self._returns: deque[float] = deque(maxlen=20)
-        self.mean: float | None = None
-
-    def write(self, rows: Rows) -> None:
-        if rows.table == layout.EPISODES and rows.phase == "train":
-            self._returns.extend(rows.cells["episode_return"][-20:].tolist())
-            self.mean = sum(self._returns) / len(self._returns)
-
-    def __call__(self) -> float | None:
-        return self.mean
 
 
 class ProgressBar:

@@ -4,7 +4,6 @@ import math
 import threading
 from collections.abc import Hashable
 from pathlib import Path
-from typing import Any
 
 from tfa_monitor.session.outputs import Outputs
 from tfa_monitor.store import layout, quantities, schema
@@ -105,8 +104,9 @@ class RecentEpisodes:
         return last
 
     def _own(self, writers: list[LastEpisodes], phase: str, count: int) -> list[float | None]:
-        has_own_policy = phase == "train" and self._outputs.recorder.has_own_policy
-        return own_values(writers, count, has_own_policy=has_own_policy)
+        attached = [self._outputs.tables.manifest.has_own_policy]
+        attached += [writer.has_own_policy for writer in writers]
+        return own_values(writers, count, has_own_policy=phase == "train" and any(attached))
 
     def _require_known(self, quantity: str) -> None:
         """Before `attach` the names are not known, and a worker's keys never are."""
@@ -130,8 +130,3 @@ def _mean_of(values: list[float | None], count: int) -> float:
     if len(values) < count or not known:
         return math.nan
     return sum(known) / len(known)
-
-
-class Recent(RecentEpisodes):
-    def __init__(self, session: Any) -> None:
-        super().__init__(session.settings.folder, session.outputs)

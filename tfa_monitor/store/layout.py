@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-from tfa_monitor.options import PHASES, require_choice
+from tfa_monitor.options import PHASES, require_choice, require_text
 
 MANIFEST = "run.json"
 STATUS = "status.json"
@@ -57,6 +57,8 @@ def local_path(given: str | os.PathLike[str]) -> Path:
 
 
 def require_name(what: str, name: object) -> None:
+    if isinstance(name, str):
+        require_text(what, name)
     if not isinstance(name, str) or not 0 < len(file_name(name)) <= 200:
         raise ValueError(f"{what} must be a string of 1 to 200 plain characters, got {name!r}")
 

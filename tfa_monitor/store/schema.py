@@ -91,6 +91,8 @@ CHECKPOINT_FIELDS = [
     *COUNTERS,
     Field("reason", "string"),
     Field("score", "float64"),
+    Field("scored_in", "string"),
+    Field("scored_episodes", "int64"),
 ]
 ESTIMATED = Field("probabilities_estimated", "bool")
 ENV_STATE_FIELDS = [*STEP_KEYS, Field("env_state", "string")]

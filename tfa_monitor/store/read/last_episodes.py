@@ -23,6 +23,7 @@ class LastEpisodes:
     def __init__(self, quantity: str, length: int) -> None:
         self.quantity = quantity
         self.length = length
+        self.has_own_policy = False  # as the writer's run.json said
         self.by_player: dict[Player, deque[tuple[float, float | None]]] = {}
 
     def write(self, rows: Rows) -> None:
@@ -82,6 +83,7 @@ class TableFollower:
             self._last = LastEpisodes(self._last.quantity, self._last.length)
             self._offsets = {}
             self._info_ahead = None
+        self._last.has_own_policy = source.manifest.has_own_policy
         quantity = self._last.quantity
         columns = dict.fromkeys([*_ORDER, "episode_id", "policy", quantity])
         batches = self._new_rows(source, layout.EPISODES, columns)
