@@ -36,6 +36,7 @@ from tfa_monitor.adapters.overrides import (
 )
 from tfa_monitor.adapters.saved_policies import SavedPolicy
 from tfa_monitor.adapters.schedules import Schedules
+from tfa_monitor.rows.plan import UNIFORM_ENTROPY
 
 # Their `_action` draws from what their `_distribution` returns.
 _SAMPLERS = (TFPolicy, RewardPredictionBasePolicy, FixedPolicy)
@@ -229,7 +230,7 @@ class PolicyChain:
             _ask(source, time_step, state)
 
     def q_values(self, time_step: Any, results: Results) -> dict[str, Any]:
-        """The cells `q` and `value`, if the core computed Q-values or predicted rewards."""
+        """The cells `q`, `value` and a mask's entropy, if the core computed Q-values or rewards."""
         call = next((results[method] for method in self._q_methods if method in results), None)
         if call is None:
             return {}
@@ -245,6 +246,10 @@ class PolicyChain:
             tf.nest.flatten(self.core.action_spec)[0].shape.num_elements(),
         )
         cells = {"q[]": tf.reshape(q, [-1, parts * q.shape[-1]])}
+        if mask is not None:
+            is_allowed = tf.broadcast_to(tf.cast(mask, tf.bool), tf.shape(q))
+            counts = tf.maximum(tf.math.count_nonzero(is_allowed, axis=-1, dtype=tf.float32), 1)
+            cells[UNIFORM_ENTROPY] = tf.reduce_sum(tf.reshape(tf.math.log(counts), [-1, parts]), 1)
         if parts == 1:  # how the Q-values of several parts add up is the agent's secret
             allowed = q if mask is None else tf.where(tf.cast(mask, tf.bool), q, -float("inf"))
             cells["value"] = tf.reshape(tf.reduce_max(allowed, axis=-1), [-1])

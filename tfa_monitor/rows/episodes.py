@@ -63,8 +63,10 @@ class EpisodeTracker:
         return state | self.endings.state() | {"info": self.info.state()}
 
     def go_on_from(self, state: dict[str, Any]) -> None:
+        new_amounts = len(self._sums) - len(state["sums"])  # formats 1 and 2 summed fewer
         for name in _CARRIED:
             setattr(self, f"_{name}", state[name])
+        self._sums = np.pad(self._sums, ((0, new_amounts), (0, 0)))
         self.endings.load_state(state)
         if "info" in state:  # formats 1 and 2 have none
             self.info.load_state(state["info"])

@@ -5,16 +5,25 @@ The step keeps only what the policy computed: these few ops would cost it more t
 
 import numpy as np
 
-from tfa_monitor.rows.plan import Block, RowPlan, logits_cell
+from tfa_monitor.rows.plan import UNIFORM_ENTROPY, Block, RowPlan, logits_cell
 from tfa_monitor.store.rows import Array
+
+# A network masks an action by putting its logit or its Q-value at least this far below the best.
+_MASKED_GAP = 1e6
 
 
 def add_probabilities(plan: RowPlan, block: Block) -> None:
     """Adds each discrete part's share to what the graph measured of the other parts."""
+    has_mask = UNIFORM_ENTROPY in block
     for table, action, first in plan.discrete_parts:
+        has_logits = table not in block
         with np.errstate(all="ignore"):
             probabilities, logs = _probabilities_and_logs(block, table)
             terms = np.where(probabilities == 0, np.float32(0), probabilities * logs)
+            if not has_mask:
+                allowed = _allowed(logs, block.get("q[]"), has_logits)
+                nats = np.log(allowed.sum(axis=0).clip(min=1)).reshape(*logs.shape[1:3], -1)
+                block[UNIFORM_ENTROPY] = block.get(UNIFORM_ENTROPY, 0) + nats.sum(axis=2)
         block[table] = np.moveaxis(probabilities, 0, -1)
         index = block[action][None].astype(np.int64) - first
         # A policy that does not clip can leave its spec, where its table has no entry.
@@ -32,6 +41,18 @@ def add_probabilities(plan: RowPlan, block: Block) -> None:
             block["probability"] = block.get("probability", 1) * probability.prod(axis=2)
         block["log_probability"] = block.get("log_probability", 0) + log.sum(axis=2)
         block["entropy"] = block.get("entropy", 0) - entropy.sum(axis=2)
+
+
+def _allowed(logs: Array, q_values: Array | None, has_logits: bool) -> Array:
+    """Which choices were allowed, for a policy that was given no mask but may apply its own.
+
+    A Q-learner that does not explore gives no probability to actions that it may well take.
+    """
+    allowed = logs > -_MASKED_GAP
+    if not has_logits and q_values is not None and q_values.size == logs.size:
+        q_values = np.moveaxis(q_values.reshape(*logs.shape[1:], -1), -1, 0).copy()
+        allowed |= q_values > q_values.max(axis=0) - _MASKED_GAP
+    return np.asarray(allowed)
 
 
 def _probabilities_and_logs(block: Block, table: str) -> tuple[Array, Array]:

@@ -13,6 +13,7 @@ from tfa_monitor.rows.plan import (
     ENV_STATE,
     INFO,
     TIME_LIMIT,
+    UNIFORM_ENTROPY,
     Block,
     RowPlan,
     edge_cells,
@@ -24,7 +25,7 @@ from tfa_monitor.store.rows import Array, Rows, with_gaps
 from tfa_monitor.store.schema import Counters, Field, Shapes
 
 Places = tuple[Array, ...]  # times and envs
-_MEANS = ("entropy", "value")
+_MEANS = ("entropy", "value", UNIFORM_ENTROPY)
 
 
 class InfoNumbers(NamedTuple):
@@ -53,7 +54,8 @@ def amounts(plan: RowPlan, block: Block) -> Array:
     for name in _MEANS:
         if name in block:
             found[:, index], found[:, index + 1] = block[name], 1
-            if (empty := plan.is_empty(name, block)) is not None:
+            known_with = "entropy" if name == UNIFORM_ENTROPY else name
+            if (empty := plan.is_empty(known_with, block)) is not None:
                 found[:, index][empty] = found[:, index + 1][empty] = 0
         index += 2
     return found
@@ -179,10 +181,13 @@ class BlockRows:
                 parts = (block[part.key][at] for part in self._plan.shapes.reward_parts)
                 flat = np.hstack([part.reshape(len(times), -1) for part in parts])
                 return flat.sum(axis=1, dtype=np.float64)  # type: ignore[no-any-return]
-            case "mean_entropy" | "mean_value":
+            case "mean_entropy" | "mean_value" | "mean_uniform_entropy":
                 index = 2 * _MEANS.index(name.removeprefix("mean_")) - 2 * len(_MEANS)
                 total, count = (episodes.sums[times, index + i, envs] for i in (0, 1))
-                return with_gaps(total / np.maximum(count, 1), count == 0)
+                unknown = count == 0
+                if name == "mean_uniform_entropy" and "q[]" not in block:
+                    unknown |= total == 0  # a greedy actor does not show what else was allowed
+                return with_gaps(total / np.maximum(count, 1), unknown)
             case "entropy_is_estimate" | schema.ESTIMATED.name if "entropy" in block:
                 flags = np.full(len(times), self._plan.entropy_is_estimate)
                 return with_gaps(flags, self._is_empty("entropy", at))

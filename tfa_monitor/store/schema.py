@@ -198,7 +198,9 @@ def step_tables(shapes: Shapes, max_width: int) -> dict[str, list[Field]]:
         *(return_field(part, "episode_return") for part in parts),
         Field("episode_length", "int64"),
         Field("end", "string"),
-        *_all("float64", "mean_entropy", "mean_value", "wall_time"),
+        *_all("float64", "mean_entropy", "mean_value"),
+        *([Field("mean_uniform_entropy", "float64")] if shapes.discrete else []),
+        Field("wall_time", "float64"),
         *(field.prefixed("final_") for field in shapes.observations),
     ]
     tables = {

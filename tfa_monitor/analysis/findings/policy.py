@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from tfa_monitor.analysis import actions, cached, health, steps
+from tfa_monitor.analysis import actions, cached, health, steps, uniform_entropy
 from tfa_monitor.analysis.curves import final_stretch, trailing_mean
 from tfa_monitor.analysis.findings.finding import Finding, some
 from tfa_monitor.analysis.findings.returns import has_learned, is_mature, learner_episodes
@@ -31,7 +31,8 @@ def _has_only_warmed_up(run: Run) -> bool:
 
 
 def exploration_never_decays(run: Run) -> Finding | None:
-    uniform, episodes = actions.uniform_entropy(actions.dimensions(run)), learner_episodes(run)
+    uniform = uniform_entropy.lately(run, ENTROPY_WINDOW)
+    episodes = learner_episodes(run)
     if not (uniform and episodes.height and is_mature(run) and health.table(run).height):
         return None
     entropies = episodes["mean_entropy"].drop_nulls().drop_nans().to_numpy()
@@ -65,7 +66,7 @@ def entropy_collapsed(run: Run) -> Finding | None:
     entropies = episodes["mean_entropy"].to_numpy().clip(min=-1e6)
     means = trailing_mean(entropies, ENTROPY_WINDOW)
     highest = means.max()
-    if (uniform := actions.uniform_entropy(dimensions)) is not None:
+    if (uniform := uniform_entropy.lately(run, ENTROPY_WINDOW)) is not None:
         floor = COLLAPSED_SHARE * uniform
     else:
         floor = highest - COLLAPSED_NATS_PER_DIMENSION * len(dimensions)
