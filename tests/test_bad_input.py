@@ -1,5 +1,6 @@
 """An error names the argument, the rule and the value."""
 
+import json
 import os
 import subprocess
 import sys
@@ -9,7 +10,7 @@ from tf_agents.metrics import tf_metrics
 
 from tests.support import agents, envs
 from tests.support.runs import contents, step_driver
-from tfa_monitor import Every, Keep, Labels, Monitor, Sampling
+from tfa_monitor import Every, Keep, Labels, Monitor, Run, RunFolderError, Sampling
 
 
 def _holding_itself():
@@ -83,6 +84,25 @@ def test_calls_are_checked(run_dir):
         assert monitor.env_steps == 1
     with pytest.raises(RuntimeError, match="is closed"):
         monitor.save()
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [
+        ("config", 5),
+        ("discount_factor", "high"),
+        ("starts", [{"wall_time": "noon"}]),
+        ("labels", []),
+        ("specs", {"action": [{"name": "action", "dtype": "int32", "shape": "wide"}]}),
+    ],
+)
+def test_a_wrong_type_in_run_json_is_named(run_dir, key, value):
+    Monitor(run_dir).close()
+    stored = json.loads((run_dir / "run.json").read_text())
+    (run_dir / "run.json").write_text(json.dumps(stored | {key: value}))
+    for read in (Run, Monitor):
+        with pytest.raises(RunFolderError, match=f"run.json is not as .* in '{key}'"):
+            read(run_dir)
 
 
 def test_a_folder_with_someone_elses_table_is_refused(run_dir):

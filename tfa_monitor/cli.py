@@ -80,7 +80,9 @@ def _parser() -> argparse.ArgumentParser:
     )
     compare.add_argument("--by", metavar="KEY", help="a config key; default: all but the seed")
     compare.add_argument(
-        "--quantity", default="episode_return", help="a column or a metric; default: the return"
+        "--quantity",
+        default="episode_return",
+        help='a column, a metric, or an info key such as "sum(energy)"; default: the return',
     )
     compare.add_argument("--eval", action="store_true", help="compare evaluation episodes")
     compare.add_argument("--name", help="compare the evaluation of this name")

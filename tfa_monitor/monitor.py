@@ -22,15 +22,17 @@ from tfa_monitor.store import layout
 
 
 class Monitor:
-    """Opens a run, or resumes it. Build it last: the restore happens here.
+    """Opens a run, or resumes it. The restore happens here.
 
     run_dir: the run's folder.
     agent: what is checkpointed, and where values and loss names come from.
     metrics: stock `tf_metrics` or `py_metrics`, to log and checkpoint.
     trackables: more to checkpoint, by name: a replay buffer, or plain Python state like a dict.
-    checkpoint_every: None saves only at a pause and at the end.
+    checkpoint_every: when a save is due. None saves only at a record, a pause, an error or the end.
     keep: None means `Keep()`, and also each save that `checkpoint_every` makes by a count.
     resume: True for the latest checkpoint, a checkpoint's path, or False to refuse an old run.
+    sampling: which episodes keep their steps and their heavy data.
+    labels: names, units and targets for the report.
     config: hyper-parameters to store. On a resume, None keeps the run's.
     worker: the name of a collecting process, which writes tables of its own and no checkpoints.
     sinks: more places for rows to go; see `sinks.Sink` and `sinks.MLflow`.
@@ -105,7 +107,7 @@ class Monitor:
         info: keys of the env's info.
         embeddings, attention: `{name: layer}` or `{name: (layer, function)}`.
         """
-        attachments = self._session.ready(training=False).attachments
+        attachments = self._open().attachments
         attachments.attach(driver, phase, name, info, embeddings, attention)
 
     def observers(
@@ -120,7 +122,7 @@ class Monitor:
         attention: Mapping[str, Any] | None = None,
     ) -> list[Any]:
         """For a driver's `observers`, or the metrics of `metric_utils.eager_compute`."""
-        attachments = self._session.ready(training=False).attachments
+        attachments = self._open().attachments
         return attachments.observers(env, policy, phase, name, info, embeddings, attention)
 
     def watch(
@@ -139,7 +141,7 @@ class Monitor:
         An env that several policies play is watched once for each. If the action stepped is not the
         one that the policy gave, the row has the action stepped and no probabilities.
         """
-        attachments = self._session.ready(training=False).attachments
+        attachments = self._open().attachments
         attachments.watch(env, policy, phase, name, info, embeddings, attention)
 
     def iterations(
@@ -158,11 +160,11 @@ class Monitor:
         """
         counts = {"count": count, "episodes": episodes, "env_steps": env_steps}
         limits = checked_limits(**counts, train_steps=train_steps, seconds=seconds)
-        return self._session.ready().iterations(limits)
+        return self._open().iterations(limits)
 
     def end_iteration(self) -> None:
         """The safe point of your own loop: saves if due, and obeys a pause or a signal."""
-        self._session.ready().loop.end_iteration()
+        self._open().loop.end_iteration()
 
     def evaluate(
         self,
@@ -186,7 +188,7 @@ class Monitor:
         user_values.require_eager("evaluate")
         require_count("episodes", episodes)
         require_count("max_episode_steps", max_episode_steps)
-        session = self._session.ready(training=False)
+        session = self._open()
         if policy is None and session.settings.agent is None:
             raise TypeError("evaluate needs a policy, since the Monitor has no agent, got None")
         if hasattr(policy, "collect_policy"):
@@ -226,14 +228,14 @@ class Monitor:
         self, loss_info: Any = None, *, actor: Any = None, critic: Any = None
     ) -> None:
         """One row of losses.csv, from `agent.train`, `Learner.run`, or two numbers."""
-        self._session.ready().losses.record(loss_info, actor, critic)
+        self._open().losses.record(loss_info, actor, critic)
 
     def record_metrics(
         self, metrics: Mapping[str, Any], *, phase: str = "train", name: str | None = None
     ) -> None:
         """Rows of metrics.csv: any name, at any time. `name` is that of an evaluation."""
         user_values.require_eager("record_metrics")
-        session = self._session.ready()
+        session = self._open()
         table_phase = layout.phase_of(phase, name)
         numbers = user_values.metrics(metrics)
         if phase == layout.EVAL:
@@ -251,8 +253,7 @@ class Monitor:
     def write_graph(self, name: str, function: Callable[..., Any], *args: Any) -> None:
         """One more graph for TensorBoard. `args` are tensors or specs; nothing is run."""
         layout.require_name("name", name)
-        self._session.require_open()
-        self._session.attachments.write_graph(name, graphs.of_function(function, *args))
+        self._open().attachments.write_graph(name, graphs.of_function(function, *args))
 
     def flush(self) -> None:
         """Returns when every row so far can be read by `Run`. It saves no checkpoint."""
@@ -284,10 +285,14 @@ class Monitor:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self._session.end(error)
 
+    def _open(self) -> Session:
+        self._session.require_open()
+        return self._session
+
     def _record_array(self, kind: str, name: str, array: Any) -> None:
         user_values.require_eager(f"record_{kind}")
-        session = self._session.ready()
+        session = self._open()
         session.outputs.append(user_values.array_rows(kind, name, array, session.counters()))
 
     def _save(self, number: int, options: Any) -> str:
-        return self._session.ready().save("manual", number, options)
+        return self._open().save("manual", number, options)

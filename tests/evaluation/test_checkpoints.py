@@ -1,6 +1,7 @@
 """`tfa_monitor.evaluate`, the best checkpoint, and the report's section on them."""
 
 import io
+import os
 import shutil
 from contextlib import nullcontext
 
@@ -117,6 +118,20 @@ def test_every_checkpoint_plays_the_same_episodes_and_the_agent_is_left_alone(tr
     assert len(plots.checkpoint_values(trained).lines[0].get_xdata()) == 3
 
 
+def test_an_info_key_is_summed_over_each_episode_and_a_flag_is_a_rate(trained):
+    class Trying(Paying):
+        def get_info(self):
+            is_last = self.taken == self.length
+            return {"effort": self.taken, "is_success": is_last and self.actions[-1] == 2}
+
+    frame = evaluate(trained, build()[0], envs.batch(Trying(3), Trying(4)), episodes=2)
+    columns = ["effort", "sum(effort)", "mean(effort)", "min(effort)", "max(effort)"]
+    assert frame[columns].values.tolist() == [[3, 6, 2, 1, 3], [4, 10, 2.5, 1, 4]] * 3
+    assert plots.checkpoint_scores(trained, quantity="sum(effort)").lines[1].get_ydata()[0] == 8
+    ax = plots.checkpoint_scores(trained, quantity="is_success")
+    assert (ax.lines[0].get_ydata().tolist(), ax.get_ylabel()) == ([0, 1, 0], "Success rate")
+
+
 def test_the_film_shows_each_ones_frames_and_is_in_the_page(trained, tmp_path):
     evaluate(trained, *build(), checkpoints=[1, "ckpt-3"], episodes=1, video=True)
     film = Image.open(trained / "evaluations/0001/episodes.webp")
@@ -214,8 +229,11 @@ def test_the_best_is_named_and_ready_to_load(trained, capsys):
 
 def test_the_command(trained, capsys, monkeypatch):
     monkeypatch.setattr(cli, "loading_quietly", nullcontext)
+    monkeypatch.setenv("TF_FORCE_GPU_ALLOW_GROWTH", "")  # so that it is put back afterwards
+    monkeypatch.delenv("TF_FORCE_GPU_ALLOW_GROWTH")
     command = ["evaluate", str(trained), f"{__name__}:build", "--episodes", "2"]
     assert cli.main([*command, "--checkpoints", "2", "ckpt-3"]) == 0
+    assert os.environ["TF_FORCE_GPU_ALLOW_GROWTH"] == "true"
     mean = table(trained, "evaluations/0001/episodes").episode_return[:2].mean()
     assert capsys.readouterr().out.splitlines()[2].split()[:3] == ["ckpt-2", "0", f"{mean:g}"]
     for wrong in ("build", "nowhere:build", "time:time"):

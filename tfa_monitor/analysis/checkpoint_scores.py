@@ -9,6 +9,7 @@ from tfa_monitor.options import UNITS, require_choice
 from tfa_monitor.store import evaluations, layout
 from tfa_monitor.store.best import Best
 from tfa_monitor.store.evaluations import Evaluation
+from tfa_monitor.store.quantities import parse
 from tfa_monitor.store.read import checkpoints
 from tfa_monitor.store.read.run import Run
 
@@ -39,12 +40,20 @@ def shown(run: Run) -> Evaluation:
 
 
 def quantities(run: Run) -> list[str]:
-    """The labelled metrics come before the others, and a metric that is a target is left out."""
-    names, goals = shown(run).metrics["name"].unique(maintain_order=True).to_list(), _goals(run)
+    """Those that the report draws: the labelled metrics before the others, and no target.
+
+    Of a key of the info it draws the last value, a reward term's sum, and what is labelled.
+    """
+    labels = run.info.labels
+    goals = _goals(run)
     targets = [goal.target for goal in goals]
-    own = sorted(
-        (n for n in names if n not in targets), key=lambda n: n not in run.info.labels.metrics
-    )
+    own = []
+    for name in shown(run).metrics["name"].unique(maintain_order=True):
+        statistic, key = parse(name)
+        usual = "sum" if key in labels.reward_terms else "last"
+        if name not in targets and (statistic == usual or name in labels.metrics):
+            own.append(name)
+    own.sort(key=lambda name: name not in labels.metrics)
     has_targets = any(target is not None for target in targets)
     return list(dict.fromkeys([OF_EPISODES[0], *[TARGETS_MET] * has_targets, *own, OF_EPISODES[1]]))
 
@@ -82,6 +91,13 @@ def values(run: Run, quantity: str) -> pl.DataFrame:
             objectives.worst_margin(goals, np.column_stack(reached), np.column_stack(targets)) >= 0
         )
     return evaluation.episodes.select("checkpoint", *UNITS, value=found.cast(pl.Float64))
+
+
+def is_share(quantity: str, rows: pl.DataFrame) -> bool:
+    """Whether each episode's value says yes or no, so that their mean is a rate."""
+    levels = set(rows["value"].drop_nulls())
+    is_flag = quantity == TARGETS_MET or objectives.is_success(quantity)
+    return is_flag and bool(levels) and levels <= {0, 1}
 
 
 def scores(rows: pl.DataFrame, *, is_share: bool = False) -> pl.DataFrame:

@@ -79,7 +79,6 @@ class Saver:
         self.directory = CheckpointDirectory(self._tables.folder)
         self._highest = highest_checkpoint_number(self._tables.folder)
         self._restores = start.restores
-        self.restored_checksum = variables.checksum(self._agent) if start.prefix else None
 
         self._ledger = retention.for_keep(self._inherited(start.state), self._keep)
         if self._ledger.kept:
@@ -178,8 +177,8 @@ class Saver:
             found = self._finite_optimizers()
             plain = pickles.of_trackables(self.objects.plain)
             state = self._outputs.snapshot()
-            pickled = plain | self._add_exact(state, reason)
             state.is_of_a_crash = in_a_crash
+            pickled = plain | self._add_exact(state, reason)
             state.random_streams = random_streams.read()
             self._highest = max(self._highest + 1, wanted_number)
             evaluation = self.records.live()
@@ -304,7 +303,6 @@ class Saver:
         start = ResumePoint(Path(self.paths[-1]), self._ledger.kept[-1].number)
         restore(self._tables.folder, start, self.objects, self._log)
         self._restores = start.restores
-        self.restored_checksum = None
 
     def warn_of_what_never_came(self) -> None:
         if unclaimed := [path for each in self._restores for path in each.still_to_come()]:

@@ -4,6 +4,8 @@ import json
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+import msgspec
+
 from tfa_monitor.checkpoints.slots import SavedSlots
 from tfa_monitor.checkpoints.verify import SavedGraph
 from tfa_monitor.store.kept import Ledger
@@ -67,7 +69,7 @@ class State:
         stored["counters"] = Counters(*stored["counters"])
         stored["progress"] = Progress(**stored["progress"])
         if "ledger" in stored:
-            stored["ledger"] = Ledger.from_json(stored["ledger"])
+            stored["ledger"] = msgspec.convert(stored["ledger"], Ledger)
         elif stored.get("exact") and ",manual," in stored["own_row"]:
             stored["is_passed_over"] = not stored["exact"]["at_safe_point"]
         if "slots" in stored:

@@ -1,6 +1,6 @@
 """A copy in memory of what a checkpoint would hold, but for large state such as a replay buffer."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -55,7 +55,8 @@ class Copier:
 
     def copy(self) -> WeightsCopy:
         found = variables.parts_by_branch(self._objects.root)
-        copied = [part for route, part in found if _is_copied(route, part)]
+        large = self._objects.large_trackables()
+        copied = [part for route, part in found if _is_copied(route, part, large)]
         return WeightsCopy(copied, self._small_pickles())
 
     def _small_pickles(self) -> dict[str, bytes]:
@@ -72,8 +73,7 @@ class Copier:
         return found
 
 
-def _is_copied(route: variables.Route, part: Any) -> bool:
+def _is_copied(route: variables.Route, part: Any, large: Collection[str]) -> bool:
     if not isinstance(part, tf.Variable) or part.dtype == tf.variant:
         return False
-    size = (part.shape.num_elements() or 0) * part.dtype.size
-    return route[0] == "agent" or part.trainable or size <= LARGE_BYTES
+    return bool(part.trainable) or route[0] != "trackables" or route[1] not in large

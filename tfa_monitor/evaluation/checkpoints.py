@@ -47,8 +47,9 @@ def evaluate(
 ) -> pd.DataFrame:
     """Plays `agent.policy` with each checkpoint's weights, on the same seeded episodes.
 
-    Returns one row for each episode, with the numbers in the env's info at its end. The result is
-    stored in the run's evaluations/, where the report finds it. `agent` is left as it was found.
+    Returns one row for each episode, with each number in the env's info as KEY, sum(KEY),
+    mean(KEY), min(KEY) and max(KEY). The result is stored in the run's evaluations/, where the
+    report finds it. `agent` is left as it was found.
     If every kept checkpoint plays, the result decides `Run.best_checkpoint`.
 
     checkpoints: "all" that are kept, "best", "last", or a list of names, numbers or paths.

@@ -20,7 +20,8 @@ from tfa_monitor.checkpoints import random_streams
 from tfa_monitor.evaluation import probes, video
 from tfa_monitor.evaluation.player import Controls, Moment, Player
 from tfa_monitor.options import UNITS
-from tfa_monitor.store import evaluations, layout
+from tfa_monitor.rows.info import InfoTotals, Summaries
+from tfa_monitor.store import evaluations, layout, quantities
 from tfa_monitor.store.read.parsing import polars_schema
 from tfa_monitor.store.rows import Array
 
@@ -43,6 +44,10 @@ class Trial:
         act = layers_of_action(policy)[-1]
         self.player = Player(env, policy, Controls(act, unhooked(env.step), unhooked(env.reset)))
         self.prober = probes.Prober(adapter, self.player.batch_size)
+        self._ask_info = self._ask_time_limit = None
+        if envs.python_env(env) is not None:
+            self._ask_info = envs.asker(env, "get_info", None)
+            self._ask_time_limit = envs.asker(env, "get_info", (TIME_LIMIT,))
         self.played: list[str] = []
         self.clips: list[video.Clip] = []
         self.no_video: str | None = None
@@ -76,17 +81,38 @@ class Trial:
         title = f"{save['checkpoint']}, at {save['env_steps']:,} env steps"
         clip = video.Clip(title) if films and not self.no_video else None
         state = self.prober.first_state
+        totals = InfoTotals()
+        totals.begin(range(count))
         for moment in self.player.round(count, self._max_steps):
             if not moment.steps:
                 start = _fingerprint(moment.time_step.observation)
                 self.same_starts &= self._starts.setdefault(number, start) == start
+            else:
+                self._add_info(totals, moment)
             self._offer(moment)
             if clip and not self.no_video and (moment.playing[0] or moment.ended[0]):
                 state = self._film(clip, moment, state)
             if moment.ended.any():
                 self._note_endings(save, number * size, moment)
+        self._note_info(save["checkpoint"], number * size, totals.summaries(range(count)))
         if clip and not self.no_video:
             self.clips.append(clip)
+
+    def _add_info(self, totals: InfoTotals, moment: Moment) -> None:
+        infos = self._ask_info() if self._ask_info else []
+        for env, answer in enumerate(infos):
+            if not (moment.playing[env] or moment.ended[env]) or not isinstance(answer.value, dict):
+                continue
+            for key, value in answer.value.items():
+                with suppress(TypeError, ValueError):  # text, or a picture
+                    for name, number in flat_numbers(key, value) if key != TIME_LIMIT else ():
+                        totals.add([env], [name], [number])
+
+    def _note_info(self, checkpoint: str, first: int, found: Summaries) -> None:
+        for statistic, values in found.statistics.items():
+            names = [quantities.name_of(statistic, name) for name in found.name]
+            rows = zip(found.episode.tolist(), names, values.tolist(), strict=True)
+            self._rows[layout.METRICS] += [(checkpoint, first + env, *rest) for env, *rest in rows]
 
     def _film(self, clip: video.Clip, moment: Moment, state: Any) -> Any:
         with random_streams.set_aside():  # filming must not change the episode
@@ -101,11 +127,7 @@ class Trial:
         return state
 
     def _note_endings(self, save: dict[str, Any], first: int, moment: Moment) -> None:
-        infos = limits = None
-        if envs.python_env(self._env) is not None:
-            infos, limits = (
-                envs.asker(self._env, "get_info", keys)() for keys in (None, (TIME_LIMIT,))
-            )
+        limits = self._ask_time_limit() if self._ask_time_limit else None
         discounts = np.reshape(moment.time_step.discount, (self.player.batch_size, -1))
         for env in np.flatnonzero(moment.ended).tolist():
             was_cut = discounts[env].any() or (limits and (limits[env].value or {}).get(TIME_LIMIT))
@@ -114,11 +136,6 @@ class Trial:
             self._rows[layout.EPISODES].append(
                 (keys[0], *counters, keys[1], moment.returns[env], moment.steps, end)
             )
-            info = infos[env].value if infos else None
-            for key, value in info.items() if isinstance(info, dict) else ():
-                with suppress(TypeError, ValueError):  # text, or a picture
-                    numbers = flat_numbers(key, value) if key != TIME_LIMIT else ()
-                    self._rows[layout.METRICS] += [(*keys, *pair) for pair in numbers]
 
     def _offer(self, moment: Moment) -> None:
         """Keeps a uniform sample of the observations that any checkpoint acted on."""

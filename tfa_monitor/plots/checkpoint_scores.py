@@ -2,7 +2,6 @@
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
 
 from tfa_monitor.analysis import checkpoint_scores as scored
 from tfa_monitor.analysis import objectives, progress
@@ -23,17 +22,18 @@ def checkpoint_scores(
 ) -> Axes:
     """Each checkpoint's mean over the same episodes, with its 95% interval.
 
-    `quantity` may also be "episode_length", "targets_met", or a number in the env's info.
+    `quantity` may also be "episode_length", "targets_met", or a key of the env's info, bare
+    or as in "sum(KEY)".
     """
     run = as_run(run)
     progress.require_axis(x)
     with style.panel(ax) as ax:
-        rows, is_share = scored.values(run, quantity), quantity == scored.TARGETS_MET
+        rows = scored.values(run, quantity)
+        is_share = scored.is_share(quantity, rows)
         table = scored.scores(rows, is_share=is_share)
         at, mean = progress.on_axis(run, table[x], x), series.drawable(table["mean"])
         if is_share:
-            ax.set_ylim(-0.03, 1.03)
-            ax.yaxis.set_major_formatter(PercentFormatter(1))
+            style.share_axis(ax)
         else:
             each = progress.on_axis(run, rows[x], x), series.drawable(rows["value"])
             ax.plot(*each, "o", color=style.SKY, ms=3, mew=0, alpha=0.5, label="each episode")
@@ -44,10 +44,10 @@ def checkpoint_scores(
         ax.plot(at, mean, "o-", color=style.BLUE, ms=4, label="mean")
         if quantity == "episode_return" and not np.isnan(mean).all():
             _mark_top(ax, run, table["checkpoint"].to_list(), at, mean)
-        goal = objectives.labelled(run).get(quantity, objectives.Objective(quantity))
+        goal = objectives.labelled_objective(run, quantity)
         title, ylabel = _WORDS.get(quantity) or (
             style.plain(goal.name, 30),
-            style.unit_axis(ax.yaxis, goal.name, goal.unit),
+            "Success rate" if is_share else style.unit_axis(ax.yaxis, goal.name, goal.unit),
         )
         series.finish(ax, run, x, f"{title}, by checkpoint", ylabel)
     return ax

@@ -1,15 +1,42 @@
 """Takes a run down in order. Each part is let go, even if an earlier one fails."""
 
+import signal
 import traceback
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
 from tfa_monitor.checkpoints import schedule
-from tfa_monitor.session.open_runs import OPEN
+from tfa_monitor.session.open_runs import OPEN, obey_signal
 from tfa_monitor.session.signals import SIGNALS
 
 if TYPE_CHECKING:
     from tfa_monitor.session.session import Session
+
+
+def end(session: "Session", error: BaseException | None) -> None:
+    """Closes as the script's end calls for: finished, paused by a signal, or failed."""
+    if isinstance(error, SystemExit) and not error.code:
+        error = None
+    if error is None and session.final is None and SIGNALS.pending is not None:
+        obey_signal(session)
+    if list(OPEN.values()) == [session]:
+        SIGNALS.pending = None  # or it would pause the next run of this process
+    # A script with no `with` closes at exit, where a signal's SystemExit is no longer seen.
+    stopped_by = SIGNALS.stopped_by if error is None or isinstance(error, SystemExit) else None
+    if isinstance(error, KeyboardInterrupt):
+        stopped_by = signal.SIGINT
+    if stopped_by is not None:
+        close(session, stopped_by.name, "paused", error, in_a_crash=True)
+    elif error is not None:
+        close(session, "exception", "failed", error, in_a_crash=True)
+    else:
+        close(session, "exit", "finished")
+
+
+def give_way(session: "Session") -> None:
+    """For a newer Monitor. Unless it stands at a safe point, a notebook's cell died anywhere."""
+    is_safe = session.loop.last_safe_point is not None and not session.loop.is_in_mid_pass
+    close(session, "takeover", "paused", in_a_crash=not is_safe)
 
 
 def close(
@@ -35,6 +62,8 @@ def close(
         finally_.callback(session.evaluator.forget)
         finally_.callback(session.close_health)
         finally_.callback(session.release_train_counter)
+        if session.script:
+            finally_.callback(session.script.close)
         finally_.callback(session.settings.objects.hyperparameters.remember)
         try:
             _wind_down(session, save_as, in_a_crash)

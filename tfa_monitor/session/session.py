@@ -1,7 +1,6 @@
 """One open run, from its lock to its last flush."""
 
 import os
-import signal
 import sys
 import threading
 import time
@@ -11,7 +10,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfa_monitor.adapters import seeding, variables
+from tfa_monitor.adapters import seeding
 from tfa_monitor.adapters.hooks import Hook
 from tfa_monitor.capture.losses import Losses
 from tfa_monitor.capture.stock_metrics import StockMetrics
@@ -21,16 +20,16 @@ from tfa_monitor.checkpoints.state import State
 from tfa_monitor.errors import RunFolderError
 from tfa_monitor.report.summary import amounts
 from tfa_monitor.rows.time_spent import SAVING
-from tfa_monitor.session import provenance, train_counter
+from tfa_monitor.session import closing, provenance, train_counter
 from tfa_monitor.session.attachments import Attachments
-from tfa_monitor.session.closing import close
 from tfa_monitor.session.evaluator import Evaluator
 from tfa_monitor.session.exact import ExactResume
 from tfa_monitor.session.health import Health
 from tfa_monitor.session.loop import Loop
-from tfa_monitor.session.open_runs import OPEN, obey_signal
+from tfa_monitor.session.open_runs import OPEN
 from tfa_monitor.session.outputs import Outputs
 from tfa_monitor.session.recent import RecentEpisodes
+from tfa_monitor.session.script_checkpointers import ScriptCheckpointers
 from tfa_monitor.session.settings import Settings
 from tfa_monitor.session.signals import SIGNALS
 from tfa_monitor.session.start import note_start, open_folder
@@ -51,13 +50,14 @@ class Session:
         self.thread = threading.current_thread()  # the one whose loop drives it
         self.final: Counters | None = None
         self.health: Health | None = None
+        self.script: ScriptCheckpointers | None = None
         self._process = os.getpid()
         self._train_counter_hook: Hook | None = None
         # One that the script is handling as it uses the monitor is not what ends the run.
         self.unrelated_error = sys.exception()
         self.earlier_crash = getattr(sys, "last_value", None)
         if settings.resume is not False and settings.folder in OPEN:
-            OPEN[settings.folder]._give_way()
+            closing.give_way(OPEN[settings.folder])
         for other in OPEN.values():  # one that was left open may hold the same agent
             other.settings.objects.hyperparameters.remember()
         settings.objects.hyperparameters.read_given()
@@ -67,6 +67,7 @@ class Session:
             self._open(settings)
         except BaseException:
             self.close_health()
+            self.release_train_counter()
             self.lock.release()
             raise
         OPEN[settings.folder] = self
@@ -76,6 +77,8 @@ class Session:
         secrets.remember(settings.config)
         self.log = log = Log(settings.folder)
         seed = provenance.script_seed()  # a resume moves it on
+        if settings.worker is None:
+            self.script = ScriptCheckpointers(settings.objects, settings.folder, log)
         opened = open_folder(settings, log)
         start = opened.resume_point
         self.resumed_from = str(start.prefix) if start.prefix else None
@@ -132,17 +135,18 @@ class Session:
         )
         self._due_since: float | None = None
         self._tried_last_checkpoint = False
-        self._warn_of_shared_counter()
-        if settings.agent is not None and settings.worker is None:
-            train_counter.warn_if_unusable(settings.agent.train_step_counter, log)
+        if settings.agent is not None:
+            self._check_train_counter(is_resumed=start.number is not None)
         self.write_status("running")
         outputs.start_trackers()
-        if start.number is not None and settings.agent is not None:
-            counter = settings.agent.train_step_counter
-            self._train_counter_hook = train_counter.protect(
-                counter, self.at_start.train_steps, log
-            )
         outputs.writer.start(outputs.drain_if_crowded, self._each_second)
+        if self.script:
+            self.script.follow(
+                start,
+                paths=lambda: self.require_saver().paths,
+                counters=self.counters,
+                save=partial(self.save_if_news, "script"),
+            )
 
     def _note_start(self, start: Start) -> None:
         tables = self.outputs.tables
@@ -162,20 +166,21 @@ class Session:
             state.exact.at_safe_point = False
         return pickled
 
+    def _check_train_counter(self, *, is_resumed: bool) -> None:
+        agent = self.settings.agent
+        counter = agent.train_step_counter
+        others = {s.settings.folder: s.settings.agent for s in OPEN.values()}
+        train_counter.warn_if_shared(agent, others, self.log)
+        if self.settings.worker is None:
+            train_counter.warn_if_unusable(counter, self.log)
+        if is_resumed:
+            restored = self.at_start.train_steps
+            self._train_counter_hook = train_counter.protect(counter, restored, self.log)
+
     def release_train_counter(self) -> None:
         if self._train_counter_hook is not None:
             self._train_counter_hook.remove()
             self._train_counter_hook = None
-
-    def _warn_of_shared_counter(self) -> None:
-        agent = self.settings.agent
-        for other in OPEN.values() if agent is not None else ():
-            is_another = other.settings.agent is not agent
-            if is_another and other.outputs.counts.train_step is agent.train_step_counter:
-                self.log.warn(
-                    f"This agent shares its train_step_counter with that of {other.settings.folder}"
-                    ", so train_steps counts both. Give each agent a counter of its own."
-                )
 
     def counters(self, *, may_lag: bool = False) -> Counters:
         return self.final or self.outputs.counters(may_lag=may_lag)
@@ -212,22 +217,6 @@ class Session:
                 path = self.saver.save("failure", in_a_crash=True)
                 self.log.announce(f"Recording has failed. The last checkpoint is {path}.", "ERROR")
         self.outputs.require_sound()
-
-    def ready(self, *, training: bool = True) -> "Session":
-        """Also warns, until training has begun, if something overwrote what was restored."""
-        self.require_open()
-        saver = self.saver
-        if saver and saver.restored_checksum is not None and tf.executing_eagerly():
-            trained = training and self.counters().train_steps > saver.last.train_steps
-            if not trained and variables.checksum(self.settings.agent) != saver.restored_checksum:
-                self.log.warn(
-                    "The agent's variables have changed since they were restored. "
-                    "agent.initialize(), common.Checkpointer and train.Learner overwrite them: "
-                    "build the Monitor last."
-                )
-            if training:
-                saver.restored_checksum = None
-        return self
 
     def iterations(self, limits: dict[str, float]) -> Iterator[int]:
         self.unrelated_error = sys.exception()
@@ -375,28 +364,7 @@ class Session:
             learner.outputs.workers.expire()  # turns in one process must not depend on a clock
 
     def pause(self, reason: str) -> None:
-        close(self, reason, "paused")
+        closing.close(self, reason, "paused")
 
     def end(self, error: BaseException | None) -> None:
-        """Closes as the script's end calls for: finished, paused by a signal, or failed."""
-        if isinstance(error, SystemExit) and not error.code:
-            error = None
-        if error is None and self.final is None and SIGNALS.pending is not None:
-            obey_signal(self)
-        if list(OPEN.values()) == [self]:
-            SIGNALS.pending = None  # or it would pause the next run of this process
-        # A script with no `with` closes at exit, where a signal's SystemExit is no longer seen.
-        stopped_by = SIGNALS.stopped_by if error is None or isinstance(error, SystemExit) else None
-        if isinstance(error, KeyboardInterrupt):
-            stopped_by = signal.SIGINT
-        if stopped_by is not None:
-            close(self, stopped_by.name, "paused", error, in_a_crash=True)
-        elif error is not None:
-            close(self, "exception", "failed", error, in_a_crash=True)
-        else:
-            close(self, "exit", "finished")
-
-    def _give_way(self) -> None:
-        """Unless it stands at a safe point, a notebook's cell may have died anywhere."""
-        is_safe = self.loop.last_safe_point is not None and not self.loop.is_in_mid_pass
-        close(self, "takeover", "paused", in_a_crash=not is_safe)
+        closing.end(self, error)

@@ -1,11 +1,26 @@
-"""The agent's `train_step_counter`, which tutorials handle in two ways that would go wrong."""
+"""The agent's `train_step_counter`, and the ways of handling it that would go wrong."""
 
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
 
 from tfa_monitor.adapters.hooks import Hook
 from tfa_monitor.store.log import Log
+
+
+def warn_if_shared(agent: Any, others: Mapping[Path, Any], log: Log) -> None:
+    """`others` has the agent, or None, of each other open run."""
+    for folder, other in others.items():
+        if (
+            other is not agent
+            and getattr(other, "train_step_counter", 0) is agent.train_step_counter
+        ):
+            log.warn(
+                f"This agent shares its train_step_counter with that of {folder}, so train_steps "
+                "counts both. Give each agent a counter of its own."
+            )
 
 
 def warn_if_unusable(counter: Any, log: Log) -> None:

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 
+import msgspec
 import polars as pl
 from filelock import FileLock
 
@@ -56,8 +57,8 @@ class Evaluation:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         try:
-            self.description = Description(**read_json(folder / layout.EVALUATION))
-        except TypeError as error:
+            self.description = msgspec.convert(read_json(folder / layout.EVALUATION), Description)
+        except msgspec.ValidationError as error:
             raise RunFolderError(f"{folder} is not as tfa_monitor wrote it: {error}") from None
 
     @cached_property

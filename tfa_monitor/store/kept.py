@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+
+import msgspec
 
 from tfa_monitor.errors import RunFolderError
 from tfa_monitor.store import layout
@@ -61,23 +62,15 @@ class Ledger:
         return {entry.number: entry.scores[phase] for entry in self.kept if phase in entry.scores}
 
     @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> "Ledger":
-        kept = []
-        for entry in stored["kept"]:
-            scores = {phase: Score(**score) for phase, score in entry["scores"].items()}
-            kept.append(Kept(**{**entry, "scores": scores}))
-        return cls(**{**stored, "kept": kept})
-
-    @classmethod
     def read(cls, run_dir: Path) -> "Ledger | None":
         """Returns None for a run of format 1 or 2, which has no such file."""
         path = run_dir / _FILE
         if not path.is_file():
             return None
         try:
-            return cls.from_json(read_json(path))
-        except (KeyError, TypeError, AttributeError) as error:
-            raise RunFolderError(f"{path} is not as tfa_monitor wrote it: {error!r}") from None
+            return msgspec.convert(read_json(path), cls)
+        except msgspec.ValidationError as error:
+            raise RunFolderError(f"{path} is not as tfa_monitor wrote it: {error}") from None
 
     def write(self, run_dir: Path) -> None:
         # Each checkpoint holds a copy, from which a resume writes the file anew.

@@ -4,6 +4,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
+import msgspec
+
 from tfa_monitor.errors import RunFolderError
 from tfa_monitor.options import Labels, Sampling
 from tfa_monitor.store import layout
@@ -35,7 +37,7 @@ class Parent:
 
     run: str
     checkpoint: str
-    offsets: dict[str, float]
+    offsets: dict[str, int | float]
     config: dict[str, Any]
 
     @property
@@ -88,11 +90,16 @@ class Manifest:
             )
         if not isinstance(stored.get("tables"), dict):
             raise RunFolderError(f"{path} does not list the run's tables")
-        given = {k: v for k, v in stored.items() if k in cls.__annotations__ and v is not None}
-        try:
-            return cls(**{k: _PARSERS[k](v) if k in _PARSERS else v for k, v in given.items()})
-        except (TypeError, ValueError, AttributeError) as error:
-            raise RunFolderError(f"{path} is not as tfa_monitor wrote it: {error}") from None
+        manifest = cls()
+        for key in cls.__annotations__:
+            try:
+                if stored.get(key) is not None:
+                    setattr(manifest, key, _parsed(key, stored[key]))
+            except (TypeError, ValueError, msgspec.ValidationError) as error:
+                raise RunFolderError(
+                    f"{path} is not as tfa_monitor wrote it: in {key!r}, {error}"
+                ) from None
+        return manifest
 
     def to_json(self) -> dict[str, Any]:
         return dict(as_json(asdict(self)))
@@ -101,19 +108,18 @@ class Manifest:
         write_json(folder / layout.MANIFEST, self.to_json())
 
 
-def _fields(stored: dict[str, list[dict[str, Any]]]) -> dict[str, list[Field]]:
-    return {
-        name: [(ActionField if "minimum" in entry else Field)(**entry) for entry in entries]
-        for name, entries in stored.items()
-    }
+def _parsed(key: str, value: Any) -> Any:
+    kind = Manifest.__annotations__[key]
+    if kind in (Labels, Sampling):  # which check themselves
+        return kind(**value)
+    if key not in ("specs", "tables"):
+        return msgspec.convert(value, kind)
+    lists = msgspec.convert(value, dict[str, list[dict[str, Any]]])
+    return {name: [_field(entry) for entry in entries] for name, entries in lists.items()}
 
 
-_PARSERS: dict[str, Any] = {
-    "specs": _fields,
-    "tables": _fields,
-    "parent": lambda stored: Parent(**stored),
-    "best_by": lambda stored: BestBy(**stored),
-    "labels": lambda stored: Labels(**stored),
-    "sampling": lambda stored: Sampling(**stored),
-    "starts": lambda stored: [Start(**start) for start in stored],
-}
+def _field(entry: dict[str, Any]) -> Field:
+    if "minimum" not in entry:
+        return msgspec.convert(entry, Field)
+    msgspec.convert(entry, ActionField)  # only to check, since it would make whole bounds floats
+    return ActionField(**entry)
