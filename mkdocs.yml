@@ -25,6 +25,7 @@ nav:
       - report.md
       - status.md
       - compare.md
+      - best-checkpoint.md
       - using-checkpoints.md
       - health.md
       - findings.md
