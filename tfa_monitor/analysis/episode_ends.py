@@ -28,7 +28,7 @@ NO_TRADE_OFF = "a trade-off needs two metrics that have a direction in Labels"
 class OverSteps(NamedTuple):
     """An info key over each episode's steps. NaN where an older run kept only the last step."""
 
-    count: Floats
+    length: Floats  # how many steps reported it
     mean: Floats
     least: Floats
     greatest: Floats

@@ -88,9 +88,9 @@ def _draw_steps(ax: Axes, ends: EpisodeEnds) -> None:
     count = int(known.sum())
     which = "all steps" if known.all() else f"the steps of {count:,} episode{'s' * (count > 1)}"
     if not goal.direction:
-        overall = np.average(steps.mean[known], weights=steps.count[known])
+        overall = np.average(steps.mean[known], weights=steps.length[known])
         label = style.plain(f"mean over {which}: {with_unit(overall, goal.unit, 3)}")
-        ax.plot(*binned(ends.at, steps.mean, steps.count), color=style.ORANGE, label=label)
+        ax.plot(*binned(ends.at, steps.mean, steps.length), color=style.ORANGE, label=label)
     bins = Bins(ends.at[known], _RANGE_BINS)
     least = bins.least(steps.least[known])
     greatest = bins.greatest(steps.greatest[known])

@@ -71,7 +71,8 @@ def read_lineup(
             state = state_of(run.sources[0])
             trained = settings.trained(run)
             try:
-                curves[name] = read_curve(run, quantity, x)
+                # Through a view, so that the tables it caches are not kept for every run.
+                curves[name] = read_curve(in_phase(run, run.tables.phase), quantity, x)
             except NoData as reason:
                 lineup.problems[name] = str(reason)
             lineup.runs[name] = run
