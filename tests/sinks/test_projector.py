@@ -1,12 +1,16 @@
 """The embeddings open in TensorBoard's own projector."""
 
+import io
 import json
 import re
 
 import numpy as np
+import pandas as pd
 from tensorboard import default, program
 from werkzeug.test import Client
 
+from tests.support import envs
+from tests.support.runs import play
 from tfa_monitor import Labels, Monitor
 
 
@@ -23,11 +27,17 @@ def tensorboard(run_dir):
     board.configure(logdir=str(run_dir / "tensorboard"), **once)
     board._make_server()
 
+    def reload():
+        multiplexer = board._ingester._multiplexer
+        multiplexer.AddRunsFromDirectory(str(run_dir / "tensorboard"))
+        multiplexer.Reload()
+
     def get(route, **query):
         answer = Client(apps[0]).get(f"/data/plugin/projector/{route}", query_string=query)
         assert answer.status_code == 200, answer.data
         return answer.data
 
+    get.reload = reload
     return get
 
 
@@ -54,3 +64,30 @@ def test_a_long_table_is_thinned_evenly_and_keeps_its_labels_in_line(run_dir):
     assert [int(line.split("\t")[0]) for line in labels] == vectors[:, 0].tolist()
     assert len(vectors) == 5000
     assert abs(np.mean(vectors[:, 0] < 10_000) - 0.5) < 0.05
+
+
+def test_an_open_tensorboard_never_pairs_old_vectors_with_new_labels(run_dir):
+    def export():
+        """Each vector holds the env steps at which it was taken, as its label does."""
+        with Monitor(run_dir) as monitor:
+            play(monitor, envs.tf_env(2), monitor.episodes + 1)
+            monitor.record_embeddings("gat", [[monitor.env_steps, 0]])
+
+    def shown():
+        (entry,) = json.loads(get("info", run="train"))["embeddings"]
+        query = {"run": "train", "name": entry["tensorName"]}
+        vectors = np.frombuffer(get("tensor", **query), np.float32)[::2].tolist()
+        assert (
+            pd.read_csv(io.BytesIO(get("metadata", **query)), sep="\t").env_steps.tolist()
+            == vectors
+        )
+        return vectors
+
+    export()
+    get = tensorboard(run_dir)
+    for exports in range(1, 5):
+        assert shown() == [2, 4, 6, 8][:exports]
+        export()
+        assert shown() == [2, 4, 6, 8][:exports]
+        get.reload()
+    assert len(list(run_dir.rglob("*.vectors.tsv"))) == 3

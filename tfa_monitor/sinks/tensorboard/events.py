@@ -56,6 +56,12 @@ def write_graph(tensorboard: Path, name: str, graph_def: bytes) -> None:
         path.unlink()
 
 
+def write_empty_run(folder: Path) -> None:
+    """Makes TensorBoard list `folder` as a run. It mirrors no table, so no resume cuts it back."""
+    opening = Event(wall_time=time.time(), file_version="brain.Event:2")
+    append(folder / "events.out.tfevents.0.empty", _record(opening.SerializeToString()))
+
+
 def _record(payload: bytes) -> bytes:
     return _heading(len(payload)) + payload + _masked_checksum(payload)
 
@@ -71,10 +77,15 @@ def _masked_checksum(data: bytes) -> bytes:
     return struct.pack("<I", (((crc >> 15) | (crc << 17)) + 0xA282EAD8) & 0xFFFFFFFF)
 
 
+def evenly_spaced(count: int, most: int) -> slice:
+    """At most `most` of `count` rows, the last among them."""
+    stride = -(-count // most)
+    return slice((count - 1) % stride, None, stride)
+
+
 def scalars(steps: Array, series: Mapping[str, Array], most: int) -> list[Event]:
     """One event a row. Past `most` rows, evenly spaced ones stand for the rest."""
-    stride = -(-len(steps) // most)
-    chosen = slice((len(steps) - 1) % stride, None, stride)
+    chosen = evenly_spaced(len(steps), most)
     now = time.time()
     events = [Event(wall_time=now, step=step) for step in steps[chosen].tolist()]
     for tag, values in series.items():

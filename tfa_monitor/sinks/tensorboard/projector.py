@@ -2,8 +2,9 @@
 
 import math
 import re
+import shutil
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path, PurePosixPath
 
@@ -11,7 +12,7 @@ import polars as pl
 from tensorboard.plugins.projector.projector_config_pb2 import ProjectorConfig
 
 from tfa_monitor.analysis.layer_tables import EMBEDDING_COLUMNS
-from tfa_monitor.sinks.tensorboard.events import EventFile
+from tfa_monitor.sinks.tensorboard.events import EventFile, write_empty_run
 from tfa_monitor.store import layout
 from tfa_monitor.store.files import replace_file
 from tfa_monitor.store.read.csv import TableReader
@@ -19,6 +20,8 @@ from tfa_monitor.store.read.source import Source
 from tfa_monitor.store.rows import Rows
 
 _CONFIG = "projector_config.pbtxt"
+_EXPORT = "projector-"
+_EARLIER_EXPORTS_KEPT = 2  # for a TensorBoard that has yet to notice the latest
 _MOST_POINTS = 5000
 _FRESH_SECONDS = 60.0
 
@@ -44,34 +47,50 @@ class Projector:
 
 
 def write_projector(folder: Path, tensorboard: Path, node_names: Sequence[str]) -> None:
-    """Exports the embedding tables of one writer's `folder`, thinned to what a browser can draw."""
-    source, config = Source(folder), ProjectorConfig()
+    """Exports the embedding tables of one writer's `folder`, thinned to what a browser can draw.
+
+    An open TensorBoard keeps vectors by their name, but reads the labels' file anew. So each
+    export has files and names of its own.
+    """
     out = tensorboard / "train"
-    for phase in layout.phases(folder):
-        for table in map(PurePosixPath, source.table_names(phase)):
-            if table.parent.name != layout.EMBEDDINGS:
-                continue
-            points = _thinned(source.table(str(table), phase))
-            if not points.height:
-                continue
-            stem = f"{layout.flat_name(phase)}.{table.stem}"
-            vectors, labels = (f"{stem}.{part}.tsv" for part in ("vectors", "labels"))
-            numbers = points.select(EMBEDDING_COLUMNS)
-            text = numbers.write_csv(separator="\t", include_header=False)
-            replace_file(out / vectors, text.encode(), durable=False)
-            replace_file(out / labels, _labels(points, node_names).encode(), durable=False)
-            config.embeddings.add(
-                tensor_name=layout.in_phase(layout.user_name(table.stem), phase),
-                tensor_shape=numbers.shape,
-                tensor_path=vectors,
-                metadata_path=labels,
-            )
-    if config.embeddings:
-        if not any(path.parent == out for path in layout.event_files(tensorboard)):
-            EventFile(out)  # TensorBoard looks for the projector's files only beside one
-        replace_file(out / _CONFIG, str(config).encode(), durable=False)
-    else:
+    earlier = sorted(int(path.name.removeprefix(_EXPORT)) for path in out.glob(f"{_EXPORT}[0-9]*"))
+    # Format 2 had one export, with no folder.
+    number = max(earlier, default=int((out / _CONFIG).exists())) + 1
+    export = f"{_EXPORT}{number}"
+    config = ProjectorConfig()
+    for phase, layer, points in _embeddings(Source(folder)):
+        stem = f"{export}/{layout.flat_name(phase)}.{layer}"
+        name = layout.in_phase(layout.user_name(layer), phase)
+        numbers = points.select(EMBEDDING_COLUMNS)
+        entry = config.embeddings.add(
+            tensor_name=name if number == 1 else f"{name} (export {number})",
+            tensor_shape=numbers.shape,
+            tensor_path=f"{stem}.vectors.tsv",
+            metadata_path=f"{stem}.labels.tsv",
+        )
+        vectors = numbers.write_csv(separator="\t", include_header=False)
+        replace_file(out / entry.tensor_path, vectors.encode(), durable=False)
+        replace_file(out / entry.metadata_path, _labels(points, node_names).encode(), durable=False)
+    if not config.embeddings:
         (out / _CONFIG).unlink(missing_ok=True)
+        return
+    if not any(path.parent == out for path in layout.event_files(tensorboard)):
+        EventFile(out)  # TensorBoard looks for the projector's files only beside one
+    replace_file(out / _CONFIG, str(config).encode(), durable=False)
+    if number > 1:
+        write_empty_run(out / export)  # it reads the config again only when its runs change
+    for outdated in earlier[:-_EARLIER_EXPORTS_KEPT]:
+        shutil.rmtree(out / f"{_EXPORT}{outdated}")
+
+
+def _embeddings(source: Source) -> Iterator[tuple[str, str, pl.DataFrame]]:
+    """The phase, the file's stem and the points of each table that has any."""
+    for phase in layout.phases(source.folder):
+        for table in map(PurePosixPath, source.table_names(phase)):
+            if table.parent.name == layout.EMBEDDINGS:
+                points = _thinned(source.table(str(table), phase))
+                if points.height:
+                    yield phase, table.stem, points
 
 
 def _thinned(table: TableReader) -> pl.DataFrame:
