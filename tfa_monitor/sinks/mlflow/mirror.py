@@ -2,26 +2,31 @@
 
 import tempfile
 import time
+from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from tensorboard.compat.proto.event_pb2 import Event
 
-from tfa_monitor.sinks.mlflow.courier import Courier
+from tfa_monitor.sinks.mlflow.delivery import Delivery
+from tfa_monitor.sinks.mlflow.sender import Point
 from tfa_monitor.sinks.mlflow.sink import MLflow
-from tfa_monitor.sinks.mlflow.tracked_run import TrackedRun
+from tfa_monitor.sinks.mlflow.tracked_run import TrackedRun, key_for
+from tfa_monitor.sinks.tensorboard.events import evenly_spaced
 from tfa_monitor.sinks.tensorboard.sink import TensorBoardSink
 from tfa_monitor.store.log import Log
 from tfa_monitor.store.manifest import Manifest
 from tfa_monitor.store.read.run import Run
+from tfa_monitor.store.rows import Array
 from tfa_monitor.store.schema import Counters
 from tfa_monitor.store.status import WriterStatus
 
-_JOB = "Logging to MLflow"
 _STATUS = {"finished": "FINISHED", "paused": "KILLED"}
 
 
 class MLflowMirror(TensorBoardSink):
-    """Makes TensorBoard's own points, and hands the scalars among them to a courier."""
+    """Sends the scalars that TensorBoard would get, at their full precision."""
 
     def __init__(
         self,
@@ -33,42 +38,52 @@ class MLflowMirror(TensorBoardSink):
         log: Log,
     ) -> None:
         super().__init__(folder, Counters(), time.monotonic)
-        self._given, self._root, self._worker, self._log = given, root, worker, log
+        self._given = given
+        self._root = root
+        self._worker = worker
+        self._manifest = manifest
+        self._log = log
+        self._has_config = False
         name = (given.run_name or root.name) + ("" if worker is None else f", worker {worker}")
-        self._run = run = TrackedRun(
-            folder, given.tracking_uri, given.experiment, name, manifest.config
-        )
-        self._courier = Courier(run.send, self._warn)
-        self._courier.ask(lambda: run.send([]))
+        self._run = TrackedRun(folder, given.tracking_uri, given.experiment, name)
+        self._delivery = Delivery(self._run, log)
+        self._sender = self._delivery.sender
+        self._delivery.ask(lambda: None)  # opens the run, so that it shows as running
 
-    def _warn(self, error: Exception) -> None:
-        with self._log.side_job(_JOB):
-            raise error
+    def write_config(self, config: Mapping[str, Any]) -> None:
+        self._has_config = True
+        self._delivery.ask(partial(self._run.write_config, config))
 
     def _add(self, run: str, events: list[Event]) -> None:
+        """MLflow has no histograms."""
+
+    def _add_scalars(self, run: str, steps: Array, series: Mapping[str, Array], most: int) -> None:
         prefix = f"{run}/" if run.startswith("eval") else ""
-        self._courier.add(
-            [
-                (prefix + value.tag, value.simple_value, int(1000 * event.wall_time), event.step)
-                for event in events
-                for value in event.summary.value
-                if value.HasField("simple_value")
-            ]
-        )
+        chosen = evenly_spaced(len(steps), most)
+        milliseconds = int(1000 * time.time())
+        for tag, values in series.items():
+            key = key_for(prefix + tag)
+            pairs = zip(steps[chosen].tolist(), values[chosen].tolist(), strict=True)
+            self._sender.add_points(
+                [Point(key, float(y), milliseconds, step) for step, y in pairs if y is not None]
+            )
 
     def finish(self) -> None:
         """After the run has closed, so that the page says how it ended."""
-        state, seconds = WriterStatus.read(self._folder).state, self._given.timeout_seconds
+        state = WriterStatus.read(self._folder).state
+        seconds = self._given.timeout_seconds
         began = time.monotonic()
         try:
             self.flush()
-            is_done = self._courier.ask(
-                lambda: self._run.end(_STATUS.get(state, "FAILED")), seconds
-            )
+            if not self._has_config:  # a start that trained nothing
+                self.write_config(self._manifest.config)
+            self._delivery.ask(partial(self._run.end, _STATUS.get(state, "FAILED")))
+            is_done = self._sender.finish_jobs(seconds)
             if is_done and self._given.report and state != "paused":
                 is_done = self._upload_report(seconds - (time.monotonic() - began))
         finally:
-            self._courier.stop()
+            self._sender.stop()
+            self._run.release()
         if not is_done:
             self._log.warn("MLflow did not take all of the run in time. The run's folder is whole.")
 
@@ -78,4 +93,5 @@ class MLflowMirror(TensorBoardSink):
 
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             page = write_page(Path(folder), page_of(Run(self._root, worker=self._worker)))
-            return self._courier.ask(lambda: self._run.upload(page), seconds)
+            self._delivery.ask(partial(self._run.upload, page))
+            return self._sender.finish_jobs(seconds)

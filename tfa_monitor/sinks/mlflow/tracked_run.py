@@ -1,8 +1,9 @@
 """One run in the tracker. Every method may wait, or raise."""
 
-import random
 import re
-from collections.abc import Mapping
+import threading
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,92 +11,114 @@ from typing import Any
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunTag
 from mlflow.exceptions import MlflowException
-from mlflow.utils import name_utils, request_utils, rest_utils
-from urllib3.util import retry
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from tfa_monitor.analysis import config
+from tfa_monitor.sinks.mlflow import run_ids
+from tfa_monitor.sinks.mlflow.sender import Point
 from tfa_monitor.store import layout
-from tfa_monitor.store.files import read_json, write_json
 
-_LONGEST_KEY, _LONGEST_VALUE, _BATCH = 240, 6000, 100
+_LONGEST_KEY = 240
+_LONGEST_VALUE = 6000
+_MOST_PARAMS_PER_BATCH = 100
 
-# Their ids and retries draw from Python's global generator, which is the training script's.
-for _module in (name_utils, request_utils, rest_utils, retry):
-    vars(_module)["random"] = random.SystemRandom()
+# By tracker. A store on a disk lets two sinks at once create two experiments of one name.
+_creating: dict[str | None, threading.Lock] = defaultdict(threading.Lock)
 
 
 def key_for(name: str) -> str:
     """MLflow takes few characters, and its store on a disk makes a path of a key."""
-    parts = (
-        re.sub(r"[^\w\-. /]", "_", name).encode()[:_LONGEST_KEY].decode(errors="ignore").split("/")
-    )
-    return "/".join(re.sub(r"^\.+|^$", "_", part) for part in parts)
+    allowed = re.sub(r"[^\w\-. /]", "_", name)
+    short = allowed.encode()[:_LONGEST_KEY].decode(errors="ignore")
+    return "/".join(re.sub(r"^\.+|^$", "_", part) for part in short.split("/"))
 
 
 class TrackedRun:
-    """The run folder remembers its id, and no address, which might hold a password."""
+    """The folder's earlier run in this tracker and experiment, or else a new one."""
 
-    def __init__(
-        self, folder: Path, uri: str | None, experiment: str, name: str, settings: Mapping[str, Any]
-    ) -> None:
-        self._path, self._uri, self._experiment, self._name = (
-            folder / layout.MLFLOW,
-            uri,
-            experiment,
-            name,
-        )
-        self._settings = {
-            key_for(k.replace("/", "_")): config.as_text(v)[:_LONGEST_VALUE]
-            for k, v in config.flat(settings).items()
-        }
+    def __init__(self, folder: Path, uri: str | None, experiment: str, name: str) -> None:
+        self._folder = folder
+        self._uri = uri
+        self._experiment = experiment
+        self._name = name
+        self._run: Any = None
 
     @cached_property
     def _client(self) -> Any:
         return MlflowClient(self._uri)
 
-    @cached_property
-    def run_id(self) -> str:
-        run = self._earlier() or self._new()
-        known = run.data.params
-        # A parameter cannot change, so a value that a resume changed is a tag.
-        new = [Param(k, v) for k, v in self._settings.items() if k not in known]
-        changed = [
-            RunTag(f"config.{k}", v)
-            for k, v in self._settings.items()
-            if known.get(k, v) != v or f"config.{k}" in run.data.tags
-        ]
-        for first in range(0, max(len(new), len(changed)), _BATCH):
-            part = slice(first, first + _BATCH)
-            self._client.log_batch(run.info.run_id, params=new[part], tags=changed[part])
-        self._client.update_run(run.info.run_id, "RUNNING")
-        return str(run.info.run_id)
+    @property
+    def _id(self) -> str:
+        return str(self._run.info.run_id)
 
-    def _earlier(self) -> Any:
-        """None if this tracker never had it, or it was deleted."""
-        try:
-            run = self._path.is_file() and self._client.get_run(read_json(self._path)["run_id"])
-        except MlflowException as error:
-            if error.error_code != "RESOURCE_DOES_NOT_EXIST":
-                raise
-            return None
-        return run if run and run.info.lifecycle_stage == "active" else None
+    def open(self) -> Iterable[str]:
+        """Comes before any other call. Returns the keys of the metrics that the run has."""
+        if self._run is None:
+            self._claim_first(self._earlier_runs())
+        if self._run is None:
+            self._claim_first([self._client.create_run(self._experiment_id(), run_name=self._name)])
+        self._client.update_run(self._id, "RUNNING")
+        return list(self._run.data.metrics)
 
-    def _new(self) -> Any:
-        found = self._client.get_experiment_by_name(self._experiment)
-        experiment = (
-            found.experiment_id if found else self._client.create_experiment(self._experiment)
-        )
-        run = self._client.create_run(experiment, run_name=self._name)
-        write_json(self._path, {"run_id": run.info.run_id})
-        return run
+    def _experiment_id(self) -> str:
+        with _creating[self._uri]:
+            if found := self._client.get_experiment_by_name(self._experiment):
+                return str(found.experiment_id)
+            return str(self._client.create_experiment(self._experiment))
 
-    def send(self, points: list[tuple[str, float, int, int]]) -> None:
-        """Each is a tag, a value, milliseconds since 1970 and a step."""
-        metrics = [Metric(key_for(tag), *rest) for tag, *rest in points]
-        self._client.log_batch(self.run_id, metrics)
+    def _earlier_runs(self) -> list[Any]:
+        """Those of this name come first, so that two sinks in one experiment don't swap runs."""
+        found = []
+        for run_id in run_ids.own(self._folder):
+            try:
+                run = self._client.get_run(run_id)
+            except MlflowException as error:
+                if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+                    raise
+                continue
+            experiment = self._client.get_experiment(run.info.experiment_id)
+            if run.info.lifecycle_stage == "active" and experiment.name == self._experiment:
+                found.append(run)
+        return sorted(found, key=lambda run: run.info.run_name != self._name)
+
+    def _claim_first(self, runs: list[Any]) -> None:
+        for run in runs:
+            if run_ids.claim(self._folder, run.info.run_id):
+                self._run = run
+                return
+
+    def release(self) -> None:
+        """Lets a later Monitor of this process go on in the run."""
+        if self._run is not None:
+            run_ids.release(self._id)
+
+    def is_deleted(self) -> bool:
+        return bool(self._client.get_run(self._id).info.lifecycle_stage != "active")
+
+    def write_config(self, settings: Mapping[str, Any]) -> None:
+        """A parameter cannot change, so a value that a resume changed is a tag."""
+        stored = self._client.get_run(self._id).data
+        params = []
+        tags = []
+        for name, value in config.flat(settings).items():
+            key = key_for(name.replace("/", "_"))
+            text = config.as_text(value)[:_LONGEST_VALUE]
+            if key not in stored.params:
+                params.append(Param(key, text))
+                stored.params[key] = text  # two names may come to one key
+            elif stored.params[key] != text or f"config.{key}" in stored.tags:
+                tags.append(RunTag(f"config.{key}", text))
+        for first in range(0, max(len(params), len(tags)), _MOST_PARAMS_PER_BATCH):
+            part = slice(first, first + _MOST_PARAMS_PER_BATCH)
+            self._client.log_batch(self._id, params=params[part], tags=tags[part], synchronous=True)
+
+    def send(self, points: list[Point]) -> None:
+        self._client.log_batch(self._id, [Metric(*point) for point in points], synchronous=True)
 
     def end(self, status: str) -> None:
-        self._client.set_terminated(self.run_id, status)
+        self._client.set_terminated(self._id, status)
 
     def upload(self, page: Path) -> None:
-        self._client.log_artifact(self.run_id, str(page), layout.REPORT)
+        # MLflow 3.5's `log_artifact` goes to the process's default tracker, and not the client's.
+        artifacts = get_artifact_repository(self._run.info.artifact_uri, self._client.tracking_uri)
+        artifacts.log_artifact(str(page), layout.REPORT)
