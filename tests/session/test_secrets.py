@@ -7,7 +7,8 @@ from urllib.parse import quote_plus
 
 import pytest
 
-from tests.support.runs import contents, log
+from tests.support import envs
+from tests.support.runs import contents, log, play
 from tfa_monitor import Monitor, Run, write_report
 from tfa_monitor.store import secrets
 
@@ -54,7 +55,7 @@ def test_no_output_holds_a_secret_that_an_error_told(run_dir, capsys):
         Monitor(run_dir, config=CONFIG, sinks=[Refused()]) as monitor,
         Monitor(run_dir, worker="without-config"),
     ):
-        monitor.record_metrics({"gain": 1})
+        play(monitor, envs.tf_env(2), 1)
         monitor.save()
         log_in("pl4nted-in-code")
     page = write_report(run_dir).read_text()

@@ -7,7 +7,9 @@ import sys
 import warnings
 
 import pytest
+import tensorflow as tf
 
+from tests.support import agents, envs
 from tests.support.runs import log, table
 from tfa_monitor import Monitor
 
@@ -95,3 +97,14 @@ def test_ever_new_errors_do_not_flood_the_log(run_dir):
         for _ in errors:
             monitor.flush()
     assert log(run_dir).count("Traceback") == 20 and "No more of them" in log(run_dir)
+
+
+def test_the_log_says_why_an_optimizer_has_no_learning_rate(run_dir):
+    env = envs.tf_env(3, 4)
+    agent = agents.dqn(env, optimizer=tf.keras.optimizers.legacy.Nadam(0.01))
+    experience = agents.collect(env, agent)
+    with Monitor(run_dir, agent) as monitor:
+        for _ in monitor.iterations(count=2):
+            agent.train(experience)
+    assert table(run_dir, "health")["learning_rate/optimizer"].isna().tolist() == [True, True]
+    assert log(run_dir).count("learning_rate is empty for legacy Nadam, because") == 1

@@ -109,13 +109,14 @@ def test_a_table_that_fails_leaves_a_last_checkpoint_that_resumes(run_dir, monke
             driver.run()
             played.assign(iteration + 1)
     monkeypatch.undo()
-    restored = tf.Variable(0)
+    n, restored = int(played.numpy()), tf.Variable(0)
     with Monitor(run_dir, trackables={"n": restored}) as monitor:
-        assert (monitor.episodes, restored.numpy()) == (2, played.numpy())
-        play(monitor, envs.tf_env(2), 3)
-    assert table(run_dir, "steps").env_steps.tolist() == [1, 2, 3, 4, 5, 6]
+        assert (monitor.episodes, restored.numpy()) == (n, n)
+        play(monitor, envs.tf_env(2), n + 1)
+    assert table(run_dir, "steps").env_steps.tolist() == [1, 2, 3, 4, 2 * n + 1, 2 * n + 2]
+    assert f"no rows for the last {2 * n - 4:,} env steps" in log(run_dir)
     assert table(run_dir, "checkpoints").reason.tolist() == ["failure", "exit"]
-    assert _returns_in_tensorboard(run_dir) == [(2, 2), (4, 2), (6, 2)]
+    assert _returns_in_tensorboard(run_dir) == [(2, 2), (4, 2), (2 * n + 2, 2)]
 
 
 def test_a_deleted_table_ends_the_run_by_name_with_the_weights_saved(run_dir):

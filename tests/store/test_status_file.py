@@ -14,6 +14,7 @@ from tests.support.folders import make_run
 from tests.support.runs import ROOT, play, table
 from tfa_monitor import Monitor, Run
 from tfa_monitor.cli import main
+from tfa_monitor.store import lock
 
 DAMAGE = [
     b"",
@@ -77,3 +78,25 @@ def test_status_and_a_report_need_only_read_access(run_dir, tmp_path):
         assert "Permission denied" in tfa_monitor("pause", run_dir).stderr
     assert tfa_monitor("report", run_dir, "--out", tmp_path / "out").returncode == 0
     assert "<strong>dead</strong>" in (tmp_path / "out/index.html").read_text()
+
+
+def test_a_forked_child_neither_keeps_nor_releases_its_parents_lock(tmp_path):
+    code = """
+import os, pathlib, sys
+from tfa_monitor.store import lock
+held = lock.acquire(folder := pathlib.Path(sys.argv[1]))
+if os.fork() == 0:
+    del held
+    os._exit(0)
+os.wait()
+print(lock.in_use(folder), flush=True)
+if os.fork() == 0:
+    print("orphan", flush=True)
+    sys.stdin.read()
+os._exit(0)
+"""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", code, tmp_path], cwd=ROOT, **pipes) as parent:
+        assert [parent.stdout.readline() for _ in range(2)] == [b"True\n", b"orphan\n"]
+        parent.wait()
+        assert not lock.in_use(tmp_path)

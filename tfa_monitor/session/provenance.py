@@ -36,9 +36,7 @@ def _global_seed() -> int | None:
     return None if seed is None else int(seed)
 
 
-def record(
-    folder: Path, start: Start, config: Any, *, seed: int | None = None, save_code: bool = False
-) -> None:
+def record(folder: Path, start: Start, config: Any, *, seed: int | None, save_code: bool) -> None:
     """Writes launches/N/. `config` is unmasked, and `seed` is what `script_seed` gave."""
     _DERIVED_SEEDS[_global_seed()] = seed
     launch = launches.Launch(

@@ -44,6 +44,11 @@ class UpdateWatch:
     def _note_update(self, optimizer: Any, pairs: list[Any], results: Results) -> None:
         with self._log.side_job("Measuring the gradients"):
             near, rate = pairs[0][1], optimizers.learning_rate_used(optimizer, results)
+            if rate is None:
+                self._log.once(
+                    f"learning_rate is empty for {optimizers.kind(optimizer)}, because that "
+                    "optimizer works its rate out in a way of its own."
+                )
             if tf.distribute.get_strategy().num_replicas_in_sync > 1:
                 self._log.once("gradient_norm is empty, because each replica has only its share.")
                 pairs = []
