@@ -1,5 +1,6 @@
 """An env's state, with that of every wrapper, saved as one pickle and restored in place."""
 
+import random
 import threading
 from collections import deque
 from collections.abc import Collection, Mapping
@@ -10,13 +11,20 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tf_agents.environments.parallel_py_environment import ParallelPyEnvironment
+from tf_agents.environments import BatchedPyEnvironment, ParallelPyEnvironment, PyEnvironment
 from tf_agents.environments.tf_environment import TFEnvironment
 from tf_agents.specs import ArraySpec
 
-from tfa_monitor.adapters import envs, generators, pickling, python_state, variables
+from tfa_monitor.adapters import envs, generators, libraries, pickling, python_state
 from tfa_monitor.adapters.env_queries import Answer
+from tfa_monitor.adapters.env_survey import Survey
 from tfa_monitor.adapters.hooks import unhooked, without_hooks
+from tfa_monitor.adapters.outside_state import (
+    EnvStateError,
+    OutsideState,
+    assign_variables,
+    read_variables,
+)
 from tfa_monitor.adapters.tensorflow_internals import Trackable
 
 _CONTAINERS = dict, list, deque, set
@@ -29,31 +37,66 @@ _STATELESS = (
     ArraySpec,
 )
 _TIME_STEP = "_current_time_step"
-
-
-class EnvStateError(Exception):
-    """The message names the part of the env that cannot be saved or restored."""
+# The random streams hold these, though an env may too, as a SciPy distribution does.
+_GLOBAL_GENERATORS = {
+    "NumPy's generator": np.random.random.__self__,  # type: ignore[attr-defined]
+    "Python's generator": random.random.__self__,  # type: ignore[attr-defined]
+}
 
 
 class EnvState:
     """Lists the env's parts as they are now, by their paths, which a later process has too.
 
     Those parts stay the objects that they are, since the script may hold them. `shared` are objects
-    that something else restores.
+    that something else restores. The envs of one run have one `taken`, so that state which they
+    share outside their attributes is saved once.
     """
 
-    def __init__(self, env: Any, shared: Mapping[str, Any]) -> None:
+    def __init__(self, env: Any, shared: Mapping[str, Any], taken: set[Any]) -> None:
         self._parts: dict[str, Any] = {}
-        self._kept = {f"shared {name}": part for name, part in shared.items()}
+        self._kept = {f"shared {name}": part for name, part in shared.items()} | _GLOBAL_GENERATORS
         self._names = {id(part): name for name, part in self._kept.items()}
         self._shared = set(self._names)
         self._add("env", env)
-        for batch in self._batches().values():
-            _in_workers(batch, _list_parts)
+        self._own = set(self._names)
+        self._checked: set[type] = set()
+        self._fault: str | None = None
+        try:
+            self._outside = self._find_outside_state(env, taken)
+            for batch in self._batches().values():
+                _in_workers(batch, _list_parts)
+        except EnvStateError as error:
+            self._fault = str(error)
+        except Exception as error:  # any object of the user's is looked into
+            self._fault = f"its parts cannot be listed: {error!r}"
+
+    def _find_outside_state(self, env: Any, taken: set[Any]) -> OutsideState:
+        survey = Survey(env, self._is_closed)
+        _require_reachable(survey.unreachable)
+        outside = OutsideState(survey, self._names, taken, self._shared)
+        self._kept |= outside.named
+        self._names |= {id(part): name for name, part in outside.named.items()}
+        outside.note_start(self._names)
+        return outside
+
+    def _is_closed(self, part: Any) -> bool:
+        """Whether something other than a pickle of its attributes answers for its state."""
+        if id(part) in self._shared or isinstance(part, ParallelPyEnvironment):
+            return True
+        return id(part) in self._own and pickling.is_env(part) and _has_own_state(part)
+
+    def _check(self, part: Any) -> None:
+        """A simulator may have been made since the env was attached, as at its first reset."""
+        _require_reachable(libraries.outside_python(part))
+        if type(part) not in self._checked:
+            self._checked.add(type(part))
+            if cause := Survey(type(part), self._is_closed).unreachable:
+                self._fault = _unreachable(cause)
+                raise EnvStateError(self._fault)
 
     def holds(self, part: Any) -> bool:
         """Also where it lies within a part that has its own `get_state`."""
-        return id(part) in self._names or any(
+        return id(part) in self._own or any(
             envs.wraps(own, part)
             for own in self._parts.values()
             if pickling.is_env(own) and _has_own_state(own)
@@ -68,7 +111,7 @@ class EnvState:
         (self._kept if is_kept else self._parts)[path] = part
         if not is_env or _has_own_state(part) or isinstance(part, ParallelPyEnvironment):
             return
-        for name, held in _attributes(part).items():
+        for name, held in pickling.own_attributes(part).items():
             self._add(f"{path}.{name}", held)
             members = (
                 held.items()
@@ -85,54 +128,102 @@ class EnvState:
         return {path: p for path, p in self._parts.items() if isinstance(p, ParallelPyEnvironment)}
 
     def save(self) -> bytes:
+        if self._fault:
+            raise EnvStateError(self._fault)
         contents = {}
         for path, part in self._parts.items():
             try:
                 contents[path] = _content(part, self._shared)
+            except EnvStateError:
+                raise
             except Exception as error:  # the user's get_state
                 raise EnvStateError(f"the state of {path} cannot be read: {error!r}") from error
+        outside = self._outside.changes(self._names)
         try:
-            return pickling.dumps(contents, self._names)
+            return pickling.dump_env((contents, outside), self._names, self._check)
+        except EnvStateError:
+            raise
         except Exception as error:  # any object's own way of being pickled
             raise EnvStateError(f"{self._culprit(contents)} cannot be pickled: {error}") from error
 
     def _culprit(self, contents: dict[str, Any]) -> str:
         for path, (how, content) in contents.items():
-            parts = (
-                {f"{path}.{k}": v for k, v in content.items()}
-                if how == "attributes"
-                else {path: content}
-            )
+            parts = {path: content}
+            if how == "attributes":
+                parts = {f"{path}.{name}": held for name, held in content.items()}
             for name, part in parts.items():
                 try:
-                    pickling.dumps(part, self._names)
+                    pickling.checksum(part, self._names)
                 except Exception:
                     return name
         return "env"
 
-    def restore(self, saved: bytes) -> None:
-        """Changes nothing if the pickle cannot be loaded, or is of an env with other parts."""
-        live = self._parts | self._kept
+    def restore(self, saved: bytes) -> str | None:
+        """Changes nothing if the pickle cannot be loaded, or is of an env with other parts.
+
+        Returns the path of a generator that the pickle is too old to hold, if there is one.
+        """
+        if self._fault:
+            raise EnvStateError(self._fault)
+        contents, outside = self._load(saved)
+        self._outside.require_all_of(outside or {})
         try:
-            contents = pickling.loads(saved, live.__getitem__)
-            parts = [(live[path], *each) for path, each in contents.items()]
-        except KeyError as error:
-            raise EnvStateError(
-                f"the saved env had {error.args[0]}, which this one lacks"
-            ) from error
+            for path, (how, content) in contents.items():
+                _put_back(self._parts[path], how, content)
+            self._outside.put_back(outside or {})
+        except Exception as error:  # the user's set_state
+            unhooked(self._parts["env"].reset)()  # or it would be half the one and half the other
+            raise EnvStateError(f"its saved state cannot be put back: {error!r}") from error
+        return self._outside.first_generator() if outside is None else None
+
+    def _load(self, saved: bytes) -> tuple[dict[str, Any], dict[str, Any] | None]:
+        live = self._parts | self._kept
+        lacking = []
+
+        def look_up(name: str) -> Any:
+            if name not in live:
+                lacking.append(name)
+            return live.get(name)
+
+        try:
+            loaded = pickling.loads(saved, look_up)
         except Exception as error:  # a class of the user's may be gone
             raise EnvStateError(f"its saved state cannot be loaded: {error!r}") from error
-        try:
-            for part in parts:
-                _put_back(*part)
-        except Exception as error:  # the user's set_state
-            unhooked(live["env"].reset)()  # or it would be half the one and half the other
-            raise EnvStateError(f"its saved state cannot be put back: {error!r}") from error
+        # Formats 1 and 2 hold nothing from outside the env's attributes.
+        contents, outside = (loaded, None) if isinstance(loaded, dict) else loaded
+        for path, (how, content) in contents.items():
+            if path in self._parts:
+                _require_same_batch_size(self._parts[path], how, content)
+            else:
+                lacking.append(path)
+        if lacking:
+            raise EnvStateError(f"the saved env had {lacking[0]}, which this one lacks")
+        return contents, outside
 
 
-def _attributes(part: Any) -> dict[str, Any]:
-    found = without_hooks(vars(part))
-    return {name: held for name, held in found.items() if not name.startswith("_tfa_monitor")}
+def _unreachable(cause: str) -> str:
+    return f"it may keep state in {cause}, where a pickle does not reach"
+
+
+def _require_reachable(cause: str | None) -> None:
+    if cause:
+        raise EnvStateError(_unreachable(cause))
+
+
+def _require_same_batch_size(part: Any, how: str, content: Any) -> None:
+    if how == "workers":
+        saved = len(content[1])
+    elif how == "attributes" and isinstance(part, TFEnvironment):
+        saved = content["_batch_size"]
+    elif how == "attributes" and isinstance(part, BatchedPyEnvironment):
+        saved = content["_num_envs"]
+    elif isinstance(part, PyEnvironment) and part.batched:
+        time_step = content[0] if how == "own" else content.get(_TIME_STEP)
+        saved = part.batch_size if time_step is None else np.size(time_step.step_type)
+    else:
+        return
+    if saved != part.batch_size:
+        raise EnvStateError(f"the batch had {saved} envs, and now has {part.batch_size}")
 
 
 def _is_kept_as_it_is(part: Any) -> bool:
@@ -173,15 +264,13 @@ def _content(part: Any, shared: Collection[int]) -> tuple[str, Any]:
     if isinstance(part, Trackable) and not (
         pickling.is_env(part) or isinstance(part, TFEnvironment)
     ):
-        return "variables", {
-            path: variable.numpy()
-            for path, variable in variables.walk(part)
-            if id(variable) not in shared
-        }
+        return "variables", read_variables(part, shared)
     if isinstance(part, np.random.Generator):
         return "plain", type(part)(part.bit_generator)
     return (
-        ("plain", part.copy()) if type(part) in _CONTAINERS else ("attributes", _attributes(part))
+        ("plain", part.copy())
+        if type(part) in _CONTAINERS
+        else ("attributes", pickling.own_attributes(part))
     )
 
 
@@ -191,8 +280,7 @@ def _put_back(part: Any, how: str, content: Any) -> None:
     elif how == "plain":
         python_state.put_back(part, content)
     elif how == "variables":
-        for path, variable in variables.walk(part):
-            variable.assign(content.get(path, variable))
+        assign_variables(part, content)
     else:
         time_step, state = content
         if how == "own":
@@ -223,7 +311,7 @@ def _answer(job: Any, *arguments: Any) -> Answer:
 
 
 def _list_parts(env: Any) -> None:
-    _OF_THIS_WORKER[:] = [EnvState(env, {})]
+    _OF_THIS_WORKER[:] = [EnvState(env, {}, set())]
 
 
 def _save(_env: Any) -> tuple[Any, bytes]:

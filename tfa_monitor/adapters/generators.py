@@ -11,8 +11,6 @@ from tfa_monitor import entropy
 from tfa_monitor.adapters.op_stream import STREAM
 from tfa_monitor.adapters.tensorflow_internals import global_generator
 
-replace_entropy = entropy.use
-
 
 def seed(number: int) -> None:
     """Not TensorFlow's own ops, whose seed would restart every function's stream."""

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 import tensorflow as tf
 
 from tfa_monitor.adapters import envs, pickling, specs, variables
-from tfa_monitor.adapters.env_state import EnvState, EnvStateError
+from tfa_monitor.adapters.env_state import EnvState
 from tfa_monitor.adapters.hooks import Hook, before
 from tfa_monitor.adapters.interception import unconverted
+from tfa_monitor.adapters.outside_state import EnvStateError
 from tfa_monitor.adapters.seeding import Built
 from tfa_monitor.capture.attachment import Attachment
 from tfa_monitor.capture.carry import Carry
@@ -50,6 +51,7 @@ class ExactResume:
         self._doubts, self._envs = Doubts(session, built), list[_Env]()
         self._built = built
         self._hooks: list[Hook] = []
+        self._outside_state: set[Any] = set()  # identifies what some env saves already
         self._start, self._saved = start.state, start.state.exact
         self._unclaimed: dict[str, bytes] = {}
         self.owes_a_save = self._uses_iterations = self._has_begun = False
@@ -60,6 +62,8 @@ class ExactResume:
             for content in pickles.read(start.prefix, pickles.HEALTH).values():
                 if session.health:
                     session.health.go_on_from(content)
+        elif start.state.is_passed_over:
+            self._differs("the checkpoint was saved for an evaluation's record, without the envs")
         elif start.number is not None:
             self._differs("the checkpoint was saved without seed_everything")
 
@@ -70,7 +74,7 @@ class ExactResume:
         for doubt in saved.doubts:
             self._differs(doubt)
         if not saved.at_safe_point:
-            self._differs("the checkpoint was saved in mid-pass, and that pass begins anew")
+            self._differs("the checkpoint was saved in mid-pass")
         if saved.has_training_envs and not self._unclaimed:
             self._differs("only the Keep(last=…) newest checkpoints hold the envs")
 
@@ -107,7 +111,7 @@ class ExactResume:
         objects = self._session.settings.objects
         shared = {"/".join(route): part for route, part in variables.parts(objects.root)}
         shared |= objects.plain
-        known = _Env(self._name(env, phase), env, EnvState(env, shared))
+        known = _Env(self._name(env, phase), env, EnvState(env, shared, self._outside_state))
         self._envs.append(known)
         if content := self._unclaimed.pop(known.name, None):
             known.saved = pickling.loads(content)
@@ -118,8 +122,8 @@ class ExactResume:
 
     def _restore(self, known: _Env) -> None:
         try:
-            if known.saved:
-                known.state.restore(known.saved["env"])
+            if known.saved and (generator := known.state.restore(known.saved["env"])):
+                self._differs(f"an earlier version saved the env without {generator}")
         except EnvStateError as error:
             known.saved = None
             self._differs(f"the env starts afresh, because {error}")
@@ -206,7 +210,35 @@ class ExactResume:
                     )
 
     def add_to(self, state: State) -> dict[str, bytes]:
-        found, failures = dict(self._unclaimed), []
+        """Completes a save's state, and returns the pickles that go with it.
+
+        After a crash in mid-pass no env is asked: it may be half stepped, or never answer.
+        """
+        loop = self._session.loop
+        self.owes_a_save = loop.is_in_a_pass or loop.is_in_mid_pass
+        crashed = state.is_of_a_crash and (self.owes_a_save or not loop.is_used)
+        found, failures = ({}, []) if crashed else self._pickle_envs()
+        doubts = [*failures, *self._doubts.find([known.state for known in self._envs])]
+        for doubt in doubts:
+            self._log.warn(f"A resume will not be exact: {doubt}.")
+        training = {known.name for known in self._envs if known.name.startswith("train")}
+        if crashed:
+            doubts.append("the checkpoint was saved in a crash, so the envs start afresh")
+        state.exact = Exact(
+            tick=self._outputs.counts.read()[1],
+            metrics_logged_at=[*self._session.stock_metrics.last[:2]],
+            uses_iterations=self._uses_iterations,
+            at_safe_point=not self.owes_a_save and not crashed,
+            has_training_envs=bool(training) and training <= set(found),
+            doubts=doubts,
+        )
+        health = {pickles.HEALTH: self._session.health.state()} if self._session.health else {}
+        return health | {pickles.ENV + name: content for name, content in found.items()}
+
+    def _pickle_envs(self) -> tuple[dict[str, bytes], list[str]]:
+        """The pickles by name, and why each of the others is missing."""
+        found = dict(self._unclaimed)
+        failures = []
         for known in self._envs:
             try:
                 found[known.name] = pickling.dumps(self._state_of(known))
@@ -215,22 +247,7 @@ class ExactResume:
                     f"the {known.name.split()[0]} env starts afresh, because {error}. Give it "
                     "get_state and set_state"
                 )
-        doubts = [*failures, *self._doubts.find([known.state for known in self._envs])]
-        for doubt in doubts:
-            self._log.warn(f"A resume will not be exact: {doubt}.")
-        training = {known.name for known in self._envs if known.name.startswith("train")}
-        loop = self._session.loop
-        self.owes_a_save = loop.is_in_a_pass or loop.is_in_mid_pass
-        state.exact = Exact(
-            tick=self._outputs.counts.read()[1],
-            metrics_logged_at=[*self._session.stock_metrics.last[:2]],
-            uses_iterations=self._uses_iterations,
-            at_safe_point=not self.owes_a_save,
-            has_training_envs=bool(training) and training <= set(found),
-            doubts=doubts,
-        )
-        health = {pickles.HEALTH: self._session.health.state()} if self._session.health else {}
-        return health | {pickles.ENV + name: content for name, content in found.items()}
+        return found, failures
 
     def _state_of(self, known: _Env) -> dict[str, Any]:
         writer, recorder = self._outputs.writer, self._outputs.recorder

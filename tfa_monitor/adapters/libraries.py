@@ -1,0 +1,79 @@
+"""Whose code an object is: a library that keeps no state for an env, or a simulator in C."""
+
+import ctypes
+import sys
+from importlib.machinery import EXTENSION_SUFFIXES
+from multiprocessing.connection import Connection
+from pathlib import Path
+from types import FunctionType, ModuleType
+from typing import Any
+
+_IMMUTABLE_TYPE = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE, which no class statement sets
+# An env may use these packages' objects, such as a log or a window, but they are not its state.
+_BYSTANDERS = frozenset(
+    {"tfa_monitor", "tensorflow", "tensorflow_probability", "tf_agents", "keras", "tf_keras"}
+    | {"absl", "gin", "logging", "matplotlib", "mlflow", "pygame", "pyglet", "tqdm", "wandb"}
+)
+# These keep an env's state only in objects, whose pickles are whole.
+_KNOWN = (
+    sys.stdlib_module_names
+    | _BYSTANDERS
+    | {"gym", "gymnasium", "mujoco", "numpy", "scipy", "pandas", "polars", "sklearn", "numba"}
+    | {"PIL", "cv2", "skimage", "shapely", "networkx", "sympy", "pydantic", "tree", "yaml"}
+)
+
+
+def _module_name(value: Any) -> str:
+    """Where a module, class or function is defined, or an object's class."""
+    if isinstance(value, ModuleType):
+        return value.__name__
+    if isinstance(value, FunctionType):  # whose `__module__` a decorator may have changed
+        return str(value.__globals__.get("__name__"))
+    name = getattr(value, "__module__", None) if callable(value) else None
+    return name if isinstance(name, str) else str(type(value).__module__)
+
+
+def _package(value: Any) -> str:
+    return _module_name(value).partition(".")[0]
+
+
+def _file(value: Any) -> str:
+    return getattr(sys.modules.get(_module_name(value)), "__file__", None) or ""
+
+
+def is_known(value: Any) -> bool:
+    return _package(value) in _KNOWN
+
+
+def is_bystander(value: Any) -> bool:
+    return _package(value) in _BYSTANDERS
+
+
+def is_installed(value: Any) -> bool:
+    """As against the user's own code."""
+    return not {"site-packages", "dist-packages"}.isdisjoint(Path(_file(value)).parts)
+
+
+def is_plain_python(kind: type) -> bool:
+    """Whether an object of this class consists of its attributes alone."""
+    return all(map(_is_written_in_python, kind.__mro__[:-1]))
+
+
+def _is_written_in_python(kind: type) -> bool:
+    constructor = vars(kind).get("__new__")
+    is_mutable = not kind.__flags__ & _IMMUTABLE_TYPE
+    return is_mutable and (constructor is None or isinstance(constructor, staticmethod))
+
+
+def outside_python(value: Any) -> str | None:
+    """Names what `value` leads to, if that may keep state which no Python object holds."""
+    if isinstance(value, Connection):
+        return "another process"
+    if isinstance(value, ctypes.CDLL | ctypes._CFuncPtr) or _package(value) == "_cffi_backend":
+        return "a C library"
+    # An object of a class in C carries its state, and is either pickled whole or refused.
+    is_function = callable(value) and not isinstance(value, type)
+    if not (is_function or isinstance(value, ModuleType)) or is_known(value):
+        return None
+    is_in_c = _file(value).endswith(tuple(EXTENSION_SUFFIXES))
+    return f"the C module {_module_name(value)}" if is_in_c else None
