@@ -167,3 +167,10 @@ def test_terms_that_never_came_are_named(run_dir):
     manifest["labels"]["reward_terms"] = ["speed"]
     (run_dir / "run.json").write_text(json.dumps(manifest))
     assert absence(plots.reward_terms(run_dir, axes())).endswith("none of the reward terms speed")
+
+
+def test_a_checkpoints_score_says_what_it_rests_on(run_dir):
+    scores = [{}, {"score": 2.08}, {"score": 6, "scored_in": "eval", "scored_episodes": 10}]
+    make_run(run_dir, checkpoint_every=1, episode=lambda row: scores[row["episode_id"]])
+    (table,) = (each for each in page_of(Run(run_dir)).tables if each.title == "Checkpoints")
+    assert [row[-1] for row in table.rows] == ["", "2.08", "6 (evaluation, 10 episodes)"]
