@@ -48,9 +48,14 @@ def remember(config: Any) -> None:
         _remembered.update(_spellings(secret))
 
 
+def remembered() -> frozenset[str]:
+    """The secrets that `remember` has found, in each of their spellings."""
+    return frozenset(_remembered)
+
+
 def masked_text(text: str) -> str:
     """`text` without remembered secrets, what looks like one, or a traceback's lines of code."""
-    text = _mask(_QUOTED_CODE.sub(r"\g<frame>", text), _remembered.copy())
+    text = _mask(_QUOTED_CODE.sub(r"\g<frame>", text), remembered())
     return text.encode(errors="backslashreplace").decode()  # a file's name may not be UTF-8
 
 
@@ -131,7 +136,7 @@ def _spellings(secret: str) -> set[str]:
 
 
 def _mask(text: str, sought: Iterable[str]) -> str:
-    pieces = []
+    pieces: list[str] = []
     position = 0
     for start, end in sorted([*secret_spans(text), *_occurrences(sought, text)]):
         if start > position or not pieces:  # otherwise it overlaps the one before
