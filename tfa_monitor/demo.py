@@ -60,7 +60,7 @@ def run_demo(run_dir: Path, episodes: int = 150, seed: int = 0) -> None:
             collect()
             monitor.record_losses(learn())
     print("Scoring and filming each checkpoint.", flush=True)
-    evaluate(run_dir, agent, suite_gym.load(_CONFIG["env"]), episodes=10, video=True)
+    evaluate(run_dir, agent, suite_gym.load(_CONFIG["env"]), episodes=5, video=True)
     _summarise(run_dir)
 
 

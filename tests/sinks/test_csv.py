@@ -208,8 +208,10 @@ def test_a_full_disk_reaches_the_caller_with_its_cause(run_dir, monkeypatch, eit
     assert caught.value.__cause__.errno == errno.ENOSPC
     monkeypatch.undo()
     with Monitor(run_dir) as monitor:
-        play(monitor, envs.tf_env(3), 2)
-    assert table(run_dir, "episodes").episodes.tolist() == [1, 2]
+        unrecorded = monitor.episodes
+        play(monitor, envs.tf_env(3), unrecorded + 2)
+    assert unrecorded >= 50 // 3
+    assert table(run_dir, "episodes").episodes.tolist() == [unrecorded + 1, unrecorded + 2]
 
 
 def test_the_parts_of_a_reward_are_drawn(run_dir):

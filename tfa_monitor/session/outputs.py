@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from tfa_monitor.capture.buffer import StepBuffer, StepCounts
@@ -84,9 +85,10 @@ class Outputs:
                 mirror := MLflowMirror(given, *where, self.tables.manifest, self._log)
             )
             self.followers.append(as_side_job(mirror.write))
+            self.at_first_progress.append(partial(self._send_config, mirror))
 
-    def write_config(self, config: dict[str, Any]) -> None:
-        self.tensorboard.write_config(config)
+    def _send_config(self, mirror: "MLflowMirror") -> None:
+        mirror.write_config(self.tables.manifest.config)
 
     def finish_trackers(self) -> None:
         while self._trackers:

@@ -153,7 +153,7 @@ class Session:
         is_news = start.config != tables.manifest.config
         note_start(tables, start)
         if is_news:
-            self.outputs.write_config(tables.manifest.config)
+            self.outputs.tensorboard.write_config(tables.manifest.config)
 
     def _add_exact(self, state: State, reason: str) -> dict[str, bytes]:
         """Under `seed_everything`, adds the envs, and says whether a resume should go on here."""
