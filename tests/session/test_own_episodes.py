@@ -1,6 +1,7 @@
 """Only the agent's own episodes count, and no evaluation pools two policies."""
 
 import math
+import shutil
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ from tf_agents.policies.py_tf_eager_policy import PyTFEagerPolicy
 from tf_agents.trajectories import PolicyStep
 
 from tests.support import agents, envs
-from tests.support.runs import log, random_policy, step_driver
+from tests.support.runs import ROOT, log, random_policy, step_driver, table
 from tfa_monitor import Monitor, Run
 from tfa_monitor.adapters import ownership
 from tfa_monitor.adapters.policies import PolicyChain
@@ -173,3 +174,12 @@ def test_a_loop_may_explore_by_hand(run_dir, agent):
         play(env, lambda _: tf.constant([0]))
         assert monitor.recent(episodes=1) == 3
         assert math.isnan(monitor.recent(episodes=2))
+
+
+@pytest.mark.parametrize("warm_up", ["RandomTFPolicy", "Expert"])
+def test_a_released_folder_tells_a_warm_up_by_its_class(run_dir, warm_up):
+    shutil.copytree(ROOT / "tests/store/format-2", run_dir, ignore=lambda *_: ["workers"])
+    episodes = table(run_dir, "episodes")
+    episodes["policy"] = [warm_up, f"{warm_up}+QPolicy", "QPolicy", "QPolicy"]
+    episodes.to_csv(run_dir / "episodes.csv", index=False)
+    assert cached.own_episodes(Run(run_dir))["episodes"].to_list() == episodes.episodes[2:].tolist()

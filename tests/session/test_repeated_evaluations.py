@@ -42,6 +42,7 @@ def wrappers_of(method):
 @pytest.mark.filterwarnings("ignore:.*Two envs")
 @pytest.mark.parametrize("way", ["evaluate", "observers", "attach"])
 def test_envs_that_a_loop_builds_do_not_pile_up(run_dir, way):
+    """The drivers are not traced, since TensorFlow 2.15 never frees an env that a script traced."""
     policy = random_policy(envs.tf_env(1))
     alive = weakref.WeakSet()
     with Monitor(run_dir) as monitor:
@@ -51,12 +52,12 @@ def test_envs_that_a_loop_builds_do_not_pile_up(run_dir, way):
             if way == "evaluate":
                 monitor.evaluate(env, policy, episodes=1, name="ab"[turn % 2])
             elif way == "attach":
-                driver = step_driver(env, policy, traced=turn == 0)
+                driver = step_driver(env, policy, traced=False)
                 monitor.attach(driver, phase="eval", name="a")
                 driver.run()
             else:
                 observers = monitor.observers(env, policy, phase="eval", name="a")
-                metric_utils.eager_compute(observers, env, policy, use_function=turn == 0)
+                metric_utils.eager_compute(observers, env, policy, use_function=False)
         for _ in range(2):  # TensorFlow frees a graph's Python functions one collection later
             gc.collect()
         assert len(alive) <= 2

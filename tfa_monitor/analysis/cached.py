@@ -50,13 +50,24 @@ def only_own(run: Run, rows: pl.DataFrame) -> pl.DataFrame:
     """Filters rows that have the column `policy`, by the rule of `store.policy_names`."""
     if not rows.height:
         return rows
-    names = episodes(run)["policy"].fill_null(policy_names.UNKNOWN).unique()
-    players = {name: policy_names.player_of(name) for name in names}
+    return rows.filter(pl.col("policy").fill_null(policy_names.UNKNOWN).is_in(_own_names(run)))
+
+
+@once_per_run
+def _own_names(run: Run) -> list[str]:
+    policies = episodes(run)["policy"].fill_null(policy_names.UNKNOWN)
+    latest_first = policies.reverse().unique(maintain_order=True)
+    players = {name: policy_names.player_of(name) for name in latest_first}
     is_attached = any(source.manifest.has_own_policy for source in run.sources)
     has_own_policy = is_attached and run.tables.phase == "train"
     counted = policy_names.counted(players.values(), has_own_policy=has_own_policy)
     own = [name for name, player in players.items() if player == counted]
-    return rows.filter(pl.col("policy").fill_null(policy_names.UNKNOWN).is_in(own))
+    is_old = run.info.format_version < 3
+    if own and is_old and run.tables.phase == "train" and not run.tables.merged:
+        # Those formats mark no warm-up of the user's own class, but it comes first.
+        latest = {*own[0].split("+"), policy_names.UNKNOWN}
+        return [name for name in own if latest.issuperset(name.split("+"))]
+    return own
 
 
 @once_per_run

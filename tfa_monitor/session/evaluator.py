@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfa_monitor.adapters import envs
+from tfa_monitor.adapters import envs, traced_envs
 from tfa_monitor.adapters.overrides import in_graph
 from tfa_monitor.capture.attachment import Attachment
 from tfa_monitor.checkpoints import random_streams
@@ -52,7 +52,8 @@ class Evaluator:
         key = (attachment.plan.phase, attachment.plan.info_keys)
         if key in self._players:
             self._attachments.retire(self._players.pop(key).attachment)
-        controls = Controls(policy.action, played.step, played.reset, attachment.observer)
+        step = traced_envs.step_of(played)
+        controls = Controls(policy.action, step, played.reset, attachment.observer)
         self._players[key] = _Traced(env, attachment, Player(played, policy, controls))
         return self._players[key].player
 

@@ -95,13 +95,15 @@ class Places:
         return self._holders.get(phase)
 
     def _earlier_holder(self, phase: str) -> str | None:
-        """Formats 1 and 2 let several policies play: then it is the last that is the agent's."""
+        """Formats 1 and 2 let several policies play: then it is the likeliest to be the agent's."""
         episodes = Source(self._folder).table(layout.EPISODES, phase).read(["policy"])
         if not episodes.height:
             return None
         names = episodes["policy"].drop_nulls().reverse().unique(maintain_order=True)
         beginners = [name.partition("+")[0] for name in names]
         known = [name for name in beginners if name != policy_names.UNKNOWN]
+        if self._keeps_unnamed and (usual := type(self._agent.policy).__name__) in known:
+            return usual
         return max(known, key=policy_names.player_of, default=None)
 
 

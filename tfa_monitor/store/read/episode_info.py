@@ -108,14 +108,17 @@ def from_metrics(source: Source, phase: str, until_env_steps: int | None) -> pl.
         )
         .with_columns(mean=pl.col("sum") / pl.col("steps"))
     )
+    columns = ["env_steps", "episode_id", "episode_length"]
+    finished = source.table(layout.EPISODES, phase).read(columns)
+    if not finished.height:
+        return NO_ROWS
+    if until_env_steps is not None:
+        finished = finished.filter(pl.col("env_steps") <= until_env_steps)
+    totals = totals.join(finished, "episode_id", maintain_order="left")
     return _only_what_is_exact(totals, source, phase)
 
 
 def _only_what_is_exact(totals: pl.DataFrame, source: Source, phase: str) -> pl.DataFrame:
-    finished = source.table(layout.EPISODES, phase).read(["episode_id", "episode_length"])
-    if not finished.height:
-        return NO_ROWS
-    totals = totals.join(finished, "episode_id", maintain_order="left")
     shows_sampling = (pl.col("steps") > 1) | (pl.col("episode_length") == 1)
     totals = totals.with_columns(is_whole=shows_sampling.any().over("episode_id"))
     if not totals["is_whole"].all():
