@@ -83,7 +83,7 @@ def test_recent_is_not_outdated_by_what_it_reads_itself(run_dir, reach, clock, m
     with Monitor(run_dir) as learner:
         reach(2)
         assert [learner.recent(episodes=32) for _ in range(3)] == [2, 2, 2]
-    assert len(looks) == len(set(looks)) == 17  # the learner's table, and each worker's
+        assert len(looks) == len(set(looks)) == 17  # the learner's table, and each worker's
 
 
 def test_a_save_has_every_episode_though_no_time_has_passed(run_dir, reach, clock):

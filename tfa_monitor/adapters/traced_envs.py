@@ -4,7 +4,6 @@ TensorFlow 2.15 keeps each traced `numpy_function` in the global graph, and with
 long as the process lives. Later releases keep it in the graph that calls it.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
@@ -16,11 +15,11 @@ from tfa_monitor.adapters.interception import unconverted
 _KEPT = "_py_funcs_used_in_graph"
 
 
-def step_of(env: Any) -> Callable[[Any], Any]:
+def step_of(env: Any) -> Any:
     """`env.step`. If the script has traced that itself, its trace outlives ours, and keeps all."""
     is_traced = hasattr(unhooked(env.step), "python_function") or "_step" in vars(env)
     if type(env) is not TFPyEnvironment or is_traced:
-        return env.step  # type: ignore[no-any-return]
+        return env.step
 
     @unconverted
     def step(action: Any) -> Any:

@@ -11,6 +11,7 @@ from tfa_monitor.store.read.last_episodes import LastEpisodes, TableFollower, ow
 from tfa_monitor.store.rows import Rows
 
 _SHOWN_EPISODES = 20
+_LEAST_LENGTH = 100
 
 
 class RecentEpisodes:
@@ -24,7 +25,7 @@ class RecentEpisodes:
         self._folder = folder
         self._outputs = outputs
         self._in_memory: dict[tuple[str, str], LastEpisodes] = {}
-        self._on_disk: dict[tuple[str, str, Path, int], TableFollower] = {}
+        self._on_disk: dict[tuple[str, str, Path], TableFollower] = {}
         self._means: dict[tuple[str, str, int, int], tuple[Hashable, float]] = {}
         self._returns = LastEpisodes("episode_return", _SHOWN_EPISODES)
         self._shown_return: float | None = None
@@ -90,16 +91,15 @@ class RecentEpisodes:
         return episodes, self._own(writers, phase, count)
 
     def _follower(self, quantity: str, phase: str, folder: Path, count: int) -> TableFollower:
-        length = 1 << count.bit_length()  # so that a count that keeps growing needs few of them
-        key = (quantity, phase, folder, length)
-        if key not in self._on_disk:
-            self._on_disk[key] = TableFollower(folder, phase, quantity, length)
+        key = (quantity, phase, folder)
+        if key not in self._on_disk or self._on_disk[key].length < count:
+            self._on_disk[key] = TableFollower(folder, phase, quantity, _length_for(count))
         return self._on_disk[key]
 
     def _following_rows(self, quantity: str, phase: str, count: int) -> LastEpisodes:
         last = self._in_memory.get((quantity, phase))
         if last is None or last.length < count:
-            last = TableFollower(self._folder, phase, quantity, count).look()
+            last = TableFollower(self._folder, phase, quantity, _length_for(count)).look()
             self._in_memory[quantity, phase] = last
         return last
 
@@ -123,6 +123,11 @@ class RecentEpisodes:
                 "or a key that was attached with info=, bare or as sum(KEY), mean(KEY), min(KEY) "
                 f"or max(KEY), got {quantity!r}"
             )
+
+
+def _length_for(count: int) -> int:
+    """With room to spare, so that a later and larger count seldom reads the table again."""
+    return max(2 * count, _LEAST_LENGTH)
 
 
 def _mean_of(values: list[float | None], count: int) -> float:

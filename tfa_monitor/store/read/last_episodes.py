@@ -62,6 +62,7 @@ class TableFollower:
     """
 
     def __init__(self, folder: Path, phase: str, quantity: str, length: int) -> None:
+        self.length = length
         self._folder = folder
         self._phase = phase
         self._last = LastEpisodes(quantity, length)
@@ -80,7 +81,7 @@ class TableFollower:
 
     def _read(self, source: Source) -> None:
         if any(offsets.fault(path, offset) for path, offset in self._offsets.items()):
-            self._last = LastEpisodes(self._last.quantity, self._last.length)
+            self._last = LastEpisodes(self._last.quantity, self.length)
             self._offsets = {}
             self._info_ahead = None
         self._last.has_own_policy = source.manifest.has_own_policy
