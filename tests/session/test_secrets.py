@@ -106,6 +106,10 @@ def test_the_name_of_a_dicts_entry_hides_no_other_setting():
     assert secrets.masked(config) == stored
 
 
+def test_a_weak_password_hides_no_settings_name():
+    assert secrets.masked({"password": "password"}) == {"password": "***"}
+
+
 def test_secrets_of_any_type_are_sought_and_short_ones_as_whole_words():
     secrets.remember({"pwd": 4711, "secret": b"raw-bytes", "credentials": {"pem": "one-1\ntwo-22"}})
     assert secrets.masked_text("4711 147110 raw-bytes two-22") == "*** 147110 *** ***"

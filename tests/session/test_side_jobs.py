@@ -3,6 +3,7 @@
 import io
 import os
 import pty
+import subprocess
 import sys
 import warnings
 
@@ -10,7 +11,7 @@ import pytest
 import tensorflow as tf
 
 from tests.support import agents, envs
-from tests.support.runs import log, table
+from tests.support.runs import ROOT, log, table
 from tfa_monitor import Monitor
 
 
@@ -108,3 +109,25 @@ def test_the_log_says_why_an_optimizer_has_no_learning_rate(run_dir):
             agent.train(experience)
     assert table(run_dir, "health")["learning_rate/optimizer"].isna().tolist() == [True, True]
     assert log(run_dir).count("learning_rate is empty for legacy Nadam, because") == 1
+
+
+def test_the_bar_starts_while_another_thread_imports_ipython(tmp_path):
+    (tmp_path / "IPython").mkdir()
+    (tmp_path / "IPython/display.py").touch()
+    (tmp_path / "IPython/__init__.py").write_text(
+        "import __main__, time, IPython.display\n"
+        "__main__.halfway.set()\n"
+        "time.sleep(0.2)\n"
+        "def get_ipython(): pass\n"
+    )
+    code = f"""
+import sys, threading
+from tfa_monitor.report.bars import progress_bar
+sys.path.insert(0, {str(tmp_path)!r})
+halfway = threading.Event()
+threading.Thread(target=__import__, args=["IPython"]).start()
+halfway.wait()
+progress_bar(total=3).close()
+"""
+    done = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, timeout=60)
+    assert done.returncode == 0 and b"0/3" in done.stderr

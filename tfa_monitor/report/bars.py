@@ -3,6 +3,7 @@
 import io
 import sys
 from html import escape
+from importlib import import_module
 from types import SimpleNamespace
 from typing import Any
 
@@ -46,8 +47,10 @@ class _InNotebook(tqdm):
 
 def progress_bar(**options: Any) -> Any:
     """With tqdm's options."""
-    shell = sys.modules["IPython"].get_ipython() if "IPython.display" in sys.modules else None
-    if hasattr(shell, "kernel"):
+    # The import waits for another thread that is halfway through it, as MLflow's may be.
+    if "IPython.display" in sys.modules and hasattr(
+        import_module("IPython").get_ipython(), "kernel"
+    ):
         return _InNotebook(**options)
     if sys.stderr is None:  # the process was started without one
         options["disable"] = True

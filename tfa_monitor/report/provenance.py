@@ -10,6 +10,7 @@ from tfa_monitor.report.table import Table
 from tfa_monitor.store import launches, layout
 from tfa_monitor.store.launches import Launch
 from tfa_monitor.store.read.run import Run
+from tfa_monitor.store.secrets import masked_text
 
 _MAX_LAUNCHES = 30
 
@@ -26,7 +27,7 @@ def facts(run: Run) -> Facts:
     launch = stored[-1]
     files = list(launch.uncommitted_files or ())
     found = {
-        "Command": launch.command,
+        "Command": _command(launch),
         "Commit": _commit(launch),
         "Uncommitted code": some(files) if files else None,
     }
@@ -41,7 +42,7 @@ def table(run: Run) -> Table:
             f"{datetime.fromtimestamp(launch.wall_time or 0, UTC):%Y-%m-%d %H:%M}",
             f"{launch.env_steps or 0:,}",
             _commit(launch),
-            launch.command or "",
+            _command(launch),
             "; ".join(_changes(before, launch)) or "nothing" if before else "",
         )
         for before, launch in zip([None, *found], found, strict=False)
@@ -55,6 +56,11 @@ def table(run: Run) -> Table:
         rows,
         f"{shown}{layout.LAUNCHES}/ holds each one's details and packages.",
     )
+
+
+def _command(launch: Launch) -> str:
+    """Format 2 knew fewer forms of secrets."""
+    return masked_text(launch.command or "")
 
 
 def _commit(launch: Launch) -> str:

@@ -93,7 +93,10 @@ def _rewrite(
         return on_text(word)
 
     if isinstance(value, Mapping):
-        return {on_text(key): named(key, part) for key, part in value.items()}
+        return {
+            key if _ORDINARY_WORD.fullmatch(key) else on_text(key): named(key, part)
+            for key, part in value.items()
+        }
     if isinstance(value, list):
         return [argument(before, word) for before, word in pairwise([None, *value])]
     return on_text(value) if isinstance(value, str) else value

@@ -13,7 +13,7 @@ from tfa_monitor.store import layout
 from tfa_monitor.store.files import read_json, write_json
 
 _lock = threading.Lock()  # each sink has its own thread
-_claimed: set[str] = set()
+_claims: dict[str, threading.Event] = {}
 
 
 def own(folder: Path) -> list[str]:
@@ -29,19 +29,18 @@ def _is_another_writer(writer: Path, folder: Path, run_id: str) -> bool:
     return run_id in _read(writer) and not writer.samefile(folder)
 
 
-def claim(folder: Path, run_id: str) -> bool:
-    """Notes that `folder` writes to this run. False if another sink of this process does."""
+def claim(folder: Path, run_id: str, released: threading.Event) -> bool:
+    """Notes that `folder` writes to this run. False if another sink of this process does.
+
+    The claim lasts until `released` is set.
+    """
     with _lock:
-        if run_id in _claimed:
+        if run_id in _claims and not _claims[run_id].is_set():
             return False
         runs = _read(folder) | {run_id: quote(os.fsencode(folder))}
         write_json(folder / layout.MLFLOW, {"runs": runs})
-        _claimed.add(run_id)
+        _claims[run_id] = released
         return True
-
-
-def release(run_id: str) -> None:
-    _claimed.discard(run_id)
 
 
 def _read(folder: Path) -> dict[str, str]:

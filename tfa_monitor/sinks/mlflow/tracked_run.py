@@ -42,6 +42,7 @@ class TrackedRun:
         self._experiment = experiment
         self._name = name
         self._run: Any = None
+        self._released = threading.Event()
 
     @cached_property
     def _client(self) -> Any:
@@ -54,9 +55,10 @@ class TrackedRun:
     def open(self) -> Iterable[str]:
         """Comes before any other call. Returns the keys of the metrics that the run has."""
         if self._run is None:
-            self._claim_first(self._earlier_runs())
+            self._run = next(filter(self._claim, self._earlier_runs()), None)
         if self._run is None:
-            self._claim_first([self._client.create_run(self._experiment_id(), run_name=self._name)])
+            self._run = self._client.create_run(self._experiment_id(), run_name=self._name)
+            self._claim(self._run)
         self._client.update_run(self._id, "RUNNING")
         return list(self._run.data.metrics)
 
@@ -81,16 +83,12 @@ class TrackedRun:
                 found.append(run)
         return sorted(found, key=lambda run: run.info.run_name != self._name)
 
-    def _claim_first(self, runs: list[Any]) -> None:
-        for run in runs:
-            if run_ids.claim(self._folder, run.info.run_id):
-                self._run = run
-                return
+    def _claim(self, run: Any) -> bool:
+        return run_ids.claim(self._folder, run.info.run_id, self._released)
 
     def release(self) -> None:
         """Lets a later Monitor of this process go on in the run."""
-        if self._run is not None:
-            run_ids.release(self._id)
+        self._released.set()
 
     def is_deleted(self) -> bool:
         return bool(self._client.get_run(self._id).info.lifecycle_stage != "active")
