@@ -6,7 +6,10 @@ Each step's observation is 1000 × (env + 1) + time, so a step and its successor
 import numpy as np
 import pytest
 import tensorflow as tf
-from tf_agents.replay_buffers.episodic_replay_buffer import EpisodicReplayBuffer
+from tf_agents.replay_buffers.episodic_replay_buffer import (
+    EpisodicReplayBuffer,
+    StatefulEpisodicReplayBuffer,
+)
 from tf_agents.replay_buffers.py_uniform_replay_buffer import PyUniformReplayBuffer
 from tf_agents.replay_buffers.tf_uniform_replay_buffer import TFUniformReplayBuffer
 from tf_agents.specs import ArraySpec
@@ -119,6 +122,19 @@ def test_a_python_buffer_of_another_capacity(run_dir, capacity, expected):
     buffer = resumed(run_dir, PyUniformReplayBuffer(ArraySpec([], np.int16), capacity))
     buffer.add_batch(np.int16([9]))
     assert buffer.get_next(num_steps=len(expected)).tolist() == expected
+
+
+def test_an_episodic_buffer_for_more_envs_adds_to_no_saved_episode(run_dir):
+    for envs in (1, 2):
+        episodes = EpisodicReplayBuffer(
+            FLOAT, 9, begin_episode_fn=lambda _: False, end_episode_fn=lambda _: False
+        )
+        buffer = StatefulEpisodicReplayBuffer(episodes, num_episodes=envs)
+        with Monitor(run_dir, trackables={"buffer": buffer}):
+            buffer.add_batch(tf.fill([envs], float(envs)))
+    assert [
+        each.numpy().tolist() for each in episodes.as_dataset(single_deterministic_pass=True)
+    ] == [[1], [2], [2]]
 
 
 @pytest.mark.parametrize(

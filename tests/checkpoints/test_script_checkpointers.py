@@ -221,6 +221,23 @@ def test_the_scripts_restore_does_not_spoil_an_edit(run_dir, tmp_path, monitor_f
     assert sorted(buffer.gather_all().numpy().tolist()) == [[1], [2], [11], [12]]
 
 
+def test_after_a_slow_save_the_next_is_skipped_and_all_still_comes_back_together(
+    tmp_path, driver_env, monkeypatch
+):
+    monkeypatch.setattr("tfa_monitor.session.script_checkpointers._SLOW_SAVE_SECONDS", 0)
+    monkeypatch.setattr("tfa_monitor.session.script_checkpointers._REST_AFTER_SLOW_SAVE", 1e9)
+    script = Script(tmp_path / "job", driver_env)
+    with script.open():
+        for _ in range(2):
+            script.train(1)
+            script.save()
+        root = as_if_killed(script.root)
+    script = Script(root, driver_env)
+    with script.open():
+        assert script.moments() == {1}
+    assert "is at train step 2, but the run goes on from 1" in log(root / "run")
+
+
 def test_what_cannot_be_saved_is_left_out_and_ends_no_run(run_dir, tmp_path):
     noise = iter(tf.data.Dataset.range(9).map(lambda _: tf.random.uniform([])))
     for start in range(2):

@@ -4,7 +4,10 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tf_agents.replay_buffers.episodic_replay_buffer import EpisodicReplayBuffer
+from tf_agents.replay_buffers.episodic_replay_buffer import (
+    EpisodicReplayBuffer,
+    StatefulEpisodicReplayBuffer,
+)
 from tf_agents.replay_buffers.py_uniform_replay_buffer import PyUniformReplayBuffer
 from tf_agents.replay_buffers.tf_uniform_replay_buffer import TFUniformReplayBuffer
 from tf_agents.trajectories import StepType, Trajectory
@@ -15,7 +18,6 @@ from tfa_monitor.checkpoints.repacking import Episodes, repack
 from tfa_monitor.checkpoints.verify import Conversion, MisfitError, SavedGraph
 
 _CONTENTS = ("_data_table", "_id_table", "_last_id")
-_REMEDY = "Change that back, or give the buffer another name in trackables to start it empty"
 
 
 def conversion(buffer: Any, contents: SavedGraph, node: int) -> Conversion | None:
@@ -29,9 +31,18 @@ def conversion(buffer: Any, contents: SavedGraph, node: int) -> Conversion | Non
         if lengths is not None and len(lengths) != buffer.capacity:
             raise MisfitError(
                 f"the EpisodicReplayBuffer had a capacity of {len(lengths):,} episodes and now has "
-                f"{buffer.capacity:,}, and its episodes cannot be moved. {_REMEDY}"
+                f"{buffer.capacity:,}, and its episodes cannot be moved"
             )
+    if isinstance(buffer, StatefulEpisodicReplayBuffer):
+        saved = contents.value("_episode_ids_var", start=node)
+        if saved is not None and buffer.episode_ids.shape != saved.shape:
+            return Conversion(buffer, ["_episode_ids_var"], lambda: _begin_episodes(buffer))
     return None
+
+
+def _begin_episodes(buffer: Any) -> None:
+    """With another number of envs, none goes on with an episode that was open."""
+    buffer.episode_ids.assign(tf.fill(buffer.episode_ids.shape, tf.constant(-1, tf.int64)))
 
 
 class _SavedBuffer:
@@ -54,13 +65,11 @@ class _SavedBuffer:
             there = _describe(*contents.form(key)) if key else "absent"
             if key is None or here != there:
                 field = "/".join(map(str, self._field_of(column))) or "item"
-                raise MisfitError(
-                    f"the replay buffer's {field} is {here} now and was {there}. {_REMEDY}"
-                )
+                raise MisfitError(f"the replay buffer's {field} is {here} now and was {there}")
             keys[id(column)] = key
         saved_columns = contents.find("_data_table", "_slot2storage_map", start=self._node)
         if saved_columns and len(contents.children(saved_columns)) != len(keys):
-            raise MisfitError(f"the replay buffer's items had more fields than now. {_REMEDY}")
+            raise MisfitError("the replay buffer's items had more fields than now")
         return keys
 
     def _field_of(self, column: Any) -> tuple[Any, ...]:
@@ -97,7 +106,7 @@ class _SavedBuffer:
             if id(variable) not in own and variable.shape.rank:
                 raise MisfitError(
                     f"the replay buffer had batch_size={envs} and max_length={max_length}, and its "
-                    f"{path} cannot be rearranged with its steps. {_REMEDY}"
+                    f"{path} cannot be rearranged with its steps"
                 )
         return Conversion(live, _CONTENTS, lambda: self._carry_over(envs, max_length))
 

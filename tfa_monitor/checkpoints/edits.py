@@ -26,15 +26,13 @@ def _of_metric(metric: Any, contents: SavedGraph, node: int) -> Conversion | Non
     if metrics.is_streaming(metric):
         return Conversion(metric, (), lambda: metrics.fit_open_episodes(metric))
     for name, sums in metrics.accumulators(metric).items():
-        route = next(route for route, part in variables.parts(sums) if _is_variable(part))
+        route = next(
+            route for route, part in variables.parts(sums) if isinstance(part, tf.Variable)
+        )
         key = contents.key(name, *route, start=node)
         if key and contents.form(key)[1][:1] != [metrics.batch_size(metric)]:
             return Conversion(metric, [name], lambda: metrics.clear_accumulators(metric))
     return None
-
-
-def _is_variable(part: Any) -> bool:
-    return isinstance(part, tf.Variable)
 
 
 @contextmanager

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from tfa_monitor.adapters import pickling, python_state
 from tfa_monitor.adapters.tensorflow_internals import local_variable
-from tfa_monitor.checkpoints.trackables import LARGE_BYTES, PICKLES, SavedTrackables
+from tfa_monitor.checkpoints.trackables import LARGE_BYTES, PICKLES, REMEDY, SavedTrackables
 from tfa_monitor.errors import RunFolderError
 
 TRACKABLE, ENV, HEALTH = "trackable ", "env ", "health"
@@ -72,7 +72,8 @@ def load_trackables(
             cause = f"it cannot be unpickled: {error!r}"
         if cause:
             raise RunFolderError(
-                f"{prefix} does not fit: in the trackable {name!r}, {cause}. Nothing was changed"
+                f"{prefix} does not fit: in the trackable {name!r}, {cause}. {REMEDY}. "
+                "Nothing was changed"
             )
         found[name] = partial(python_state.put_back, live, state, set())
     return found

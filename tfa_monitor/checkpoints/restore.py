@@ -17,7 +17,7 @@ from tfa_monitor.checkpoints.objects import by_kind, roots
 from tfa_monitor.checkpoints.paths import for_tensorflow
 from tfa_monitor.checkpoints.restore_optimizers import Misfit, OptimizerRestore
 from tfa_monitor.checkpoints.state import State
-from tfa_monitor.checkpoints.trackables import AGENT, SMALL, Place, SavedTrackables
+from tfa_monitor.checkpoints.trackables import AGENT, REMEDY, SMALL, Place, SavedTrackables
 from tfa_monitor.checkpoints.verify import Conversion, Fit, SavedGraph, damage, exists
 from tfa_monitor.errors import RunFolderError
 from tfa_monitor.options import require_type
@@ -195,11 +195,10 @@ class Restore:
             place, node = holders[0]
             fit = self._fit(place.contents, node, trackable)
             if fit.fault and name in self._optional:
-                cause = fit.fault.partition(". ")[0]  # its remedy is for the Monitor's trackables
-                self._warn(f"The script's {name} has changed, and is not restored: {cause}.")
+                self._warn(f"The script's {name} has changed, and is not restored: {fit.fault}.")
                 continue
             if fit.fault:
-                self._refuse(f"in the trackable {name!r}, {fit.fault}")
+                self._refuse(f"in the trackable {name!r}, {fit.fault}. {REMEDY}")
             self._take(("trackables", name), place.contents, node, fit)
             for place, _ in holders:
                 self._to_read(place)[name] = trackable

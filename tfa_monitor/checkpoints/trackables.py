@@ -14,6 +14,7 @@ from tfa_monitor.checkpoints.verify import SavedGraph, exists
 from tfa_monitor.store import layout
 
 LARGE_BYTES = 10_000_000
+REMEDY = "Change that back, or give it another name in trackables to start it afresh"
 
 # Names in ckpt-N.
 SMALL = "trackables"

@@ -37,7 +37,7 @@ def damage(prefix: Path) -> str | None:
 
 
 class MisfitError(Exception):
-    """Says how a live object differs from the saved one, and what the user can do."""
+    """Says how a live object differs from the saved one, in the user's terms."""
 
 
 class Conversion(NamedTuple):
