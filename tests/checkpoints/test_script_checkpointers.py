@@ -201,7 +201,7 @@ def test_a_bare_manager_is_followed_only_when_it_really_saves(run_dir, tmp_path,
 @pytest.mark.parametrize("monitor_first", [False, True])
 def test_the_scripts_restore_does_not_spoil_an_edit(run_dir, tmp_path, monitor_first):
     """By itself it would take 2 envs' rows for 4, and give a thawed layer another's slots."""
-    for count in (2, 4):
+    for count in (2, 4, 4):
         layers = [tf.keras.layers.Dense(size) for size in (3, 1)]
         for layer in layers:
             layer(tf.ones([1, 2]))
@@ -211,13 +211,14 @@ def test_the_scripts_restore_does_not_spoil_an_edit(run_dir, tmp_path, monitor_f
         held = {"layers": layers, "optimizer": optimizer, "buffer": buffer}
         monitor = Monitor(run_dir) if monitor_first else None
         checkpointer = common.Checkpointer(str(tmp_path / "out"), **held)
-        checkpointer.initialize_or_restore().expect_partial()
+        status = checkpointer.initialize_or_restore()
         with monitor or Monitor(run_dir):
             optimizer.apply_gradients([(w + 1, w) for x in layers for w in x.trainable_weights])
             for step in (1.0, 2.0) if count == 2 else ():
                 buffer.add_batch(tf.constant([step, step + 10]))
             checkpointer.save(count)
-    assert optimizer.iterations == 2
+    status.assert_consumed()  # of the last start, which follows no edit
+    assert optimizer.iterations == 3
     assert sorted(buffer.gather_all().numpy().tolist()) == [[1], [2], [11], [12]]
 
 

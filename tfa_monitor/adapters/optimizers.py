@@ -51,12 +51,21 @@ def forget_children(part: Any) -> None:
         vars(unwrapped(part)).pop("_coalesced_children", None)
 
 
-def drop_pending_restores(optimizer: Any) -> None:
-    """Slots that the script's own restore has promised it, by positions that may have changed."""
-    if is_positional(optimizer):
-        optimizer = unwrapped(optimizer)
-        optimizer._deferred_dependencies.clear()
-        optimizer._variables._deferred_dependencies.clear()
+def drop_pending_restores(optimizer: Any, count: int) -> None:
+    """Forgets slots that the script's own restore has promised, unless for `count` variables.
+
+    They go by position, so they would reach the wrong variables.
+    """
+    if not is_positional(optimizer):
+        return
+    optimizer = unwrapped(optimizer)
+    pending = [each for by_name in optimizer._deferred_dependencies.values() for each in by_name]
+    if all(len(each.object_proto.children) in (0, count) for each in pending):
+        return
+    for each in pending:
+        each.checkpoint.expect_partial = True
+    optimizer._deferred_dependencies.clear()
+    optimizer._variables._deferred_dependencies.clear()
 
 
 def slot_lists(optimizer: Any) -> dict[str, list[Any]]:

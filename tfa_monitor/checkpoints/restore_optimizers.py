@@ -98,8 +98,6 @@ class OptimizerRestore:
             optimizer = listed.optimizer
             then = [variables.follow(self._root, route) for route in listed.saved.variables]
             known = [variable for variable in then if variable is not None]
-            if not follows_another:
-                optimizers.drop_pending_restores(optimizer)
             if len(known) < len(then):
                 self._awaited.append((optimizer, len(then)))
                 if not optimizers.is_positional(optimizer):
@@ -107,6 +105,7 @@ class OptimizerRestore:
             elif not then:
                 optimizers.create_slots(optimizer, [])
                 if not follows_another:
+                    optimizers.drop_pending_restores(optimizer, 0)
                     self._clear(listed)
             elif optimizers.is_positional(optimizer):
                 conversions += self._by_position(listed, then)
@@ -133,6 +132,7 @@ class OptimizerRestore:
         """Such an optimizer takes no more variables once it has slots."""
         optimizer = listed.optimizer
         wanted = {id(variable): variable for variable in (*then, *self._may_train(optimizer))}
+        optimizers.drop_pending_restores(optimizer, len(wanted))
         optimizers.create_slots(optimizer, list(wanted.values()))
         now = self._found.trained_by(optimizer)
         if sorted(map(id, now)) == sorted(map(id, then)):
