@@ -2,7 +2,6 @@
 
 import pickle
 import shutil
-from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -52,12 +51,14 @@ def test_older_optimizers_keep_their_slots_through_an_idle_save(run_dir, kind):
 
 
 def crash_at(run_dir, episodes):
-    with suppress(MemoryError), Monitor(run_dir, checkpoint_every=Every(episodes=5)) as monitor:
+    """Leaves the folder as a kill would: a copy from before the run could close."""
+    with Monitor(run_dir.with_name("live"), checkpoint_every=Every(episodes=5)) as monitor:
         monitor.attach(driver := runs.episode_driver(envs.tf_env(2)))
         while monitor.episodes < episodes:
             driver.run()
             monitor.end_iteration()
-        raise MemoryError
+        monitor.flush()
+        shutil.copytree(run_dir.with_name("live"), run_dir)
 
 
 def test_tables_step_back_to_the_checkpoint_and_nothing_is_deleted(run_dir):

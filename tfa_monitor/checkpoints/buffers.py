@@ -161,7 +161,8 @@ def _describe(dtype: Any, shape: list[int]) -> str:
 
 def _positions(envs: int, max_length: int, ids: np.ndarray) -> np.ndarray:
     """Where a buffer keeps the steps with these ids, [env, time]."""
-    return np.add.outer(np.arange(envs) * max_length, ids % max_length)
+    row_starts = np.arange(envs) * max_length
+    return np.asarray(row_starts[:, None] + ids % max_length)
 
 
 def _write(column: Any, positions: np.ndarray, values: np.ndarray) -> None:

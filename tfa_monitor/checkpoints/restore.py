@@ -186,11 +186,7 @@ class Restore:
             nodes = [(place, place.find(name)) for place in self._saved.places]
             holders = [(place, node) for place, node in nodes if node is not None]
             if not holders:
-                if not any(name in earlier.trackables for earlier in self.earlier):
-                    fate = (
-                        "stays as the script has it" if name in self._optional else "starts afresh"
-                    )
-                    self._warn(f"{self._saved.lacks(name)}, which {fate}.")
+                self._warn_of_missing(name)
                 continue
             place, node = holders[0]
             fit = self._fit(place.contents, node, trackable)
@@ -208,6 +204,11 @@ class Restore:
                 self._to_read(place)[AGENT] = self._agent
         return found
 
+    def _warn_of_missing(self, name: str) -> None:
+        if not any(name in earlier.trackables for earlier in self.earlier):
+            fate = "stays as the script has it" if name in self._optional else "starts afresh"
+            self._warn(f"{self._saved.lacks(name)}, which {fate}.")
+
     def _to_read(self, place: Place) -> dict[str, Any]:
         """The objects that will be read from `place`, by name."""
         of_file = self._files.setdefault(place.prefix, {})
@@ -218,9 +219,9 @@ class Restore:
         fitting = {}
         for name, metric in metrics.items():
             node = self._contents.find("monitor", "metrics", name)
-            fit = (
-                Fit("it was not saved") if node is None else self._fit(self._contents, node, metric)
-            )
+            fit = Fit("it was not saved")
+            if node is not None:
+                fit = self._fit(self._contents, node, metric)
             if fit.fault:
                 self._warn(f"The metric {name} starts afresh: {fit.fault}.")
             else:
