@@ -143,6 +143,16 @@ def test_one_evaluation_before_training_and_a_baseline_decide_nothing(run_dir, a
     )
 
 
+def test_an_evaluation_after_a_baselines_is_saved_with_its_own_counters(run_dir, agent):
+    driver, other = episode_driver(worth.env(), agent.collect_policy), worth.env()
+    with Monitor(run_dir, agent, keep=Keep(phase="eval"), **QUICK) as monitor:
+        monitor.attach(driver)
+        monitor.evaluate(other, random_policy(other), episodes=1, name="baseline")
+        driver.run()
+        monitor.evaluate(other, episodes=1)
+    assert table(run_dir, "checkpoints")[["episodes", "score"]].values.tolist() == [[1, 0]]
+
+
 def test_a_metric_of_an_evaluation_scores_the_weights_that_it_was_logged_with(run_dir, agent):
     with Monitor(run_dir, agent, keep=Keep(best="wins", last=1), **QUICK) as monitor:
         for number in monitor.iterations(count=4):

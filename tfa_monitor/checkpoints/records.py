@@ -84,11 +84,9 @@ class Records:
         if latest is None:
             return False
         now = self._moment()
-        if now.train_steps != latest.moment.train_steps:
-            return False
-        if not latest.weights.has_weights:
-            return now == latest.moment
-        return (trusting and self.has_news) or latest.weights.is_current()
+        if trusting and self.has_news and latest.weights.has_weights:
+            return now.train_steps == latest.moment.train_steps  # another thread may be collecting
+        return now == latest.moment and latest.weights.is_current()
 
     def begin(self) -> None:
         """Copies the weights for a new evaluation."""
