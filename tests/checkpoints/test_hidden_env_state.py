@@ -18,9 +18,9 @@ from tf_agents.bandits.environments.stationary_stochastic_py_environment import 
 from tf_agents.environments import TFPyEnvironment
 
 from tests.capture.test_xla import InGraph
-from tests.checkpoints.test_exact import Noisy, _assert_exact, _playing
+from tests.checkpoints.test_exact import Noisy, WithOwnState, _assert_exact, _playing
 from tests.support import envs, scripts
-from tests.support.runs import log, table
+from tests.support.runs import checkpoint_names, log, table
 from tfa_monitor import seed_everything
 from tfa_monitor.adapters import generators, pickling
 from tfa_monitor.adapters.env_state import EnvState
@@ -218,3 +218,23 @@ def test_another_number_of_envs_starts_afresh_and_the_log_says_so(run_dir, kind,
     later = table(run_dir, "steps").query("env_steps > 2")
     assert later.groupby("env_index").episode_step.first().tolist() == [0] * after
     assert log(run_dir).count("is not exact") == 1
+
+
+def test_no_env_is_asked_after_a_crash_in_its_step(run_dir):
+    class Breaks(WithOwnState):
+        is_broken = False
+
+        def pay(self):
+            self.is_broken = self.taken == 2
+            return 1 / (not self.is_broken)
+
+        def get_state(self):
+            asked_while_broken.append(self.is_broken)
+            return super().get_state()
+
+    asked_while_broken = []
+    script = _playing(lambda: TFPyEnvironment(Breaks()))
+    with pytest.raises(Exception, match="division by zero"):
+        scripts.train(script, run_dir, 2)
+    assert checkpoint_names(run_dir) == ["ckpt-1"]
+    assert not any(asked_while_broken)

@@ -2,6 +2,7 @@
 
 import ctypes
 import sys
+from _ctypes import CFuncPtr
 from importlib.machinery import EXTENSION_SUFFIXES
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -69,7 +70,7 @@ def outside_python(value: Any) -> str | None:
     """Names what `value` leads to, if that may keep state which no Python object holds."""
     if isinstance(value, Connection):
         return "another process"
-    if isinstance(value, ctypes.CDLL | ctypes._CFuncPtr) or _package(value) == "_cffi_backend":
+    if isinstance(value, ctypes.CDLL | CFuncPtr) or _package(value) == "_cffi_backend":
         return "a C library"
     # An object of a class in C carries its state, and is either pickled whole or refused.
     is_function = callable(value) and not isinstance(value, type)

@@ -5,11 +5,12 @@ import uuid
 import zlib
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from tfa_monitor.adapters import devices
 from tfa_monitor.adapters.devices import HOST
-from tfa_monitor.adapters.tensorflow_internals import local_variable
+from tfa_monitor.adapters.tensorflow_internals import local_variable, on_cpu, view
 
 # RngReadAndSkip reads and advances a variable in one step, so no two threads get one seed. The
 # variable is a Philox state, [counter, 0, key], and each draw adds 2**8 to the counter.
@@ -17,7 +18,7 @@ _PHILOX = tf.random.Algorithm.PHILOX.value
 _BITS_PER_DRAW = 8
 
 
-class _Exported(tf.saved_model.experimental.TrackableResource):  # type: ignore[misc]
+class _Exported(tf.saved_model.experimental.TrackableResource):
     """Stands for the stream's variable in a SavedModel, which makes its own when it is loaded."""
 
     def __init__(self, variable: Any, first_state: list[int]) -> None:
@@ -68,6 +69,10 @@ class OpStream:
 
     def next_seed(self) -> Any:
         handle = self.variable(devices.for_own_variables()).handle
+        if tf.executing_eagerly():  # where each op costs far more than this arithmetic
+            algorithm, one = on_cpu(_PHILOX, tf.int32), on_cpu(1, tf.uint64)
+            state = view(tf.raw_ops.RngReadAndSkip(resource=handle, alg=algorithm, delta=one))
+            return on_cpu((state[[2, 0]] >> _BITS_PER_DRAW).astype(np.int32), tf.int32)
         state = tf.raw_ops.RngReadAndSkip(resource=handle, alg=_PHILOX, delta=1)
         key_and_count = tf.raw_ops.GatherV2(params=state, indices=[2, 0], axis=0)
         shifted = tf.raw_ops.RightShift(x=key_and_count, y=_BITS_PER_DRAW)

@@ -94,20 +94,21 @@ def position() -> Any:
     return STREAM.variable(HOST) if STREAM.is_in_use else None
 
 
-class _LateGenerator(tf.random.Generator):  # type: ignore[misc]
+class _LateGenerator(tf.random.Generator):
     """Makes its variable on first use.
 
     A variable starts TensorFlow's runtime, after which threads and devices can no longer be set.
     """
 
     def __init__(self, seed: int) -> None:
-        vars(self)["_unused_seed"] = seed
+        self.__dict__["_unused_seed"] = seed
 
     def __getattr__(self, name: str) -> Any:
         if "_unused_seed" not in vars(self):
             raise AttributeError(name)
         with tf.init_scope():
-            vars(self).update(vars(tf.random.Generator.from_seed(vars(self).pop("_unused_seed"))))
+            generator = tf.random.Generator.from_seed(self.__dict__.pop("_unused_seed"))
+        self.__dict__.update(vars(generator))
         return getattr(self, name)
 
 

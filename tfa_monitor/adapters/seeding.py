@@ -121,7 +121,8 @@ def _replace_what_determinism_refuses() -> None:
     def from_entropy(kind: Any, alg: Any = None) -> Any:
         return kind.from_seed(entropy.SOURCE.getrandbits(192), alg)
 
-    _UNDO.enter_context(patch.object(tf, "timestamp", timestamp))
+    for module in (tf, tf.compat.v1):
+        _UNDO.enter_context(patch.object(module, "timestamp", timestamp))
     _UNDO.enter_context(
         patch.object(tf.random.Generator, "from_non_deterministic_state", classmethod(from_entropy))
     )
