@@ -1,22 +1,25 @@
 """An env's state, with that of every wrapper, saved as one pickle and restored in place."""
 
 import random
-import threading
-from collections import deque
 from collections.abc import Collection, Mapping
 from functools import partial
-from multiprocessing.pool import ThreadPool
-from types import ModuleType
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
-from tf_agents.environments import BatchedPyEnvironment, ParallelPyEnvironment, PyEnvironment
+from tf_agents.environments import ParallelPyEnvironment
 from tf_agents.environments.tf_environment import TFEnvironment
-from tf_agents.specs import ArraySpec
 
 from tfa_monitor.adapters import envs, generators, libraries, pickling, python_state
+from tfa_monitor.adapters.env_parts import (
+    CONTAINERS,
+    TIME_STEP,
+    has_own_state,
+    is_kept_as_it_is,
+    is_restored_in_place,
+    require_same_batch_size,
+)
 from tfa_monitor.adapters.env_queries import Answer
+from tfa_monitor.adapters.env_strings import strings_in
 from tfa_monitor.adapters.env_survey import Survey
 from tfa_monitor.adapters.hooks import unhooked, without_hooks
 from tfa_monitor.adapters.outside_state import (
@@ -27,16 +30,6 @@ from tfa_monitor.adapters.outside_state import (
 )
 from tfa_monitor.adapters.tensorflow_internals import Trackable
 
-_CONTAINERS = dict, list, deque, set
-_STATELESS = (
-    type(threading.Lock()),
-    type(threading.RLock()),
-    ThreadPool,
-    ModuleType,
-    tf.TypeSpec,
-    ArraySpec,
-)
-_TIME_STEP = "_current_time_step"
 # The random streams hold these, though an env may too, as a SciPy distribution does.
 _GLOBAL_GENERATORS = {
     "NumPy's generator": np.random.random.__self__,  # type: ignore[attr-defined]
@@ -49,10 +42,13 @@ class EnvState:
 
     Those parts stay the objects that they are, since the script may hold them. `shared` are objects
     that something else restores. The envs of one run have one `taken`, so that state which they
-    share outside their attributes is saved once.
+    share outside their attributes is saved once. A string that holds one of `secrets` is not
+    saved: the restored env keeps its own.
     """
 
-    def __init__(self, env: Any, shared: Mapping[str, Any], taken: set[Any]) -> None:
+    def __init__(
+        self, env: Any, shared: Mapping[str, Any], taken: set[Any], secrets: Collection[str] = ()
+    ) -> None:
         self._parts: dict[str, Any] = {}
         self._kept = {f"shared {name}": part for name, part in shared.items()} | _GLOBAL_GENERATORS
         self._names = {id(part): name for name, part in self._kept.items()}
@@ -62,28 +58,40 @@ class EnvState:
         self._checked: set[type] = set()
         self._fault: str | None = None
         try:
-            self._outside = self._find_outside_state(env, taken)
+            self._outside = self._find_outside_state(env, taken, secrets)
             for batch in self._batches().values():
-                _in_workers(batch, _list_parts)
+                _in_workers(batch, _list_parts, [secrets] * batch.batch_size)
         except EnvStateError as error:
             self._fault = str(error)
         except Exception as error:  # any object of the user's is looked into
             self._fault = f"its parts cannot be listed: {error!r}"
 
-    def _find_outside_state(self, env: Any, taken: set[Any]) -> OutsideState:
+    def _find_outside_state(
+        self, env: Any, taken: set[Any], secrets: Collection[str]
+    ) -> OutsideState:
         survey = Survey(env, self._is_closed)
         _require_reachable(survey.unreachable)
         outside = OutsideState(survey, self._names, taken, self._shared)
         self._kept |= outside.named
         self._names |= {id(part): name for name, part in outside.named.items()}
+        holders = {path: part for path, part in self._parts.items() if pickling.is_env(part)}
+        self._leave_out(secrets, holders | outside.named)
         outside.note_start(self._names)
         return outside
+
+    def _leave_out(self, secrets: Collection[str], holders: dict[str, Any]) -> None:
+        """Every string can be looked up, since a resume may be told of other secrets."""
+        for path, holder in holders.items():
+            for name, text in strings_in(holder, path):
+                self._kept.setdefault(name, text)
+                if any(secret in text for secret in secrets):
+                    self._names.setdefault(id(text), name)
 
     def _is_closed(self, part: Any) -> bool:
         """Whether something other than a pickle of its attributes answers for its state."""
         if id(part) in self._shared or isinstance(part, ParallelPyEnvironment):
             return True
-        return id(part) in self._own and pickling.is_env(part) and _has_own_state(part)
+        return id(part) in self._own and pickling.is_env(part) and has_own_state(part)
 
     def _check(self, part: Any) -> None:
         """A simulator may have been made since the env was attached, as at its first reset."""
@@ -99,17 +107,17 @@ class EnvState:
         return id(part) in self._own or any(
             envs.wraps(own, part)
             for own in self._parts.values()
-            if pickling.is_env(own) and _has_own_state(own)
+            if pickling.is_env(own) and has_own_state(own)
         )
 
     def _add(self, path: str, part: Any) -> None:
         is_env = pickling.is_env(part) or isinstance(part, TFEnvironment)
-        is_kept = not is_env and _is_kept_as_it_is(part)
-        if id(part) in self._names or not (is_env or is_kept or _is_restored_in_place(part)):
+        is_kept = not is_env and is_kept_as_it_is(part)
+        if id(part) in self._names or not (is_env or is_kept or is_restored_in_place(part)):
             return
         self._names[id(part)] = path
         (self._kept if is_kept else self._parts)[path] = part
-        if not is_env or _has_own_state(part) or isinstance(part, ParallelPyEnvironment):
+        if not is_env or has_own_state(part) or isinstance(part, ParallelPyEnvironment):
             return
         for name, held in pickling.own_attributes(part).items():
             self._add(f"{path}.{name}", held)
@@ -193,7 +201,7 @@ class EnvState:
         contents, outside = (loaded, None) if isinstance(loaded, dict) else loaded
         for path, (how, content) in contents.items():
             if path in self._parts:
-                _require_same_batch_size(self._parts[path], how, content)
+                require_same_batch_size(self._parts[path], how, content)
             else:
                 lacking.append(path)
         if lacking:
@@ -210,55 +218,13 @@ def _require_reachable(cause: str | None) -> None:
         raise EnvStateError(_unreachable(cause))
 
 
-def _require_same_batch_size(part: Any, how: str, content: Any) -> None:
-    if how == "workers":
-        saved = len(content[1])
-    elif how == "attributes" and isinstance(part, TFEnvironment):
-        saved = content["_batch_size"]
-    elif how == "attributes" and isinstance(part, BatchedPyEnvironment):
-        saved = content["_num_envs"]
-    elif isinstance(part, PyEnvironment) and part.batched:
-        time_step = content[0] if how == "own" else content.get(_TIME_STEP)
-        saved = part.batch_size if time_step is None else np.size(time_step.step_type)
-    else:
-        return
-    if saved != part.batch_size:
-        raise EnvStateError(f"the batch had {saved} envs, and now has {part.batch_size}")
-
-
-def _is_kept_as_it_is(part: Any) -> bool:
-    is_ours = type(part).__module__.startswith("tfa_monitor.")
-    is_function = (
-        hasattr(type(part), "__get__")
-        or isinstance(part, type | partial)
-        or hasattr(type(part), "__self__")
-    )
-    return is_ours or is_function or isinstance(part, _STATELESS)
-
-
-def _is_restored_in_place(part: Any) -> bool:
-    """Anything else is replaced by its copy: an array, say, or an object with a C part."""
-    if type(part) in _CONTAINERS or isinstance(part, Trackable | np.random.Generator):
-        return True
-    kind: Any = type(part)
-    is_simple = kind.__reduce_ex__ is object.__reduce_ex__ and kind.__reduce__ is object.__reduce__
-    is_simple &= kind.__new__ is object.__new__ and kind.__getstate__ is object.__getstate__
-    return bool(is_simple and hasattr(part, "__dict__"))
-
-
-def _has_own_state(env: Any) -> bool:
-    """TF-Agents' own `get_state` only passes the question on, and forgets the wrapper's state."""
-    methods = [getattr(type(env), name, None) for name in ("get_state", "set_state")]
-    return all(method and not method.__module__.startswith("tf_agents.") for method in methods)
-
-
 def _content(part: Any, shared: Collection[int]) -> tuple[str, Any]:
     if isinstance(part, ParallelPyEnvironment):
-        return "workers", (vars(part).get(_TIME_STEP), _in_workers(part, _save))
-    if pickling.is_env(part) and _has_own_state(part):
+        return "workers", (vars(part).get(TIME_STEP), _in_workers(part, _save))
+    if pickling.is_env(part) and has_own_state(part):
         state = part.get_state()  # which may be a copy of its attributes, hooks and all
         return "own", (
-            vars(part).get(_TIME_STEP),
+            vars(part).get(TIME_STEP),
             without_hooks(state) if type(state) is dict else state,
         )
     if isinstance(part, Trackable) and not (
@@ -269,7 +235,7 @@ def _content(part: Any, shared: Collection[int]) -> tuple[str, Any]:
         return "plain", type(part)(part.bit_generator)
     return (
         ("plain", part.copy())
-        if type(part) in _CONTAINERS
+        if type(part) in CONTAINERS
         else ("attributes", pickling.own_attributes(part))
     )
 
@@ -288,7 +254,7 @@ def _put_back(part: Any, how: str, content: Any) -> None:
         else:
             _in_workers(part, _restore, state)
         if time_step is not None:
-            vars(part)[_TIME_STEP] = time_step
+            vars(part)[TIME_STEP] = time_step
 
 
 # The rest runs in the processes of a ParallelPyEnvironment, where an exception would end them.
@@ -310,8 +276,8 @@ def _answer(job: Any, *arguments: Any) -> Answer:
         return Answer(error=str(error))
 
 
-def _list_parts(env: Any) -> None:
-    _OF_THIS_WORKER[:] = [EnvState(env, {}, set())]
+def _list_parts(secrets: Collection[str], env: Any) -> None:
+    _OF_THIS_WORKER[:] = [EnvState(env, {}, set(), secrets)]
 
 
 def _save(_env: Any) -> tuple[Any, bytes]:

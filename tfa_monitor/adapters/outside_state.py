@@ -42,7 +42,7 @@ class OutsideState:
         found = set(names)
         for path, value in (survey.fixed | survey.values).items():
             is_fixed = path in survey.fixed
-            if id(value) not in found and (is_fixed or _is_restored_in_place(value)):
+            if id(value) not in found and (is_fixed or _can_be_filled(value)):
                 found.add(id(value))
                 self.named[f"outside {path}"] = value
                 if not is_fixed:
@@ -125,7 +125,7 @@ def assign_variables(part: Any, values: dict[str, Any]) -> None:
             variable.assign(values[path])
 
 
-def _is_restored_in_place(value: Any) -> bool:
+def _can_be_filled(value: Any) -> bool:
     """Anything else is copied, and the variable that held it is set to the copy."""
     if isinstance(value, (Trackable, np.ndarray, *GENERATORS, *_CONTAINERS)):
         return True

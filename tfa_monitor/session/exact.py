@@ -19,6 +19,7 @@ from tfa_monitor.checkpoints import pickles, random_streams
 from tfa_monitor.checkpoints.resume_point import ResumePoint
 from tfa_monitor.checkpoints.state import Exact, State
 from tfa_monitor.session.doubts import Doubts
+from tfa_monitor.store import secrets
 
 if TYPE_CHECKING:
     from tfa_monitor.session.session import Session
@@ -111,7 +112,8 @@ class ExactResume:
         objects = self._session.settings.objects
         shared = {"/".join(route): part for route, part in variables.parts(objects.root)}
         shared |= objects.plain
-        known = _Env(self._name(env, phase), env, EnvState(env, shared, self._outside_state))
+        state = EnvState(env, shared, self._outside_state, secrets.remembered())
+        known = _Env(self._name(env, phase), env, state)
         self._envs.append(known)
         if content := self._unclaimed.pop(known.name, None):
             known.saved = pickling.loads(content)
