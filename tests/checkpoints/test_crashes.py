@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import shutil
 import signal
 import stat
 from contextlib import suppress
@@ -180,6 +181,19 @@ def test_no_iteration_comes_twice_after_a_break(run_dir):
                 if monitor.recent(episodes=3) >= 2:
                     break
     assert numbers == [0, 1, 2, 3]
+
+
+def test_a_pass_that_saved_after_its_update_is_not_repeated_after_a_kill(tmp_path, agent):
+    agent.train_step_counter.assign(0)
+    with Monitor(tmp_path / "run", agent, **QUICK) as monitor:
+        for _ in monitor.iterations(count=1):
+            worth.update(agent, 1)
+            monitor.save()
+            shutil.copytree(
+                tmp_path / "run", tmp_path / "killed", ignore=lambda *_: [".status.json.draft"]
+            )
+    with Monitor(tmp_path / "killed", agent, **QUICK) as monitor:
+        assert (monitor.train_steps, list(monitor.iterations(count=3))) == (1, [1, 2])
 
 
 def test_the_count_of_train_steps_outlasts_the_tutorials_reset(run_dir, agent):

@@ -48,8 +48,8 @@ class Tables(Protocol):
     def append(self, rows: Rows) -> None: ...
 
 
-# Completes a save's state for an exact resume, given the reason, and returns the envs' pickles.
-AddExact = Callable[[State, str], dict[str, bytes]]
+# Adds to a save's state what only the loop knows, given the reason. Returns the envs' pickles.
+Complete = Callable[[State, str], dict[str, bytes]]
 
 
 class Saver:
@@ -64,14 +64,14 @@ class Saver:
         outputs: Tables,
         log: Log,
         last_episodes: LastEpisodes,
-        add_exact: AddExact,
+        complete: Complete,
     ) -> None:
         self.objects = saved
         self._agent = saved.adapter.agent
         self._outputs = outputs
         self._tables = outputs.tables
         self._log = log
-        self._add_exact = add_exact
+        self._complete = complete
         self._every = every
         self._keep = keep or Keep()
         self._keeps_counted = keep is None
@@ -178,7 +178,7 @@ class Saver:
             plain = pickles.of_trackables(self.objects.plain)
             state = self._outputs.snapshot()
             state.is_of_a_crash = in_a_crash
-            pickled = plain | self._add_exact(state, reason)
+            pickled = plain | self._complete(state, reason)
             state.random_streams = random_streams.read()
             self._highest = max(self._highest + 1, wanted_number)
             evaluation = self.records.live()

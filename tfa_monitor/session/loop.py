@@ -48,6 +48,12 @@ class Loop:
     def is_in_mid_pass(self) -> bool:
         return self.is_used and (self._was_cut_short or self.has_moved)
 
+    def passes_for_a_save(self) -> int:
+        """Scripts save at the end of a pass, so one that has made its update is not repeated."""
+        safe = self.last_safe_point or self._session.at_start
+        has_trained = self.is_in_a_pass and safe.train_steps != self._session.counters().train_steps
+        return self._progress.iterations + has_trained
+
     def standing(self, counters: Counters) -> dict[str, float]:
         """Where the run stands in each unit that a limit can have."""
         return {**counters._asdict(), "count": self._progress.iterations}

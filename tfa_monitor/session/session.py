@@ -116,7 +116,7 @@ class Session:
                 outputs,
                 log,
                 self.recent.last,
-                self._add_exact,
+                self._complete,
             )
         self.attachments = Attachments(
             settings, outputs, log, self.exact, before_evaluating=self.before_evaluating
@@ -155,8 +155,9 @@ class Session:
         if is_news:
             self.outputs.tensorboard.write_config(tables.manifest.config)
 
-    def _add_exact(self, state: State, reason: str) -> dict[str, bytes]:
-        """Under `seed_everything`, adds the envs, and says whether a resume should go on here."""
+    def _complete(self, state: State, reason: str) -> dict[str, bytes]:
+        """Adds where the loop stands. Under `seed_everything`, returns the envs' pickles."""
+        state.progress.iterations = self.loop.passes_for_a_save()
         pickled = self.exact.add_to(state) if self.exact else {}
         if state.exact is None:
             return pickled
@@ -308,7 +309,7 @@ class Session:
 
     def save_if_news(self, reason: str | None, *, in_a_crash: bool = False) -> None:
         now = self.flush()
-        iterations = self.outputs.recorder.progress.iterations
+        iterations = self.loop.passes_for_a_save()
         if not reason or not self.saver or self.saver.is_current(now, iterations, reason):
             return
         if not in_a_crash or self._has_begun(now):

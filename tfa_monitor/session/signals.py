@@ -41,7 +41,6 @@ class HeldSignals:
         self._taken: set[int] = set()
         self._arrivals = 0
         self._sockets: tuple[socket.socket, socket.socket] | None = None
-        self._forking = threading.local()
 
     def guard(self, has_open_runs: bool) -> None:
         """Says whether there is any run that a fatal signal would leave unsaved."""
@@ -166,21 +165,13 @@ class HeldSignals:
         for on_signal in self._holders:
             on_signal()
 
-    def before_fork(self) -> None:
-        """A child may be terminated before it has put the handlers back, so its signals wait."""
-        self._forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, self._taken)
-
-    def after_fork(self) -> None:
-        signal.pthread_sigmask(signal.SIG_SETMASK, self._forking.mask)
-
-    def after_fork_in_child(self) -> None:
-        """Leaves the child the handlers that it would have had, and neither socket."""
+    def forget(self) -> None:
+        """Leaves a forked child the handlers that it would have had, and neither socket."""
         if self._sockets is not None:
             self._sockets[0].close()
         self.pending = None
         self._holders = []
         self.guard(False)
-        self.after_fork()
 
 
 def _nothing() -> None:
@@ -190,8 +181,14 @@ def _nothing() -> None:
 SIGNALS = HeldSignals()
 
 if sys.platform != "win32" and hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=SIGNALS.before_fork,
-        after_in_parent=SIGNALS.after_fork,
-        after_in_child=SIGNALS.after_fork_in_child,
-    )
+    _forking = threading.local()
+
+    def _block() -> None:
+        """A child may be terminated before it has put the handlers back, so its signals wait."""
+        _forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, PAUSING)
+
+    def _unblock() -> None:
+        signal.pthread_sigmask(signal.SIG_SETMASK, _forking.mask)
+
+    os.register_at_fork(before=_block, after_in_parent=_unblock, after_in_child=SIGNALS.forget)
+    os.register_at_fork(after_in_child=_unblock)
