@@ -7,6 +7,6 @@ from tests.support import runs
 
 @pytest.mark.slow
 def test_envs_that_are_never_closed_leave_no_traceback(tmp_path):
-    output = runs.finish(runs.start("tests.session.dqn_example", tmp_path))
+    output = runs.finish(runs.start("tests.session.unclosed_env", tmp_path))
     assert "Traceback" not in output
-    assert len(runs.table(tmp_path / "run", "steps")) == 20
+    assert len(runs.table(tmp_path, "steps")) == 3

@@ -1,30 +1,29 @@
-"""Closes the thread pools of watched envs when Python exits, as few scripts do.
+"""Closes envs' thread pools when Python exits, as few scripts do.
 
-Watching an env puts it in reference cycles. The last garbage collection may then free an open
-pool's pipe before the pool, whose `__del__` writes to it and prints a traceback.
+The monitor changes when garbage is collected. The last collection may then free an open pool's pipe
+before the pool, whose `__del__` writes to it and prints a traceback.
 """
 
+import gc
+from functools import cache
 from multiprocessing.pool import ThreadPool
 from multiprocessing.util import Finalize
-from typing import Any
-from weakref import WeakSet
 
-from tfa_monitor.adapters import envs
+from tf_agents.environments import BatchedPyEnvironment, TFPyEnvironment
 
-_POOLS: WeakSet[ThreadPool] = WeakSet()
-_JUST_BEFORE_POOLS_END = 16  # a pool's own exit priority is 15
+_JUST_BEFORE_POOLS_END = 16  # `multiprocessing` stops their threads at exit priority 15
 
 
-def close_at_exit(env: Any) -> None:
-    for holder in (env, envs.batch_behind(envs.python_env(env), "wrapped_env")):
-        pool = getattr(holder, "__dict__", {}).get("_pool")
-        if isinstance(pool, ThreadPool):
-            _POOLS.add(pool)
+@cache
+def close_at_exit() -> None:
+    Finalize(None, _close_all, exitpriority=_JUST_BEFORE_POOLS_END)
 
 
 def _close_all() -> None:
-    for pool in list(_POOLS):
-        pool.close()
-
-
-Finalize(None, _close_all, exitpriority=_JUST_BEFORE_POOLS_END)
+    """Those of envs that were never watched too, since they are collected with the others."""
+    kinds = BatchedPyEnvironment, TFPyEnvironment
+    for each in gc.get_objects():
+        if issubclass(type(each), kinds) and isinstance(
+            pool := vars(each).get("_pool"), ThreadPool
+        ):
+            pool.close()

@@ -241,7 +241,7 @@ class Attachments:
         for metric in self._metrics if request.phase == "train" else ():
             metrics.tell_batch_size(metric, new.plan.batch_size)
         envs.shield_processes(request.env, settings.folder)
-        env_pools.close_at_exit(request.env)
+        env_pools.close_at_exit()
         if not self._has_graph:
             self._draw(request.policy)
         if self._exact and request.way != "attach":
