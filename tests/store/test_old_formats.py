@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 import tensorflow as tf
 
-from tests.support import agents, board, envs
+from tests.support import agents, board, envs, worth
 from tests.support.runs import episode_driver, play, step_driver, table
-from tfa_monitor import Monitor, Run, Sampling, plots, seed_everything, write_report
+from tfa_monitor import Keep, Monitor, Run, Sampling, plots, seed_everything, write_report
 from tfa_monitor.store import schema
 from tfa_monitor.store.manifest import FORMAT_VERSION
 
@@ -61,6 +61,31 @@ def test_format_2_keeps_its_health_its_launches_and_the_pass_being_measured(run_
     assert run.health["learning_rate/optimizer"].tolist() == pytest.approx([0.01] * 3)
     assert run.health.greedy_changed_share.notna().tolist() == [False, True, True]
     assert (run.launches.launch.tolist(), run.launches.command[0]) == ([1, 2], "python train.py")
+
+
+def test_format_2s_score_counts_only_for_the_weights_that_played_it(run_dir):
+    """Evaluated every second update and saved every third, while worth 6, 6, 0, 3, 3 and 3."""
+    shutil.copytree(Path(__file__).parent / "format-2-scores", run_dir)
+    assert table(run_dir, "checkpoints").score.tolist() == [6, 3]
+    by = "the highest episode_return in evaluation, as the mean of 2 episodes"
+    assert (worth.of_checkpoint(Run(run_dir).best_checkpoint), Run(run_dir).best_by) == (3, by)
+    agent = worth.agent()
+    with Monitor(run_dir, agent, keep=Keep(phase="eval", last=1)) as monitor:
+        for level in (5, 1):
+            worth.update(agent, level)
+            monitor.evaluate(worth.env(), episodes=2)
+    assert (worth.of_checkpoint(Run(run_dir).best_checkpoint), Run(run_dir).best_by) == (5, by)
+
+
+def test_format_3_keeps_its_scores_its_info_and_its_plain_state(run_dir):
+    shutil.copytree(Path(__file__).parent / "format-3", run_dir)
+    assert Run(run_dir).best_by.endswith("in evaluate, as the mean of the same 2 episodes")
+    assert Run(run_dir).eval.episodes["sum(power)"].tolist() == [30, 30, 30]
+    seed_everything(1)
+    env, own, (_, agent) = envs.tf_env(2), {}, agents.build("dqn")
+    with Monitor(run_dir, agent, trackables={"own": own}) as monitor:
+        monitor.attach(episode_driver(env, agent.collect_policy))
+        assert (own, len(env.pyenv.envs[0].actions)) == ({"level": 3}, 6)
 
 
 @pytest.fixture
