@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 from tfa_monitor.adapters import variables
 from tfa_monitor.analysis.findings.finding import some
-from tfa_monitor.checkpoints import pickles, random_streams, retention, schedule
+from tfa_monitor.checkpoints import pickles, random_streams, retention, schedule, scores
 from tfa_monitor.checkpoints.directory import CheckpointDirectory
 from tfa_monitor.checkpoints.objects import CheckpointedObjects
 from tfa_monitor.checkpoints.records import Evaluation, Moment, Records
@@ -22,9 +22,8 @@ from tfa_monitor.checkpoints.state import State
 from tfa_monitor.checkpoints.weights_copy import Copier
 from tfa_monitor.errors import RunFolderError
 from tfa_monitor.options import Every, Keep
-from tfa_monitor.rows.scalars import rows_of
 from tfa_monitor.sinks.csv import CsvSink
-from tfa_monitor.store import best, evaluations, layout, schema
+from tfa_monitor.store import best, evaluations, layout
 from tfa_monitor.store.kept import Kept, Ledger
 from tfa_monitor.store.log import Log
 from tfa_monitor.store.read import old_scores
@@ -194,15 +193,15 @@ class Saver:
             return self.paths[-1]
 
     def _entry(self, state: State, evaluation: Evaluation | None) -> Kept:
-        scores = {} if evaluation is None else evaluation.scores()
+        found = {} if evaluation is None else evaluation.scores()
         training = self._training.take()
         if training is not None:
-            scores["train"] = training
+            found["train"] = training
         counted = set(schedule.reached(self.due, state.counters)) - {"seconds"}
         milestone = schedule.reached(schedule.next_due(self._keep.every, self.last), state.counters)
         return Kept(
             self._highest,
-            scores,
+            found,
             for_good=bool(milestone or (self._keeps_counted and counted)),
             provisional=state.is_of_a_crash or state.is_passed_over,
         )
@@ -255,7 +254,7 @@ class Saver:
         ledger = replace(ledger, kept=[*ledger.kept, replace(entry, needs=state.needs)])
         contests = self._contests()
         ledger = replace(ledger, kept=retention.survivors(ledger, self._keep, contests))
-        row = _row(entry, state.counters, reason, ledger.phase)
+        row = scores.row_of(entry, state.counters, reason, ledger.phase)
         state.ledger = ledger
         state.own_row = self._tables.encode(row).decode()
         state.agent = None if self._agent is None else type(self._agent).__name__
@@ -318,13 +317,3 @@ class Saver:
 
 def _checksum(pickled: dict[str, bytes]) -> int:
     return hash(tuple(map(zlib.crc32, pickled.values())))
-
-
-def _row(entry: Kept, counters: Counters, reason: str, phase: str) -> Rows:
-    known = counters._asdict()
-    known.update(checkpoint=layout.checkpoint_name(entry.number), reason=reason)
-    score = entry.scores.get(phase)
-    if score is not None:
-        known.update(score=score.value, scored_in=phase, scored_episodes=score.episodes)
-    row = tuple(known.get(field.name) for field in schema.CHECKPOINT_FIELDS)
-    return rows_of(layout.CHECKPOINTS, "train", schema.CHECKPOINT_FIELDS, [row])

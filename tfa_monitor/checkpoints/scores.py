@@ -1,12 +1,14 @@
-"""A checkpoint's score in training, and how a quantity is read from rows."""
+"""A checkpoint's score in training, and how scores come from rows and go into one."""
 
 from collections.abc import Callable
 
 import numpy as np
 
-from tfa_monitor.store import layout
-from tfa_monitor.store.kept import TRAINING_EPISODES, Score
+from tfa_monitor.rows.scalars import rows_of
+from tfa_monitor.store import layout, schema
+from tfa_monitor.store.kept import TRAINING_EPISODES, Kept, Score
 from tfa_monitor.store.rows import Array, Rows, present
+from tfa_monitor.store.schema import Counters
 
 # Takes a quantity, a phase and a count, and gives its values in the agent's last episodes.
 LastEpisodes = Callable[[str, str, int], list[float]]
@@ -60,3 +62,14 @@ class TrainingScore:
         if values:
             return Score(sum(values) / len(values), len(values))
         return None if logged is None else Score(logged)
+
+
+def row_of(entry: Kept, counters: Counters, reason: str, phase: str) -> Rows:
+    """A save's row of checkpoints.csv, with its score in `phase`."""
+    known = counters._asdict()
+    known.update(checkpoint=layout.checkpoint_name(entry.number), reason=reason)
+    score = entry.scores.get(phase)
+    if score is not None:
+        known.update(score=score.value, scored_in=phase, scored_episodes=score.episodes)
+    row = tuple(known.get(field.name) for field in schema.CHECKPOINT_FIELDS)
+    return rows_of(layout.CHECKPOINTS, "train", schema.CHECKPOINT_FIELDS, [row])

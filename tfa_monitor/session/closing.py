@@ -53,7 +53,8 @@ def close(
     del OPEN[session.settings.folder]
     session.loop.close_bar()
     with ExitStack() as finally_:
-        finally_.callback(session.outputs.finish_trackers)
+        finally_.callback(session.outputs.trackers.finish)
+        finally_.enter_context(SIGNALS.postponed())
         finally_.callback(lambda: SIGNALS.guard(bool(OPEN)))
         finally_.callback(session.lock.release)
         finally_.callback(session.loop.stop)
@@ -83,7 +84,7 @@ def _wind_down(session: "Session", save_as: str | None, in_a_crash: bool) -> Non
         finally_.callback(outputs.writer.stop)
         finally_.callback(outputs.writer.call, outputs.close)
         finally_.callback(outputs.writer.call, session.attachments.close)
-        overdue = session.lacks_safe_points()
+        overdue = session.policy is not None and session.policy.is_overdue(session.counters())
         if in_a_crash:
             session.loop.fail_pass()
         else:

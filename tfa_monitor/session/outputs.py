@@ -5,8 +5,6 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
-from functools import partial
-from typing import TYPE_CHECKING, Any
 
 from tfa_monitor.capture.buffer import StepBuffer, StepCounts
 from tfa_monitor.capture.python_buffer import PythonBuffer
@@ -17,24 +15,21 @@ from tfa_monitor.rows.recorder import Recorded, Recorder, Seen
 from tfa_monitor.rows.scalars import ScalarQueue
 from tfa_monitor.rows.time_spent import MONITOR, TimeSpent
 from tfa_monitor.session.settings import Settings
-from tfa_monitor.sinks import MLflow
+from tfa_monitor.session.start import note_start
+from tfa_monitor.session.trackers import Trackers
 from tfa_monitor.sinks.csv import CsvSink, require_same_specs
 from tfa_monitor.sinks.non_finite import NonFiniteCheck
 from tfa_monitor.sinks.tensorboard.mirror import TensorBoardMirror
-from tfa_monitor.sinks.user import UserSink
+from tfa_monitor.sinks.user import UserSinks
 from tfa_monitor.sinks.writer_thread import WriterThread
 from tfa_monitor.store import layout, schema
 from tfa_monitor.store.log import Log
+from tfa_monitor.store.manifest import Start
 from tfa_monitor.store.offsets import take_offsets
 from tfa_monitor.store.read.workers import WorkerEpisodes
 from tfa_monitor.store.rows import Rows
 from tfa_monitor.store.schema import Counters
 from tfa_monitor.store.status import Progress, WriterStatus
-
-if TYPE_CHECKING:
-    from tfa_monitor.sinks.mlflow.mirror import MLflowMirror
-
-_TRACKING = "Mirroring to MLflow"
 
 
 class Outputs:
@@ -44,7 +39,15 @@ class Outputs:
     checkpoint has true counters, and no driver waits for room in its buffer.
     """
 
-    def __init__(self, settings: Settings, state: State, tables: CsvSink, log: Log) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        state: State,
+        tables: CsvSink,
+        log: Log,
+        pending_start: Start | None,
+    ) -> None:
+        """`pending_start` goes into run.json, with its config, once a counter has moved."""
         self._settings, self.tables, self._log = settings, tables, log
         self._origin = time.monotonic() - state.progress.seconds
         self.failure: BaseException | None = None
@@ -58,42 +61,29 @@ class Outputs:
             settings.root, settings.worker, state.counters, settings.labels.nodes, log
         )
         self.non_finite = NonFiniteCheck(log, state.first_non_finite)
+        self.trackers = Trackers(settings, tables.manifest, log)
         # These see the workers' episodes too, which are in no table of this process.
-        self.followers: list[Callable[[Rows], None]] = [self.tensorboard.write]
+        self.followers: list[Callable[[Rows], None]] = [self.tensorboard.write, self.trackers.write]
         self.after_drain: list[Callable[[int], None]] = []  # each gets the tick
         self.time_spent: TimeSpent | None = None
-        self._user_sinks = {
-            f"sinks[{index}] ({type(sink).__name__})": UserSink(sink)
-            for index, sink in enumerate(settings.sinks)
-            if not isinstance(sink, MLflow)
-        }
-        self._trackers: list[MLflowMirror] = []
+        self._user_sinks = UserSinks(settings.sinks, log)
         self._drained_tick, self._keeps_order = 0, False
         self._is_draining_broken = False
-        self._is_in_a_user_sink = False
         self._at_start = self.counters()
-        self.at_first_progress: list[Callable[[], None]] = []
+        self._has_moved = False
+        self._pending_start = pending_start
         self._note_whole()
 
-    def start_trackers(self) -> None:
-        settings, as_side_job = self._settings, self._log.side_job(_TRACKING)
-        for given in (sink for sink in settings.sinks if isinstance(sink, MLflow)):
-            from tfa_monitor.sinks.mlflow.mirror import MLflowMirror
-
-            where = settings.root, settings.folder, settings.worker
-            self._trackers.append(
-                mirror := MLflowMirror(given, *where, self.tables.manifest, self._log)
-            )
-            self.followers.append(as_side_job(mirror.write))
-            self.at_first_progress.append(partial(self._send_config, mirror))
-
-    def _send_config(self, mirror: "MLflowMirror") -> None:
-        mirror.write_config(self.tables.manifest.config)
-
-    def finish_trackers(self) -> None:
-        while self._trackers:
-            with self._log.side_job(_TRACKING, "and the run's folder is whole"):
-                self._trackers.pop().finish()
+    def _note_first_progress(self) -> None:
+        self._has_moved = True
+        start = self._pending_start
+        if start is not None:
+            is_news = start.config != self.tables.manifest.config
+            with self._log.side_job("Noting this start's config"):
+                note_start(self.tables, start)
+            if is_news:
+                self.tensorboard.write_config(self.tables.manifest.config)
+        self.trackers.write_config()
 
     def _note_whole(self) -> None:
         """Where all tables last agreed: a failure may leave a block in some and not in others."""
@@ -129,7 +119,7 @@ class Outputs:
             self.time_spent.leave(activity)
 
     def is_called_by_a_sink(self) -> bool:
-        return self._is_in_a_user_sink and self.writer.is_this_thread()
+        return self._user_sinks.is_calling and self.writer.is_this_thread()
 
     @contextmanager
     def timed(self, activity: int = MONITOR) -> Iterator[Counters]:
@@ -167,18 +157,7 @@ class Outputs:
             return
         for follow in (self.non_finite.write, *self.followers):
             follow(rows)
-        self._to_user_sinks("write", rows)
-
-    def _to_user_sinks(self, method: str, *args: Any) -> None:
-        if self._is_in_a_user_sink:
-            return
-        self._is_in_a_user_sink = True
-        try:
-            for name, sink in self._user_sinks.items():
-                with self._log.side_job(name):
-                    getattr(sink, method)(*args)
-        finally:
-            self._is_in_a_user_sink = False
+        self._user_sinks.write(rows)
 
     def drain(self, *last: Rows) -> Counters:
         """Writes every step so far, then `last`. Returns the counters that they lead to.
@@ -188,7 +167,7 @@ class Outputs:
         train_steps, tick, _ = self.counts.read()
         outside = Counters(*self.workers.totals(), train_steps, self._seconds())
         try:
-            if self._is_in_a_user_sink:
+            if self._user_sinks.is_calling:
                 for rows in last:
                     self.write(rows)
             elif not self._is_draining_broken:
@@ -199,9 +178,8 @@ class Outputs:
         done = self._own_progress()
         episodes = done.episodes + outside.episodes
         now = outside._replace(episodes=episodes, env_steps=done.env_steps + outside.env_steps)
-        while self.at_first_progress and now[:3] != self._at_start[:3]:
-            with self._log.side_job("Noting this start's config"):
-                self.at_first_progress.pop(0)()
+        if not self._has_moved and now[:3] != self._at_start[:3]:
+            self._note_first_progress()
         return now
 
     def _write_all(self, outside: Counters, last: Sequence[Rows]) -> None:
@@ -248,13 +226,12 @@ class Outputs:
                 sink(rows)
         if self.failure is None:
             self.tensorboard.keep_up(now, at_once=at_once)
-        for tracker in self._trackers:
-            tracker.evaluations.show_all_before(now[1:3])
+        self.trackers.keep_up(now)
         return now
 
     def flush(self) -> Counters:
         now = self.catch_up(at_once=True)
-        self._to_user_sinks("flush")
+        self._user_sinks.flush()
         return now
 
     def append(self, rows: Rows) -> None:
@@ -300,23 +277,19 @@ class Outputs:
         due: dict[str, float],
     ) -> None:
         status = WriterStatus(**asdict(self._whole_progress), lengths=self._whole_lengths)
-        status.seconds, status.train_steps, status.wall_time = (
-            now.seconds,
-            now.train_steps,
-            time.time(),
-        )
-        status.state, status.error, status.limits, status.next_checkpoint = (
-            state,
-            error,
-            limits,
-            due,
-        )
+        status.seconds = now.seconds
+        status.train_steps = now.train_steps
+        status.wall_time = time.time()
+        status.state = state
+        status.error = error
+        status.limits = limits
+        status.next_checkpoint = due
         status.iterations = self.recorder.progress.iterations
         status.first_non_finite = self.non_finite.first
-        if (
-            self._settings.worker is None
-        ):  # a worker restarts from its counts, so they are its rows'
-            status.episodes, status.env_steps = now[:2]
+        # A worker restarts from its counts, so they must be those of its rows.
+        if self._settings.worker is None:
+            status.episodes = now.episodes
+            status.env_steps = now.env_steps
         with self._log.side_job(f"Writing {layout.STATUS}"):
             status.write(self._settings.folder)
 
@@ -327,7 +300,7 @@ class Outputs:
 
     def close(self) -> None:
         self.scalars.is_open = False
-        self._to_user_sinks("close")
+        self._user_sinks.close()
         self.tensorboard.flush(for_the_last_time=True)
         self.recorder.close()
         self.buffers.clear()

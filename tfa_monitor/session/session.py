@@ -3,7 +3,6 @@
 import os
 import sys
 import threading
-import time
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -15,12 +14,12 @@ from tfa_monitor.adapters.hooks import Hook
 from tfa_monitor.capture.losses import Losses
 from tfa_monitor.capture.stock_metrics import StockMetrics
 from tfa_monitor.checkpoints import schedule
+from tfa_monitor.checkpoints.resume_point import ResumePoint
 from tfa_monitor.checkpoints.saver import Saver
-from tfa_monitor.checkpoints.state import State
 from tfa_monitor.errors import RunFolderError
 from tfa_monitor.report.summary import amounts
 from tfa_monitor.rows.time_spent import SAVING
-from tfa_monitor.session import closing, provenance, train_counter
+from tfa_monitor.session import closing, provenance, save_policy, train_counter
 from tfa_monitor.session.attachments import Attachments
 from tfa_monitor.session.evaluator import Evaluator
 from tfa_monitor.session.exact import ExactResume
@@ -29,17 +28,14 @@ from tfa_monitor.session.loop import Loop
 from tfa_monitor.session.open_runs import OPEN
 from tfa_monitor.session.outputs import Outputs
 from tfa_monitor.session.recent import RecentEpisodes
+from tfa_monitor.session.save_policy import SavePolicy
 from tfa_monitor.session.script_checkpointers import ScriptCheckpointers
 from tfa_monitor.session.settings import Settings
 from tfa_monitor.session.signals import SIGNALS
-from tfa_monitor.session.start import note_start, open_folder
+from tfa_monitor.session.start import open_folder
 from tfa_monitor.store import lock, secrets
-from tfa_monitor.store.kept import RETURN
 from tfa_monitor.store.log import Log
-from tfa_monitor.store.manifest import Start
 from tfa_monitor.store.schema import Counters
-
-_OVERDUE_SECONDS = 30.0
 
 
 class Session:
@@ -90,34 +86,23 @@ class Session:
                 seed=seed,
                 save_code=settings.save_code,
             )
-        self.outputs = outputs = Outputs(settings, start.state, opened.tables, log)
+        pending_start = opened.this_start if opened.goes_on else None
+        self.outputs = outputs = Outputs(settings, start.state, opened.tables, log, pending_start)
         outputs.tensorboard.is_whole = start.events_fit
-        if opened.goes_on:
-            outputs.at_first_progress.append(partial(self._note_start, opened.this_start))
-        else:
+        if not opened.goes_on:
             outputs.tensorboard.write_config(opened.tables.manifest.config)
         self.recent = RecentEpisodes(settings.folder, outputs)
         self.loop = Loop(settings.folder, self, start.state.progress)
         outputs.catch_up()
         self.saver: Saver | None = None
+        self.policy: SavePolicy | None = None
         self.exact: ExactResume | None = None
         every_update = settings.sampling.health_every_train_steps
         if settings.worker is None and settings.agent is not None and every_update is not None:
             with log.side_job("Preparing health.csv"):
                 self.health = Health(settings, outputs, log, every_update)
         if settings.worker is None:
-            if built := seeding.built():
-                self.exact = ExactResume(self, start, built)
-            self.saver = Saver(
-                settings.objects,
-                start,
-                settings.checkpoint_every,
-                settings.keep,
-                outputs,
-                log,
-                self.recent.last,
-                self._complete,
-            )
+            self._prepare_saves(start)
         self.attachments = Attachments(
             settings, outputs, log, self.exact, before_evaluating=self.before_evaluating
         )
@@ -133,12 +118,11 @@ class Session:
             log,
             by_counts=bool(self.exact),
         )
-        self._due_since: float | None = None
         self._tried_last_checkpoint = False
         if settings.agent is not None:
             self._check_train_counter(is_resumed=start.number is not None)
         self.write_status("running")
-        outputs.start_trackers()
+        outputs.trackers.start()
         outputs.writer.start(outputs.drain_if_crowded, self._each_second)
         if self.script:
             self.script.follow(
@@ -148,24 +132,28 @@ class Session:
                 save=partial(self.save_if_news, "script"),
             )
 
-    def _note_start(self, start: Start) -> None:
-        tables = self.outputs.tables
-        is_news = start.config != tables.manifest.config
-        note_start(tables, start)
-        if is_news:
-            self.outputs.tensorboard.write_config(tables.manifest.config)
-
-    def _complete(self, state: State, reason: str) -> dict[str, bytes]:
-        """Adds where the loop stands. Under `seed_everything`, returns the envs' pickles."""
-        state.progress.iterations = self.loop.passes_for_a_save()
-        pickled = self.exact.add_to(state) if self.exact else {}
-        if state.exact is None:
-            return pickled
-        if self.loop.is_used:
-            state.is_passed_over = not state.exact.at_safe_point and reason != "exit"
-        elif reason not in ("manual", "exit"):  # only the script knows where its passes end
-            state.exact.at_safe_point = False
-        return pickled
+    def _prepare_saves(self, start: ResumePoint) -> None:
+        settings = self.settings
+        if built := seeding.built():
+            self.exact = ExactResume(self, start, built)
+        self.saver = Saver(
+            settings.objects,
+            start,
+            settings.checkpoint_every,
+            settings.keep,
+            self.outputs,
+            self.log,
+            self.recent.last,
+            partial(save_policy.complete, self.loop, self.exact),
+        )
+        self.policy = SavePolicy(
+            self.saver,
+            self.loop,
+            self.exact,
+            self.recent,
+            self.outputs.tables.manifest,
+            is_resumed=start.prefix is not None,
+        )
 
     def _check_train_counter(self, *, is_resumed: bool) -> None:
         agent = self.settings.agent
@@ -227,7 +215,7 @@ class Session:
         if saver and not is_over and schedule.never_due(saver.due, limits, now):
             self.log.warn(
                 f"No save falls due before the loop ends at {amounts(limits, ' or ')}: the next is "
-                f"at {amounts(saver.due, ' or ')}. A crash would lose all of it; lower "
+                f"at {amounts(saver.due, ' or ')}. A kill would lose all of it; lower "
                 "checkpoint_every."
             )
         return self.loop.iterations(limits)
@@ -245,12 +233,8 @@ class Session:
         if self.exact:
             self.exact.begin()
             self.exact.check()
-        if self.saver and (units := schedule.reached(self.saver.due, now)):
-            self._save_unless_ruined(units[0])
-        elif self.saver and self.saver.owes_a_record():
-            self._save_unless_ruined("evaluation")
-        elif self.exact and self.exact.owes_a_save and not self.loop.is_in_a_pass:
-            self._save_unless_ruined("safe point")
+        if self.policy and (reason := self.policy.at_safe_point(now)):
+            self._save_unless_ruined(reason)
 
     def _take_losses(self, losses: Any, is_eager: bool) -> None:
         now = self.outputs.enter()
@@ -260,7 +244,7 @@ class Session:
                 self.health.at(now, safe_point=False)
         finally:
             self.outputs.leave()
-        if is_eager and not self.loop.is_used:
+        if is_eager:
             self.save_without_a_loop(now)
 
     def before_evaluating(self, *, trusting: bool = True) -> None:
@@ -269,22 +253,13 @@ class Session:
                 self.saver.before_evaluating(trusting=trusting)
 
     def save_without_a_loop(self, now: Counters) -> None:
-        """A script with no safe points still has its records and its timed saves."""
-        if self.saver is None or self.loop.is_used or threading.current_thread() is not self.thread:
-            return
-        if not self._has_begun(now):
-            return
-        if "seconds" in schedule.reached(self.saver.due, now):
-            self._save_unless_ruined("seconds")
-        elif self.saver.owes_a_record():
-            self._save_unless_ruined("evaluation")
+        reason = self.policy.without_a_loop(now) if self._is_driving() and self.policy else None
+        if reason:
+            self._save_unless_ruined(reason)
 
-    def _has_begun(self, now: Counters) -> bool:
-        """Whether there is work to keep. An earlier save would make a resume skip the warm-up."""
-        if self.resumed_from or self.loop.is_used or now.train_steps != self.at_start.train_steps:
-            return True
-        may_be_own = self.settings.agent is None or self.outputs.tables.manifest.has_own_policy
-        return may_be_own and bool(self.recent.last(RETURN, "train", 1))
+    def _is_driving(self) -> bool:
+        """A save beside the thread that trains could catch its weights in mid-update."""
+        return threading.current_thread() is self.thread
 
     def close_health(self) -> None:
         if self.health:
@@ -312,7 +287,7 @@ class Session:
         iterations = self.loop.passes_for_a_save()
         if not reason or not self.saver or self.saver.is_current(now, iterations, reason):
             return
-        if not in_a_crash or self._has_begun(now):
+        if not in_a_crash or (self.policy and self.policy.has_begun(now)):
             self._save_unless_ruined(reason, in_a_crash=in_a_crash)
 
     def require_saver(self) -> Saver:
@@ -346,16 +321,8 @@ class Session:
 
     def _each_second(self) -> None:
         self.catch_up()
-        if self.lacks_safe_points():
-            self._due_since = self._due_since or time.monotonic()
-            if time.monotonic() - self._due_since > _OVERDUE_SECONDS:
-                self.log.announce(schedule.OVERDUE, "WARNING")
-                self._due_since = float("inf")
-
-    def lacks_safe_points(self) -> bool:
-        if self.saver is None or self.loop.is_used:
-            return False
-        return bool(schedule.reached(self.saver.due, self.counters()))
+        if self.policy and not self.loop.is_used:
+            self.policy.warn_if_long_overdue(self.counters(), self.log)
 
     def write_status(self, state: str, error: str | None = None) -> None:
         due, outputs = self.saver.due if self.saver else {}, self.outputs
