@@ -76,7 +76,8 @@ class Keep:
     last: how many of the newest are kept.
     best: the quantity that scores a checkpoint: a column of episodes.csv or losses.csv, a key of
         the env's info such as "sum(KEY)", or a metric. None keeps no checkpoint for its score.
-    mode: whether the highest or the lowest score is the best.
+    mode: whether the highest or the lowest score is the best. None goes by the direction in
+        `Labels`; without one, it means the lowest for a loss, and otherwise the highest.
     phase: where the score is measured. None means in the script's evaluation, if it has one, and
         otherwise in training.
     every: keeps one checkpoint for each such interval, for good.
@@ -86,7 +87,7 @@ class Keep:
 
     last: int = 3
     best: str | None = "episode_return"
-    mode: Literal["max", "min"] = "max"
+    mode: Literal["max", "min"] | None = None
     phase: Literal["train", "eval"] | None = None
     every: Every | None = None
     name: str | None = None
@@ -95,7 +96,8 @@ class Keep:
     def __post_init__(self) -> None:
         require_count("last", self.last)
         require_count("top", self.top)
-        require_choice("mode", self.mode, ("max", "min"))
+        if self.mode is not None:
+            require_choice("mode", self.mode, ("max", "min"))
         if self.phase is not None:
             require_choice("phase", self.phase, PHASES)
         if self.name is not None and self.phase != "eval":

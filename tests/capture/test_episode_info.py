@@ -124,7 +124,7 @@ def test_reward_terms_need_not_be_repeated(run_dir):
         for name, env in {"with": climbs(2), "without": envs.tf_env(2)}.items():
             monitor.evaluate(env, random_policy(env), episodes=1, name=name)
     assert table(run_dir, "eval/with/episode_info")["sum"].tolist() == [4]
-    assert "The reward's terms are not recorded" in log(run_dir)
+    assert "cannot be recorded: that needs" in log(run_dir)
 
 
 def test_an_exact_resume_goes_on_with_the_sums_of_an_open_episode(run_dir):

@@ -9,12 +9,13 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from tf_agents.drivers.dynamic_episode_driver import DynamicEpisodeDriver
+from tf_agents.environments import TFPyEnvironment
 from tf_agents.eval import metric_utils
 from tf_agents.utils import common
 
 from tests.support import agents, worth
 from tests.support.runs import checkpoint_names, episode_driver, log, random_policy, table
-from tfa_monitor import Every, Keep, Monitor, Run, Sampling, cli, evaluate, plots
+from tfa_monitor import Every, Keep, Labels, Monitor, Run, Sampling, cli, evaluate, plots
 from tfa_monitor.report import evolution
 
 QUICK = {"sampling": Sampling(health_every_train_steps=None)}
@@ -151,6 +152,40 @@ def test_an_evaluation_after_a_baselines_is_saved_with_its_own_counters(run_dir,
         driver.run()
         monitor.evaluate(other, episodes=1)
     assert table(run_dir, "checkpoints")[["episodes", "score"]].values.tolist() == [[1, 0]]
+
+
+class Delivering(worth.PaysTheAction):
+    """Every second episode is a delivery if the action is 5, and every one if it is 9."""
+
+    def get_info(self):
+        action = self.actions[-1] if self.actions else 0
+        delivers = action == 9 or (action == 5 and len(self.actions) % 2)
+        return {"cost": action, **({"bonus": 3.0, "is_success": True} if delivers else {})}
+
+
+@pytest.mark.parametrize(
+    ("quantity", "scores", "winner"),
+    [("sum(bonus)", [1.5, 3], 9), ("is_success", [0.5, 1], 9), ("mean(cost)", [5, 2], 2)],
+)
+def test_a_key_that_comes_only_when_earned_counts_in_every_episode(
+    run_dir, agent, quantity, scores, winner
+):
+    labels = Labels(metrics={"cost": {"direction": "min"}})
+    driver = episode_driver(TFPyEnvironment(Delivering()), agent.collect_policy)
+    other = Delivering()
+    with Monitor(run_dir, agent, keep=Keep(best=quantity), labels=labels, **QUICK) as monitor:
+        monitor.attach(driver, info=["is_success", "bonus"])
+        for level in (5, 9, 2):
+            worth.update(agent, level)
+            driver.run()
+            monitor.evaluate(other, episodes=4)
+    run = Run(run_dir)
+    assert run.checkpoints.query("reason == 'evaluation'").score.tolist() == scores
+    assert worth.of_checkpoint(run.best_checkpoint) == winner
+    assert run.episodes[["sum(bonus)", "is_success"]].values.tolist() == [[3, 1], [3, 1], [0, 0]]
+    assert run.episodes["bonus"].isna().tolist() == [False, False, True]
+    played = evaluate(run_dir, agent, Delivering(), checkpoints=[1], episodes=4)
+    assert (played["sum(bonus)"].mean(), played["is_success"].mean()) == (1.5, 0.5)
 
 
 def test_a_metric_of_an_evaluation_scores_the_weights_that_it_was_logged_with(run_dir, agent):

@@ -3,11 +3,12 @@
 import json
 from functools import partial
 
+import pytest
 import tensorflow as tf
 
 from tests.support import envs
 from tests.support.runs import log, play
-from tfa_monitor import Monitor, Run, compare, write_report
+from tfa_monitor import Monitor, Run, Sampling, compare, write_report
 from tfa_monitor.cli import main
 
 
@@ -31,6 +32,15 @@ def test_a_start_that_trains_nothing_changes_no_config(run_dir):
     assert stored["config"] == Run(run_dir).manifest["config"] == {"rate": 0.001}
     assert [start["config"] for start in stored["starts"]] == [{"rate": 0.001}]
     assert Run(run_dir).launches.config.tolist() == [{"rate": 0.001}, {"rate": 0.0003}]
+
+
+@pytest.mark.parametrize("episodes", [4, 5])
+def test_steps_that_an_earlier_start_sampled_are_not_called_missing(run_dir, capsys, episodes):
+    for every, limit in ((3, 4), (1, episodes)):
+        with Monitor(run_dir, sampling=Sampling(steps_every_episodes=every)) as monitor:
+            play(monitor, envs.tf_env(2), limit)
+    main(["status", "--json", str(run_dir)])
+    assert json.loads(capsys.readouterr().out)["missing_rows"] == {}
 
 
 def test_functions_and_objects_do_not_split_seeds_into_groups(tmp_path):

@@ -80,7 +80,21 @@ def info_summaries(run: Run) -> pl.DataFrame:
 
 
 def info_keys(run: Run) -> list[str]:
-    return info_summaries(run)["name"].drop_nulls().unique(maintain_order=True).to_list()
+    """Not the bare name of a dict or an array, which has rows only where an episode lacked it."""
+    names = info_summaries(run)["name"].drop_nulls().unique(maintain_order=True).to_list()
+    reported = reported_info_keys(run)
+    return [
+        name
+        for name in names
+        if name in reported or not any(part.startswith(f"{name}_") for part in reported)
+    ]
+
+
+@once_per_run
+def reported_info_keys(run: Run) -> list[str]:
+    """Those that the env gave at any step."""
+    rows = info_summaries(run).filter(pl.col("steps").ne_missing(0))
+    return rows["name"].drop_nulls().unique(maintain_order=True).to_list()
 
 
 def is_episode_quantity(run: Run, quantity: str) -> bool:

@@ -9,7 +9,8 @@ from tfa_monitor.options import UNITS, require_choice
 from tfa_monitor.store import evaluations, layout
 from tfa_monitor.store.best import Best
 from tfa_monitor.store.evaluations import Evaluation
-from tfa_monitor.store.quantities import parse
+from tfa_monitor.store.kept import Ledger
+from tfa_monitor.store.quantities import is_success, parse
 from tfa_monitor.store.read import checkpoints
 from tfa_monitor.store.read.run import Run
 
@@ -42,18 +43,21 @@ def shown(run: Run) -> Evaluation:
 def quantities(run: Run) -> list[str]:
     """Those that the report draws: the labelled metrics before the others, and no target.
 
-    Of a key of the info it draws the last value, a reward term's sum, and what is labelled.
+    Of a key of the info it draws the last value, a reward term's sum, and what `Labels` or
+    `Keep` names.
     """
     labels = run.info.labels
     goals = _goals(run)
     targets = [goal.target for goal in goals]
+    ledger = Ledger.read(run.path)
+    chosen = [*labels.metrics, ledger and ledger.quantity]
     own = []
     for name in shown(run).metrics["name"].unique(maintain_order=True):
         statistic, key = parse(name)
         usual = "sum" if key in labels.reward_terms else "last"
-        if name not in targets and (statistic == usual or name in labels.metrics):
+        if name not in targets and (statistic == usual or name in chosen):
             own.append(name)
-    own.sort(key=lambda name: name not in labels.metrics)
+    own.sort(key=lambda name: name not in chosen)
     has_targets = any(target is not None for target in targets)
     return list(dict.fromkeys([OF_EPISODES[0], *[TARGETS_MET] * has_targets, *own, OF_EPISODES[1]]))
 
@@ -96,7 +100,7 @@ def values(run: Run, quantity: str) -> pl.DataFrame:
 def is_share(quantity: str, rows: pl.DataFrame) -> bool:
     """Whether each episode's value says yes or no, so that their mean is a rate."""
     levels = set(rows["value"].drop_nulls())
-    is_flag = quantity == TARGETS_MET or objectives.is_success(quantity)
+    is_flag = quantity == TARGETS_MET or is_success(quantity)
     return is_flag and bool(levels) and levels <= {0, 1}
 
 

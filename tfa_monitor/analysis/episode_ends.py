@@ -10,7 +10,6 @@ from tfa_monitor.analysis import cached, layer_tables, progress
 from tfa_monitor.analysis.curves import Floats
 from tfa_monitor.analysis.objectives import (
     Objective,
-    is_success,
     labelled,
     labelled_objective,
     worst_margin,
@@ -46,6 +45,7 @@ class EpisodeEnds(NamedTuple):
     feasible: NDArray[np.bool_]  # the episode ended with every target met
     is_own: NDArray[np.bool_]  # the agent played it
     lacking: int  # how many other episodes have no such value
+    is_sparse: bool  # some steps did not report it
 
     @property
     def is_flag(self) -> bool:
@@ -54,14 +54,14 @@ class EpisodeEnds(NamedTuple):
             return False
         seen = np.concatenate([self.values, self.over_steps.least, self.over_steps.greatest])
         levels = set(np.unique(seen[~np.isnan(seen)])[:3].tolist())
-        return levels == {0, 1} or (levels < {0, 1} and is_success(self.objective.name))
+        return levels == {0, 1} or (levels < {0, 1} and quantities.is_success(self.objective.name))
 
 
 @cached.once_per_run
 def info_keys(run: Run) -> list[str]:
     """Until an episode has finished, only the steps in metrics.csv can tell."""
     if cached.episodes(run).height:
-        return cached.info_keys(run)
+        return cached.reported_info_keys(run)
     batches = run.tables.batches(layout.METRICS, ["episode_id", "name"])
     names = (batch.drop_nulls(["episode_id", "name"])["name"] for batch in batches)
     return list(dict.fromkeys(name for own in names for name in own.unique(maintain_order=True)))
@@ -131,18 +131,20 @@ def episode_ends(run: Run, quantity: str | None, x: str) -> EpisodeEnds:
         goals.append(objective)
     values = np.column_stack([finite_values(run, goal.name, episodes) for goal in goals])
     targets = np.column_stack([episode_targets(run, goal, episodes) for goal in goals])
+    over_steps = _over_steps(run, key, episodes)
     return EpisodeEnds(
         objective,
         statistic,
         progress.on_axis(run, finite(episodes[x]), x),
         values[:, goals.index(objective)],
-        _over_steps(run, key, episodes),
+        over_steps,
         targets[:, goals.index(objective)],
         worst_margin(goals, values, targets) >= 0,
         episodes["policy"]
         .is_in(cached.own_episodes(run)["policy"].implode(), nulls_equal=True)
         .to_numpy(),
         finished.height - episodes.height,
+        bool((over_steps.length < finite(episodes["episode_length"])).any()),
     )
 
 
@@ -151,7 +153,9 @@ def targets_reached(run: Run, x: str) -> tuple[Floats, dict[str, NDArray[np.bool
     goals = [goal for goal in objectives(run) if goal.target is not None]
     if not goals:
         raise NoData("no key of the env's info has a target in Labels")
-    reported = cached.info_summaries(run).filter(pl.col("name").is_in([g.name for g in goals]))
+    reported = cached.info_summaries(run).filter(
+        pl.col("name").is_in([g.name for g in goals]), pl.col("last").is_not_null()
+    )
     episodes = episodes_on_axis(run, x).join(
         reported, cached.episode_keys(run), "semi", nulls_equal=True, maintain_order="left"
     )

@@ -1,6 +1,5 @@
 """What `Labels` says of a metric, and how far a value is from its target."""
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
@@ -9,10 +8,6 @@ import numpy as np
 from tfa_monitor.analysis.curves import Floats
 from tfa_monitor.store import quantities
 from tfa_monitor.store.read.run import Run
-
-_LOSS = re.compile(r"(?i:(?<![a-z])loss(es)?(?![a-z]))|Loss|^td_error$")
-_RETURN = re.compile(r"^episode_return|(Average|Max|Min)Return")
-_SUCCESS = re.compile(r"(is_?)?(success(ful)?|solved)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -49,21 +44,12 @@ def labelled_objective(run: Run, quantity: str) -> Objective:
     return replace(of_key, name=quantity, target=of_key.target if statistic == "last" else None)
 
 
-def is_success(quantity: str) -> bool:
-    """Whether its key has one of the usual names of a success flag."""
-    return bool(_SUCCESS.fullmatch(quantities.parse(quantity)[1]))
-
-
 def objective_of(quantity: str, runs: Iterable[Run]) -> Objective:
     """As the first run that labels it says. A loss, a return and a success need no direction."""
     unlabelled = Objective(quantity)
     labels = (labelled_objective(run, quantity) for run in runs)
     goal = next((label for label in labels if label != unlabelled), unlabelled)
-    if goal.direction is None and _LOSS.search(quantity):
-        return replace(goal, direction="min")
-    if goal.direction is None and (_RETURN.search(quantity) or is_success(quantity)):
-        return replace(goal, direction="max")
-    return goal
+    return replace(goal, direction=goal.direction or quantities.usual_direction(quantity))
 
 
 def worst_margin(objectives: Sequence[Objective], values: Floats, targets: Floats) -> Floats:

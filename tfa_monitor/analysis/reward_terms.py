@@ -76,5 +76,5 @@ def reward_terms(run: Run, x: str) -> Terms:
 
 def _keys(run: Run, term: str) -> list[str]:
     """A term that is a dict or an array is recorded as `term_part`."""
-    recorded = cached.info_keys(run)
+    recorded = cached.reported_info_keys(run)
     return [term] if term in recorded else [key for key in recorded if key.startswith(f"{term}_")]

@@ -40,7 +40,7 @@ class Attachment:
         adapter: AgentAdapter,
         shapes: Shapes,
         options: Sampling,
-        reward_terms: Sequence[str],
+        implied_keys: Sequence[str],
         place: Place,
         counts: StepCounts,
         log: Log,
@@ -54,7 +54,7 @@ class Attachment:
         from_policy = PolicyCells(request, shapes, options, counts.seed, log)
         from_critic = CriticCells(request, adapter, from_policy.specs, log)
         keep_state = options.env_state_every_episodes is not None
-        self.env_info = EnvInfoReader(request.env, request.info, reward_terms, keep_state, log)
+        self.env_info = EnvInfoReader(request.env, request.info, implied_keys, keep_state, log)
         self.critic_state = from_critic.state
         # A batch rounds otherwise than a step, and an exact resume would change the batches.
         has_long_runs = slot is not None and slot.has_long_runs

@@ -31,18 +31,18 @@ class EnvInfoReader:
     """Asks each env right after its step, in the driver's thread; the writer thread takes."""
 
     def __init__(
-        self, env: Any, info: Sequence[str], reward_terms: Sequence[str], keep_state: bool, log: Log
+        self, env: Any, info: Sequence[str], implied_keys: Sequence[str], keep_state: bool, log: Log
     ) -> None:
-        """An env with no info is refused if `info` names a key, but not for `reward_terms`."""
+        """An env with no info is refused if `info` names a key, but not for `implied_keys`."""
         self.askers, self._log, self._batch_size = {}, log, env.batch_size or 1
-        keys = tuple(dict.fromkeys([*info, *reward_terms]))
+        keys = tuple(dict.fromkeys([*info, *implied_keys]))
         if info:
             self.askers[INFO] = _asker(env, "get_info", keys, f"info={list(info)}")
-        elif reward_terms:
+        elif implied_keys:
             try:
-                self.askers[INFO] = _asker(env, "get_info", keys, "Labels.reward_terms")
+                self.askers[INFO] = _asker(env, "get_info", keys, "that")
             except ValueError as error:
-                log.warn(f"The reward's terms are not recorded: {error}.")
+                log.warn(f"{list(implied_keys)} cannot be recorded: {error}.")
                 keys = ()
         self.keys = frozenset(keys)
         if keep_state:

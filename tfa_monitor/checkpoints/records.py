@@ -73,6 +73,7 @@ class Records:
         self._position = position
         self._latest: Evaluation | None = None
         self._earlier: list[Evaluation] = []
+        self.has_unscored = False  # the agent played episodes that lack the quantity
         self.has_news = False  # something was played that no save has looked at
 
     def goes_on(self, *, trusting: bool) -> bool:
@@ -129,7 +130,9 @@ class Records:
         is_its_own &= rows.cells["episode_id"] >= first_id
         if self._first_train_steps is not None and rows.phase not in (layout.EVAL, self._asked):
             is_its_own &= [policy_names.is_own(name) for name in rows.cells["policy"]]
-        latest.of_episodes[rows.phase] += scores.column_values(rows, self._quantity, is_its_own)
+        values = scores.column_values(rows, self._quantity, is_its_own)
+        latest.of_episodes[rows.phase] += values
+        self.has_unscored |= bool(is_its_own.any()) and not values
 
 
 def _with_evaluation(ledger: Ledger, evaluation: Evaluation, *, is_trained: bool) -> Ledger:

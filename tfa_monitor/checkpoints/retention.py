@@ -3,16 +3,22 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tfa_monitor.options import Keep
-from tfa_monitor.store import best, layout
+from tfa_monitor.options import Keep, Labels
+from tfa_monitor.store import best, layout, quantities
 from tfa_monitor.store.best import Contest
 from tfa_monitor.store.kept import Kept, Ledger
 
 
-def for_keep(earlier: Ledger, keep: Keep) -> Ledger:
+def _mode(keep: Keep, labels: Labels) -> str:
+    quantity = keep.best or ""
+    label = labels.metrics.get(quantity) or labels.metrics.get(quantities.parse(quantity)[1], {})
+    return keep.mode or label.get("direction") or quantities.usual_direction(quantity) or "max"
+
+
+def for_keep(earlier: Ledger, keep: Keep, labels: Labels) -> Ledger:
     """The ledger that a start goes on with. If `keep` measures otherwise, the best so far stays."""
     asked = None if keep.phase is None else layout.phase_of(keep.phase, keep.name)
-    measure = keep.best, keep.mode, asked
+    measure = keep.best, _mode(keep, labels), asked
     if measure == (earlier.quantity, earlier.mode, earlier.asked_phase):
         return earlier
     is_comparable = keep.best == earlier.quantity

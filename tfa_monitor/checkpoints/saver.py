@@ -79,7 +79,8 @@ class Saver:
         self._highest = highest_checkpoint_number(self._tables.folder)
         self._restores = start.restores
 
-        self._ledger = retention.for_keep(self._inherited(start.state), self._keep)
+        labels = self._tables.manifest.labels
+        self._ledger = retention.for_keep(self._inherited(start.state), self._keep, labels)
         if self._ledger.kept:
             self._ledger.write(self._tables.folder)
         last = start.state.counters
@@ -307,6 +308,12 @@ class Saver:
         if unclaimed := [path for each in self._restores for path in each.still_to_come()]:
             self._log.warn(f"Saved state was never taken by this script: {some(unclaimed)}.")
         ledger = self._ledger
+        is_of_episodes = any(score.episodes for score in ledger.scores("train").values())
+        if self.records.has_unscored and ledger.evaluation is None and is_of_episodes:
+            self._log.warn(
+                f"The best checkpoint goes by training, since the evaluation has no "
+                f"{ledger.quantity!r}. Give the evaluation that key with info=."
+            )
         is_default = ledger.quantity == Keep.best and ledger.asked_phase in (None, "train")
         if ledger.quantity and not is_default and not any(entry.scores for entry in ledger.kept):
             self._log.warn(

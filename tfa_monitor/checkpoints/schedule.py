@@ -51,7 +51,7 @@ def plan_in_words(every: Every | None, keep: Keep, keeps_counted: bool, ledger: 
     kept = [f"the last {keep.last}"]
     if keep.best:
         count = "one" if keep.top == 1 else keep.top
-        measure = best.in_words(keep.best, keep.mode, ledger.asked_phase or "train")
+        measure = best.in_words(keep.best, ledger.mode, ledger.asked_phase or "train")
         unless = ", or in evaluation if there is one" * (ledger.asked_phase is None)
         kept.append(f"the {count} with {measure}{unless}")
         records = "at an evaluation's record, " * (ledger.asked_phase != "train")

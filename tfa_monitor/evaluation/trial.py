@@ -2,7 +2,7 @@
 
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -20,7 +20,7 @@ from tfa_monitor.checkpoints import random_streams
 from tfa_monitor.evaluation import probes, video
 from tfa_monitor.evaluation.player import Controls, Moment, Player
 from tfa_monitor.options import UNITS
-from tfa_monitor.rows.info import InfoTotals, Summaries
+from tfa_monitor.rows.info import InfoTotals
 from tfa_monitor.store import evaluations, layout, quantities
 from tfa_monitor.store.read.parsing import polars_schema
 from tfa_monitor.store.rows import Array
@@ -48,6 +48,8 @@ class Trial:
         if envs.python_env(env) is not None:
             self._ask_info = envs.asker(env, "get_info", None)
             self._ask_time_limit = envs.asker(env, "get_info", (TIME_LIMIT,))
+        # For each round: the checkpoint, its first episode, how many, and their info.
+        self._info: list[tuple[str, int, int, InfoTotals]] = []
         self.played: list[str] = []
         self.clips: list[video.Clip] = []
         self.no_video: str | None = None
@@ -82,6 +84,7 @@ class Trial:
         clip = video.Clip(title) if films and not self.no_video else None
         state = self.prober.first_state
         totals = InfoTotals()
+        self._info.append((save["checkpoint"], number * size, count, totals))
         totals.begin(range(count))
         for moment in self.player.round(count, self._max_steps):
             if not moment.steps:
@@ -94,7 +97,6 @@ class Trial:
                 state = self._film(clip, moment, state)
             if moment.ended.any():
                 self._note_endings(save, number * size, moment)
-        self._note_info(save["checkpoint"], number * size, totals.summaries(range(count)))
         if clip and not self.no_video:
             self.clips.append(clip)
 
@@ -108,11 +110,15 @@ class Trial:
                     for name, number in flat_numbers(key, value) if key != TIME_LIMIT else ():
                         totals.add([env], [name], [number])
 
-    def _note_info(self, checkpoint: str, first: int, found: Summaries) -> None:
-        for statistic, values in found.statistics.items():
-            names = [quantities.name_of(statistic, name) for name in found.name]
-            rows = zip(found.episode.tolist(), names, values.tolist(), strict=True)
-            self._rows[layout.METRICS] += [(checkpoint, first + env, *rest) for env, *rest in rows]
+    def _info_rows(self) -> Iterator[tuple[str, int, str, float]]:
+        expected = dict.fromkeys(name for *_, totals in self._info for name in totals.names())
+        for checkpoint, first, count, totals in self._info:
+            found = totals.summaries(range(count), expected)
+            for statistic, values in found.statistics.items():
+                rows = zip(found.episode.tolist(), found.name, values.tolist(), strict=True)
+                for env, key, value in rows:
+                    if value is not None:
+                        yield checkpoint, first + env, quantities.name_of(statistic, key), value
 
     def _film(self, clip: video.Clip, moment: Moment, state: Any) -> Any:
         with random_streams.set_aside():  # filming must not change the episode
@@ -168,6 +174,7 @@ class Trial:
         ]
 
     def tables(self) -> dict[str, pl.DataFrame]:
+        self._rows[layout.METRICS] = list(self._info_rows())
         columns = {
             layout.EPISODES: evaluations.EPISODE_COLUMNS,
             layout.METRICS: evaluations.METRIC_COLUMNS,

@@ -7,10 +7,10 @@ from tfa_monitor.analysis import curves
 from tfa_monitor.analysis.bins import Bins, binned
 from tfa_monitor.analysis.curves import Floats
 from tfa_monitor.analysis.episode_ends import EpisodeEnds, best_so_far, episode_ends, objectives
-from tfa_monitor.analysis.objectives import is_success
 from tfa_monitor.analysis.units import with_unit
 from tfa_monitor.errors import NoData
 from tfa_monitor.plots import series, style
+from tfa_monitor.store.quantities import is_success
 from tfa_monitor.store.read.run import RunLike, as_run
 
 _MAX_DOTS = 2500
@@ -82,11 +82,13 @@ def _draw_steps(ax: Axes, ends: EpisodeEnds) -> None:
     """A design is judged by its end, so a key with a direction shows its steps only for a spike."""
     steps = ends.over_steps
     goal = ends.objective
-    known = ~np.isnan(steps.least + steps.greatest + steps.mean)
+    known = ~np.isnan(steps.least + steps.greatest + steps.mean) & (steps.length > 0)
     if not known.any():
         return
     count = int(known.sum())
     which = "all steps" if known.all() else f"the steps of {count:,} episode{'s' * (count > 1)}"
+    if ends.is_sparse:
+        which = "the steps that report it"
     if not goal.direction:
         overall = np.average(steps.mean[known], weights=steps.length[known])
         label = style.plain(f"mean over {which}: {with_unit(overall, goal.unit, 3)}")

@@ -123,15 +123,17 @@ class ComparisonText:
                 f"{_quoted(leader)} has {leads}, above every other group by {_TEST}. It is "
                 f"not called the best, because Labels gives {self._quantity} no direction."
             )
+        is_tied = ranking.ranks[rivals[0].label] == 1
+        leads = f"{'shares' if is_tied else 'has'} {leads}"
         if few := self._with_too_few_runs():
             counts = some([f"{_quoted(group)} has {len(group.scores)}" for group in few])
             return (
-                f"No winner: too few runs. {_quoted(leader)} has {leads}, but a test needs "
+                f"No winner: too few runs. {_quoted(leader)} {leads}, but a test needs "
                 f"{pairs.LEAST_RUNS} runs in each group, and {counts}."
             )
         close = some([_quoted(group) for group in ranking.unbeaten])
         return (
-            f"No winner: too close to call. {_quoted(leader)} has {leads}, but {_TEST} does not "
+            f"No winner: too close to call. {_quoted(leader)} {leads}, but {_TEST} does not "
             f"tell it from {close}."
         )
 

@@ -15,6 +15,7 @@ from tfa_monitor.plots.reward_parts import part_columns
 from tfa_monitor.report import evolution, network_figures
 from tfa_monitor.report.figures import Panel, ReportFigure
 from tfa_monitor.store import schema
+from tfa_monitor.store.quantities import is_success
 from tfa_monitor.store.read.run import Run
 
 _HALF = (4.9, 3.2)
@@ -38,12 +39,16 @@ def figures(run: Run, x: str, window: int | None, episode: Choice) -> Iterator[R
         yield _grid(
             *_named("evaluation", "Evaluation", name),
             "Evaluation episodes, which count in no other figure." + _if_uneven(of),
-            [curve(plots.episode_return, of), curve(plots.episode_length, of)],
+            [
+                curve(plots.episode_return, of),
+                curve(plots.episode_length, of),
+                *_success_rates(of, x),
+            ],
         )
     yield _grid(
         "reward",
         "Immediate and cumulative reward",
-        "What single steps paid, and how that adds up within an episode.",
+        "What single steps paid, and how that adds up within an episode." + _if_sampled(run),
         [partial(plots.reward, run, x=x), partial(plots.cumulative_reward, run)],
     )
     if run.info.labels.reward_terms:
@@ -108,7 +113,7 @@ def _episode_metrics(run: Run, episode: Choice) -> Iterator[ReportFigure]:
     if not (goals := episode_ends.objectives(run)[:_EPISODE_METRICS]):
         return
     title = "Design metrics through that episode"
-    if episode == "best" and not run.tables.merged and run.info.sampling.steps_every_episodes == 1:
+    if episode == "best" and not run.tables.merged and run.info.has_all_steps:
         with suppress(NoData):
             for number in best_episodes.chosen(run, 1)["episode_id"]:
                 episode, title = number, "The way to the best design"
@@ -137,6 +142,15 @@ def _named(figure: str, title: str, evaluation: str | None) -> tuple[str, str]:
     return f"{figure}-{evaluation}", f"{title}: {evaluation}"
 
 
+def _if_sampled(run: Run) -> str:
+    return "" if run.info.has_all_steps else " Only the steps that Sampling kept are counted."
+
+
+def _success_rates(evaluation: Run, x: str) -> list[Panel]:
+    names = [name for name in cached.reported_info_keys(evaluation) if is_success(name)]
+    return [partial(plots.design_metric, evaluation, name=name, x=x) for name in names]
+
+
 def _if_uneven(evaluation: Run) -> str:
     if not (shares := evaluations.uneven_shares(cached.episodes(evaluation))):
         return ""
@@ -159,7 +173,9 @@ def _actions(run: Run, x: str) -> Iterator[ReportFigure]:
     for index in range(max(1, len(actions.dimensions(run)))):
         panels.append(partial(plots.action_distribution, run, dimension=index))
         panels.append(partial(plots.action_trend, run, dimension=index, x=x))
-    pages = _pages("actions", "Actions", "Which were taken, and how that moved.", panels)
+    pages = _pages(
+        "actions", "Actions", "Which were taken, and how that moved." + _if_sampled(run), panels
+    )
     return (replace(page, in_pairs=True) for page in pages)
 
 

@@ -78,7 +78,7 @@ def status_of(run: Run) -> Status:
         limits=written.limits,
         share_done=max(shares, default=None),
         seconds_left=_seconds_left(run, standing, written.limits)
-        if states[lead.worker] != "finished"
+        if states[lead.worker] in ("running", "paused")
         else None,
         recent_return=recent.select(pl.mean("episode_return")).item() if recent.height else None,
         recent_episodes=len(recent),
@@ -133,7 +133,7 @@ def _missing_rows(run: Run) -> dict[str, int]:
         return {}
     first = next(iter(source.manifest.starts), None)
     found = {(layout.EPISODES, "episodes"): cached.episodes(run).height}
-    if source.manifest.sampling.steps_every_episodes == 1:
+    if source.manifest.has_all_steps:
         bins = steps.digest(run).bins
         found[layout.STEPS, "env_steps"] = int(bins["steps"].sum()) if bins.height else 0
     return {

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Container, Sequence
+from collections.abc import Collection, Container, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from tfa_monitor.store.rows import Array, with_gaps
 # One name's steps, last value, sum, least and greatest. Checkpoints hold these tuples.
 _Totals = tuple[int, float, float, float, float]
 _NO_STEPS: _Totals = (0, math.nan, 0.0, math.inf, -math.inf)
+_NO_SUCCESS: _Totals = (0, 0.0, 0.0, 0.0, 0.0)
 
 
 class Summaries(NamedTuple):
@@ -83,23 +84,34 @@ class InfoTotals:
                 greatest = number
             totals[name] = (steps + 1, number, total + number, least, greatest)
 
-    def summaries(self, episode_ids: Sequence[int]) -> Summaries:
-        """Of finished episodes. One that was not asked at every step has only its last values."""
+    def names(self) -> list[str]:
+        """Those that any episode has reported."""
+        return list(dict.fromkeys(name for totals in self._totals.values() for name in totals))
+
+    def summaries(self, episode_ids: Sequence[int], expected: Collection[str]) -> Summaries:
+        """Of finished episodes. One that was not asked at every step has only its last values.
+
+        An env may report a reward or a success only when it comes. So an `expected` key that an
+        episode never reported has the sum 0, and as a success flag it is false.
+        """
         places, names, totals, is_partial = [], [], [], []
         for place, episode_id in enumerate(episode_ids):
             of_episode = self._totals.get(episode_id, {})
+            if episode_id in self._asked_from_start:
+                of_episode = of_episode | _unreported(expected, of_episode)
             places += [place] * len(of_episode)
             names += list(of_episode)
             totals += list(of_episode.values())
             is_partial += [episode_id not in self._asked_from_start] * len(of_episode)
         steps, last, total, least, greatest = np.reshape(totals, (-1, len(_NO_STEPS))).T
         empty = np.array(is_partial, bool)
+        is_unknown = (steps == 0) & np.isnan(last)
         statistics = {
-            "last": last,
+            "last": with_gaps(last, is_unknown),
             "sum": with_gaps(total, empty),
-            "mean": with_gaps(total / steps, empty),
-            "min": with_gaps(least, empty),
-            "max": with_gaps(greatest, empty),
+            "mean": with_gaps(total / np.maximum(steps, 1), empty | is_unknown),
+            "min": with_gaps(least, empty | is_unknown),
+            "max": with_gaps(greatest, empty | is_unknown),
         }
         counts = with_gaps(steps.astype(np.int64), empty)
         return Summaries(np.array(places, int), np.array(names, object), counts, statistics)
@@ -107,3 +119,13 @@ class InfoTotals:
     def keep_only(self, episode_ids: Sequence[int]) -> None:
         self._totals = {key: self._totals[key] for key in episode_ids if key in self._totals}
         self._asked_from_start.intersection_update(episode_ids)
+
+
+def _unreported(expected: Collection[str], reported: Collection[str]) -> dict[str, _Totals]:
+    """A key that is a dict or an array is reported under the names of its parts."""
+    return {
+        key: _NO_SUCCESS if quantities.is_success(key) else _NO_STEPS
+        for key in expected
+        if key not in reported
+        and not any(name.startswith(f"{key}_") and name not in expected for name in reported)
+    }

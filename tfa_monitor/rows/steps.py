@@ -304,6 +304,8 @@ class BlockRows:
         totals.begin(episodes.episode_id[episodes.real & (episodes.episode_step == 0)].tolist())
         if info is not None:
             totals.add(episodes.episode_id[info.at].tolist(), info.names, info.numbers)
-        summaries = totals.summaries(episodes.episode_id[ends].tolist())
+        summaries = totals.summaries(
+            episodes.episode_id[ends].tolist(), sorted(self._plan.info_keys)
+        )
         totals.keep_only(self._tracker.open_episode_ids)
         return summaries

@@ -20,7 +20,7 @@ from tfa_monitor.session.exact import ExactResume
 from tfa_monitor.session.outputs import Outputs
 from tfa_monitor.session.places import Places
 from tfa_monitor.session.settings import Settings
-from tfa_monitor.store import layout, policy_names, schema
+from tfa_monitor.store import layout, policy_names, quantities, schema
 from tfa_monitor.store.log import Log
 
 
@@ -216,7 +216,7 @@ class Attachments:
             settings.adapter,
             shapes,
             settings.sampling,
-            settings.labels.reward_terms,
+            self._implied_keys(),
             place,
             outputs.counts,
             self._log,
@@ -248,6 +248,14 @@ class Attachments:
             self._exact.add(new, None)
         self._log.info(f"Watching {new}.")
         return new
+
+    def _implied_keys(self) -> list[str]:
+        """The reward's terms, and the key that `Keep` scores by, are recorded without `info=`."""
+        settings = self._settings
+        quantity = (settings.keep.best if settings.keep else None) or ""
+        _, key = quantities.parse(quantity)
+        is_info = key != quantity or key in (self._outputs.recorder.info_keys or ())
+        return [*settings.labels.reward_terms, *[key] * is_info]
 
     def _note_own_policy(self) -> None:
         """From now on a warm-up does not count, even before the agent's first episode."""

@@ -70,7 +70,13 @@ def open_folder(settings: Settings, log: Log) -> Opened:
     manifest = _manifest(settings, start, kept)
     given = manifest.config if settings.config is None else masked(as_json(settings.config))
     resumed_from = start.prefix.name if start.prefix and start.number else None
-    this_start = Start(time.time(), resumed_from, *start.state.counters, given)
+    this_start = Start(
+        time.time(),
+        resumed_from,
+        *start.state.counters,
+        given,
+        settings.sampling.steps_every_episodes == 1,
+    )
     writer = CsvSink(folder, manifest)
     changes = config.changes(manifest.config, given) if goes_on else []
     if goes_on:
@@ -131,11 +137,7 @@ def _manifest(settings: Settings, start: ResumePoint, earlier: Manifest) -> Mani
     folder = settings.folder
     written = {path.relative_to(folder).as_posix() for path in layout.table_files(folder)}
     from_outside = start.prefix is not None and start.number is None
-    starts = [
-        replace(each, config=earlier.config) if each.config is None else each
-        for each in earlier.starts
-        if each.seconds < at.seconds
-    ]
+    starts = [_filled_in(each, earlier) for each in earlier.starts if each.seconds < at.seconds]
     names = "tfa-monitor", *_PACKAGES
     installed = {name: d.version for name in names for d in metadata.distributions(name=name)}
     return Manifest(
@@ -158,6 +160,15 @@ def _manifest(settings: Settings, start: ResumePoint, earlier: Manifest) -> Mani
             if written & {layout.in_phase(table, phase) for phase in layout.phases(folder)}
         },
     )
+
+
+def _filled_in(start: Start, earlier: Manifest) -> Start:
+    """Older formats kept some things only for their latest start."""
+    if start.config is None:
+        start = replace(start, config=earlier.config)
+    if start.has_all_steps is None:
+        start = replace(start, has_all_steps=earlier.has_all_steps)
+    return start
 
 
 def _parent(start: ResumePoint) -> Parent | None:

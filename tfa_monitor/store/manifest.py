@@ -26,6 +26,7 @@ class Start:
     train_steps: int
     seconds: float
     config: dict[str, Any] | None = None  # format 1 kept only the latest
+    has_all_steps: bool | None = None  # whether steps.csv got every step; None before format 3
 
 
 @dataclass
@@ -100,6 +101,15 @@ class Manifest:
                     f"{path} is not as tfa_monitor wrote it: in {key!r}, {error}"
                 ) from None
         return manifest
+
+    @property
+    def has_all_steps(self) -> bool:
+        """Whether no start sampled the steps."""
+        latest = self.sampling.steps_every_episodes == 1
+        known = [
+            latest if each.has_all_steps is None else each.has_all_steps for each in self.starts
+        ]
+        return all(known) if known else latest
 
     def to_json(self) -> dict[str, Any]:
         return dict(as_json(asdict(self)))

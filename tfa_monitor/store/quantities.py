@@ -2,9 +2,13 @@
 
 import re
 from collections.abc import Container
+from typing import Literal
 
 STATISTICS = ("last", "sum", "mean", "min", "max")
 _WITH_STATISTIC = re.compile(rf"({'|'.join(STATISTICS)})\((.+)\)", re.DOTALL)
+_LOSS = re.compile(r"(?i:(?<![a-z])loss(es)?(?![a-z]))|Loss|^td_error$")
+_RETURN = re.compile(r"^episode_return|(Average|Max|Min)Return")
+_SUCCESS = re.compile(r"(is_?)?(success(ful)?|solved)", re.IGNORECASE)
 
 
 def parse(quantity: str) -> tuple[str, str]:
@@ -19,3 +23,15 @@ def name_of(statistic: str, key: str, columns: Container[str] = ()) -> str:
     if statistic == "last" and not is_ambiguous:
         return key
     return f"{statistic}({key})"
+
+
+def is_success(quantity: str) -> bool:
+    """Whether its key has one of the usual names of a success flag."""
+    return bool(_SUCCESS.fullmatch(parse(quantity)[1]))
+
+
+def usual_direction(quantity: str) -> Literal["max", "min"] | None:
+    """Which way is better, for a loss, a return or a success flag."""
+    if _LOSS.search(quantity):
+        return "min"
+    return "max" if _RETURN.search(quantity) or is_success(quantity) else None
