@@ -7,7 +7,13 @@ import pytest
 from tf_agents.drivers.dynamic_episode_driver import DynamicEpisodeDriver
 
 from tests.support import board, envs
-from tests.support.runs import checkpoint_names, episode_driver, random_policy, table
+from tests.support.runs import (
+    checkpoint_names,
+    episode_driver,
+    killed_at_the_end,
+    random_policy,
+    table,
+)
 from tfa_monitor import Keep, Monitor, Run, cli, compare
 from tfa_monitor.report import contents
 from tfa_monitor.sinks.tensorboard.rebuild import rebuild_missing
@@ -19,7 +25,8 @@ def _evaluate(run_dir, lengths, crash=False):
     """The hard env's episodes last each of `lengths` in turn, and the easy one's 2."""
     easy, hard, trained = envs.tf_env(2), envs.tf_env(1), envs.tf_env(1)
     drivers = [DynamicEpisodeDriver(env, random_policy(env)) for env in (trained, easy, hard)]
-    with Monitor(run_dir, keep=Keep(last=1, phase="eval", name=HARD)) as monitor:
+    keep = Keep(last=1, phase="eval", name=HARD)
+    with killed_at_the_end(run_dir) as kill, Monitor(run_dir, keep=keep) as monitor:
         monitor.attach(drivers[0])
         monitor.attach(drivers[1], phase="eval", name="easy")
         monitor.attach(drivers[2], phase="eval", name=HARD)
@@ -29,14 +36,13 @@ def _evaluate(run_dir, lengths, crash=False):
                 driver.run()
             monitor.record_metrics({"solved": length}, phase="eval", name="easy")
             if crash:
-                raise KeyError
+                return kill(monitor)
             monitor.save()
 
 
 def test_they_stay_apart_everywhere_and_step_back_together(run_dir, tmp_path):
     _evaluate(run_dir, [3, 10])
-    with pytest.raises(KeyError):
-        _evaluate(run_dir, [7], crash=True)
+    _evaluate(run_dir, [7], crash=True)
     _evaluate(run_dir, [4])
     run = Run(run_dir)
     assert {name: view.episodes.episode_return.tolist() for name, view in run.evals.items()} == {

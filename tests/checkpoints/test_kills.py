@@ -8,7 +8,7 @@ import os
 import random
 import shutil
 import sys
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -16,7 +16,7 @@ import pytest
 import tensorflow as tf
 
 from tests.support import board, envs
-from tests.support.runs import contents, episode_driver, table
+from tests.support.runs import contents, episode_driver, killed_at_the_end, table
 from tfa_monitor import Keep, Monitor
 
 _CHANGES = ("os.rename", "os.remove", "os.truncate", "os.mkdir", "os.rmdir")
@@ -113,8 +113,8 @@ def test_a_kill_at_every_stage_of_a_save(run_dir, tmp_path, episodes):
 
 
 def test_a_kill_at_every_stage_of_a_rewind(run_dir, tmp_path):
-    with suppress(MemoryError), _episodes_of(run_dir, 3):
-        raise MemoryError
+    with killed_at_the_end(run_dir) as kill, _episodes_of(run_dir, 3) as monitor:
+        kill(monitor)
     written = (run_dir / "steps.csv").read_text().splitlines()[1:]
     with stages(run_dir, tmp_path / "kills") as copies:
         monitor, _ = _open(run_dir, resume=run_dir / "checkpoints/ckpt-1")

@@ -6,6 +6,7 @@ Each step's observation is 1000 × (env + 1) + time, so a step and its successor
 import numpy as np
 import pytest
 import tensorflow as tf
+from tf_agents.drivers.dynamic_step_driver import DynamicStepDriver
 from tf_agents.replay_buffers.episodic_replay_buffer import (
     EpisodicReplayBuffer,
     StatefulEpisodicReplayBuffer,
@@ -15,7 +16,8 @@ from tf_agents.replay_buffers.tf_uniform_replay_buffer import TFUniformReplayBuf
 from tf_agents.specs import ArraySpec
 from tf_agents.trajectories import Trajectory
 
-from tests.support.runs import contents, log
+from tests.support.envs import tf_env
+from tests.support.runs import contents, log, random_policy
 from tfa_monitor import Monitor, RunFolderError
 from tfa_monitor.checkpoints.repacking import Episodes, repack
 
@@ -158,3 +160,20 @@ def test_what_cannot_be_carried_over_is_refused_with_a_remedy(run_dir, saved, ed
     with pytest.raises(RunFolderError, match=f"{cause}.*another name in trackables"):
         resumed(run_dir, edited())
     assert contents(run_dir) == before
+
+
+def test_no_transition_joins_an_unfinished_episode_to_the_first_after_a_resume(run_dir):
+    for start in (1, 2):
+        env = tf_env(5, 2)
+        policy = random_policy(env)
+        buffer = TFUniformReplayBuffer(policy.trajectory_spec, 2, max_length=20)
+        driver = DynamicStepDriver(env, policy, [buffer.add_batch], num_steps=5)
+        with Monitor(run_dir, trackables={"buffer": buffer}) as monitor:
+            monitor.attach(driver)
+            for _ in monitor.iterations(count=start):
+                driver.run()
+    rows = buffer.gather_all()
+    taken = rows.observation[..., 0].numpy()
+    is_trained_on = ~rows.is_boundary().numpy()[:, :-1]
+    assert taken.tolist() == [[0, 1, 2, 0, 1, 2], [0, 1, 2, 0, 1, 2]]
+    assert (np.diff(taken) == 1).tolist() == is_trained_on.tolist()

@@ -1,5 +1,7 @@
 """How much of a layer is kept, what a resume does to it, and arrays that are handed in."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -65,8 +67,10 @@ def test_samples_and_the_projector_rewind_with_a_resume(run_dir):
     assert list(run.attention["q"]["env_steps"]) == list(np.repeat([1, 2, 5, 6, 9, 10], 9))
     assert len(list((run_dir / "rewound").glob("*/attention/q.csv*"))) == 1
     board = run_dir / "tensorboard/train"
-    assert len(np.loadtxt(board / "train.q.vectors.tsv")) == 6
-    assert "lost" not in (board / "projector_config.pbtxt").read_text()
+    config = (board / "projector_config.pbtxt").read_text()
+    [vectors] = re.findall(r'tensor_path: "(.*)"', config)
+    assert len(np.loadtxt(board / vectors)) == 6
+    assert "lost" not in config
 
 
 def test_arrays_handed_in_are_keyed_by_the_moment_and_may_change_size(run_dir):

@@ -106,6 +106,13 @@ def test_the_name_of_a_dicts_entry_hides_no_other_setting():
     assert secrets.masked(config) == stored
 
 
+def test_pass_and_tokens_name_a_secret_only_if_it_is_text():
+    config = {"DB_PASS": "hunter2", "tokens": {"wandb": "abcd1"}, "max_tokens": 9, "per_pass": "12"}
+    assert secrets.masked(config) == config | {"DB_PASS": "***", "tokens": "***"}
+    arguments = ["--db-pass", "hunter2", "--max-tokens", "512"]
+    assert secrets.masked(arguments) == ["--db-pass", "***", "--max-tokens", "512"]
+
+
 def test_a_weak_password_hides_no_settings_name():
     assert secrets.masked({"password": "password"}) == {"password": "***"}
 

@@ -26,7 +26,7 @@ def test_frames_hold_what_pandas_reads(run_dir):
     for name in ("steps", "episodes", "losses", "checkpoints"):
         expected = pd.read_csv(run_dir / f"{name}.csv")
         frame = getattr(run, name).drop(columns=["path", "kept"] * (name == "checkpoints"))
-        pd.testing.assert_frame_equal(frame, expected, check_dtype=False)
+        pd.testing.assert_frame_equal(frame.fillna(np.nan), expected, check_dtype=False)
     assert run.episodes["episode_return"].tolist() == [1, 2, 3]
 
 

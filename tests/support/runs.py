@@ -1,8 +1,10 @@
 """Running drivers, and reading a run back with the user's own tools."""
 
 import os
+import shutil
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import pandas as pd
@@ -85,3 +87,18 @@ def finish(process, status=0):
 
 def as_batch(frame, prefix="observation"):
     return tf.constant(frame.filter(regex=rf"^{prefix}_\d+$").to_numpy(), tf.float32)
+
+
+@contextmanager
+def killed_at_the_end(run_dir):
+    """Around a `with Monitor`. Calling what it yields fixes the folder as a kill would leave it."""
+    kept = run_dir.with_name(f"{run_dir.name}-killed")
+
+    def kill(monitor):
+        monitor.flush()
+        shutil.copytree(run_dir, kept, ignore=shutil.ignore_patterns(".*"))
+
+    yield kill
+    if kept.exists():
+        shutil.rmtree(run_dir)
+        kept.rename(run_dir)

@@ -100,7 +100,8 @@ def test_a_page_about_one_process(page, folder, episodes):
     if page == "docs/recording.md":
         assert names["returns"].seen == [3]
     assert table(folder, "episodes").episode_return.tolist() == [3] * episodes
-    assert table(folder, "checkpoints").train_steps.tolist() == [episodes]
+    records = [1] * (page == "docs/recording.md")  # it evaluates after its first update
+    assert table(folder, "checkpoints").train_steps.tolist() == [*records, episodes]
 
 
 def _ppo_on_three_steps():

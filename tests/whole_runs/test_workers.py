@@ -1,13 +1,12 @@
 """Several collecting processes and a learner share a folder, and read as one run."""
 
 import shutil
-from contextlib import suppress
 
 import numpy as np
 import pytest
 
 from tests.support import board, envs, runs
-from tests.support.runs import play, table
+from tests.support.runs import killed_at_the_end, play, table
 from tfa_monitor import Every, Monitor, Run
 
 
@@ -23,7 +22,10 @@ def test_the_learner_counts_over_all_workers(run_dir):
             learner.end_iteration()
         assert (learner.episodes, learner.env_steps) == (10, 29)
     saves = table(run_dir, "checkpoints")
-    assert saves[["episodes", "env_steps", "score"]].values.tolist() == [[6, 21, 3.5], [10, 29, 2]]
+    assert saves[["episodes", "env_steps", "score"]].values.tolist() == [
+        [6, 21, 3.5],
+        [10, 29, 2.9],
+    ]
     run = Run(run_dir)
     assert run.episodes.groupby("worker").episode_return.sum().to_dict() == {"../b": 15, "a": 14}
     assert run.episodes.run_episodes.tolist() == list(range(1, 11))
@@ -34,13 +36,13 @@ def test_the_learner_counts_over_all_workers(run_dir):
 
 
 def test_a_learners_resume_keeps_what_workers_wrote_after_its_checkpoint(run_dir):
-    with suppress(MemoryError), Monitor(run_dir) as learner:
+    with killed_at_the_end(run_dir) as kill, Monitor(run_dir) as learner:
         work(run_dir, "a", 2, 3)
         learner.record_losses(actor=1)
         learner.save()
         work(run_dir, "a", 2, 5)
         learner.record_losses(actor=2)
-        raise MemoryError
+        kill(learner)
     work(run_dir, "a", 2, 6)
     with Monitor(run_dir) as learner:
         assert learner.episodes == 6

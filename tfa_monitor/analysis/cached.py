@@ -19,7 +19,7 @@ T = TypeVar("T")
 _EPISODE_COLUMNS = (
     *UNITS,
     *("episode_id", "env_index", "policy", "episode_return", "episode_length"),
-    *("mean_entropy", "mean_value"),
+    *("mean_entropy", "mean_value", "mean_uniform_entropy"),
 )
 
 

@@ -10,10 +10,11 @@ from tf_agents.replay_buffers.episodic_replay_buffer import (
 )
 from tf_agents.replay_buffers.py_uniform_replay_buffer import PyUniformReplayBuffer
 from tf_agents.replay_buffers.tf_uniform_replay_buffer import TFUniformReplayBuffer
-from tf_agents.trajectories import StepType, Trajectory
+from tf_agents.trajectories import StepType
 
 from tfa_monitor.adapters import variables
 from tfa_monitor.adapters.tensorflow_internals import flat_paths
+from tfa_monitor.checkpoints import seams
 from tfa_monitor.checkpoints.repacking import Episodes, repack
 from tfa_monitor.checkpoints.verify import Conversion, MisfitError, SavedGraph
 
@@ -125,33 +126,18 @@ class _SavedBuffer:
         _write(live._id_table.variables()[0], targets, np.broadcast_to(new_ids, rows.shape))
         live._last_id.assign(len(new_ids) - 1)
         if envs != live._batch_size and rows.size:
-            self._end_episodes(targets[:, -1])
+            seams.mark_as_boundaries(live, targets[:, -1])  # another env's steps will follow
         return (
             f"The replay buffer has changed from batch_size={envs}, max_length={max_length} to "
             f"batch_size={live._batch_size}, max_length={live._max_length}. {rows.size:,} of its "
             f"{steps.size:,} steps were carried over."
         )
 
-    def _step_types(self) -> tuple[Any, Any] | None:
-        """The variables of `step_type` and `next_step_type`, if each item is one step."""
-        storage = self._live._data_table._storage
-        if isinstance(storage, Trajectory) and storage.step_type.shape.rank == 1:
-            return storage.step_type, storage.next_step_type
-        return None
-
     def _episodes(self, steps: np.ndarray) -> Episodes | None:
-        if (columns := self._step_types()) is None:
+        if (columns := seams.step_type_columns(self._live)) is None:
             return None
         step_types = self._read(columns[0])[steps]
         return Episodes(step_types == StepType.FIRST, step_types == StepType.LAST)
-
-    def _end_episodes(self, last: np.ndarray) -> None:
-        """Another env's steps will follow each row's last, so no transition may start there."""
-        if columns := self._step_types():
-            for column, step_type in zip(columns, (StepType.LAST, StepType.FIRST), strict=True):
-                values = column.numpy()
-                values[last] = step_type
-                column.assign(values)
 
 
 def _describe(dtype: Any, shape: list[int]) -> str:

@@ -53,8 +53,8 @@ def close(
     del OPEN[session.settings.folder]
     session.loop.close_bar()
     with ExitStack() as finally_:
-        finally_.callback(session.outputs.trackers.finish)
         finally_.enter_context(SIGNALS.postponed())
+        finally_.callback(session.outputs.trackers.finish)
         finally_.callback(lambda: SIGNALS.guard(bool(OPEN)))
         finally_.callback(session.lock.release)
         finally_.callback(session.loop.stop)

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from tfa_monitor.session.session import Session
 
 OPEN: dict[Path, "Session"] = {}
+SIGNALS.steps_taken = lambda: [run.outputs.counts.read() for run in list(OPEN.values())]
 
 
 def _of_this_thread() -> list["Session"]:

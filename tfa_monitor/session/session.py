@@ -16,6 +16,8 @@ from tfa_monitor.capture.stock_metrics import StockMetrics
 from tfa_monitor.checkpoints import schedule
 from tfa_monitor.checkpoints.resume_point import ResumePoint
 from tfa_monitor.checkpoints.saver import Saver
+from tfa_monitor.checkpoints.script_state import parts_by_id
+from tfa_monitor.checkpoints.seams import Seams
 from tfa_monitor.errors import RunFolderError
 from tfa_monitor.report.summary import amounts
 from tfa_monitor.rows.time_spent import SAVING
@@ -91,6 +93,8 @@ class Session:
         outputs.tensorboard.is_whole = start.events_fit
         if not opened.goes_on:
             outputs.tensorboard.write_config(opened.tables.manifest.config)
+        restored = settings.objects.trackables.values() if start.prefix else ()
+        self._seams = Seams(parts_by_id(*restored).values())
         self.recent = RecentEpisodes(settings.folder, outputs)
         self.loop = Loop(settings.folder, self, start.state.progress)
         outputs.catch_up()
@@ -227,6 +231,7 @@ class Session:
         before, self.loop.last_safe_point = self.loop.last_safe_point or self.at_start, now
         if now.env_steps == before.env_steps:
             self.attachments.warn_of_uncalled(at_end=False, resumed=bool(self.resumed_from))
+        self._seams.mend()
         self.stock_metrics.log_if_due(now)
         if self.health:
             self.health.at(now, safe_point=True)
@@ -245,6 +250,7 @@ class Session:
         finally:
             self.outputs.leave()
         if is_eager:
+            self._seams.mend()
             self.save_without_a_loop(now)
 
     def before_evaluating(self, *, trusting: bool = True) -> None:

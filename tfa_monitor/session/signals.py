@@ -12,9 +12,12 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from types import FrameType
 from typing import Any, NoReturn
 
+from tfa_monitor.session import watchdog
+from tfa_monitor.store import console
 from tfa_monitor.store.signals import HANGUP, PAUSING, wakeup_sockets
 
 _GRACE_SECONDS = 1.0
@@ -36,6 +39,10 @@ class HeldSignals:
         self.pending: signal.Signals | None = None
         self.stopped_by: signal.Signals | None = None
         self._is_guarding = False
+        self._is_interrupting = False
+        self._watched: object | None = None  # stands for the stop that the watchdog is on
+        self._saves_under_way = 0
+        self.steps_taken: Callable[[], object] = tuple  # changes whenever an open run moves
         self._holders: list[Callable[[], None]] = []
         self._earlier: dict[signal.Signals, Any] = {}
         self._taken: set[int] = set()
@@ -45,7 +52,7 @@ class HeldSignals:
     def guard(self, has_open_runs: bool) -> None:
         """Says whether there is any run that a fatal signal would leave unsaved."""
         if has_open_runs and not self._is_guarding:
-            self.stopped_by = None
+            self._forget_the_stop()
         self._is_guarding = has_open_runs
         self._set_handlers()
 
@@ -53,11 +60,16 @@ class HeldSignals:
         """Holds signals back until `release`. `on_signal` is told of each."""
         if on_signal in self._holders or not _on_main_thread():
             return
-        if not self._holders:
-            self.stopped_by = None
-            self._arrivals = 0
+        if not self._holders and self.pending is None:
+            self._forget_the_stop()
         self._holders.append(on_signal)
         self._set_handlers()
+
+    def _forget_the_stop(self) -> None:
+        """The script has caught it, and goes on."""
+        self.stopped_by = None
+        self._watched = None
+        self._arrivals = 0
 
     def release(self, on_signal: Callable[[], None]) -> None:
         self._holders = [each for each in self._holders if each != on_signal]
@@ -66,19 +78,24 @@ class HeldSignals:
     @contextmanager
     def postponed(self) -> Iterator[None]:
         """For work that must not be torn. A signal takes its course afterwards."""
-        if self._holders or self.pending or self.stopped_by or not _on_main_thread():
-            yield
-            return
-        self.hold(_nothing)
+        is_own = _on_main_thread() and not (self._holders or self.pending or self.stopped_by)
+        if is_own:
+            self.hold(_nothing)
+        self._saves_under_way += 1
         try:
             yield
         finally:
-            self.release(_nothing)
-            number = self.pending
-            if number is not None:
-                self.pending = None
-                self._arrivals = 0
-                signal.raise_signal(number)
+            self._saves_under_way -= 1
+            if is_own:
+                self.release(_nothing)
+                self._pass_on()
+
+    def _pass_on(self) -> None:
+        number = self.pending
+        if number is not None:
+            self.pending = None
+            self._forget_the_stop()
+            signal.raise_signal(number)
 
     def deliver(self, number: signal.Signals, frame: FrameType | None = None) -> NoReturn:
         """Gives the signal to the handler from before, and ends with the shell's usual status."""
@@ -112,8 +129,16 @@ class HeldSignals:
             self._stop_watching()
 
     def _note(self, number: int, frame: FrameType | None) -> None:
-        if number == HANGUP and (self.pending or self.stopped_by):
-            return  # the shell and the terminal each send one
+        is_interrupting = self._is_interrupting
+        self._is_interrupting = False
+        if number == HANGUP:
+            console.discard_what_has_hung_up()
+            if (self.pending or self.stopped_by) and not is_interrupting:
+                return  # the shell and the terminal each send one
+        # Whoever has pressed Ctrl-C is there to press it again, and may be in a debugger.
+        if number != signal.SIGINT and self._watched is None:
+            self._watched = stop = object()
+            watchdog.watch(number, partial(self._progress, stop), partial(self._interrupt, number))
         if self.pending or self._arrivals > 1 or not self._holders:
             self.deliver(signal.Signals(number), frame)
         self.pending = signal.Signals(number)
@@ -123,6 +148,19 @@ class HeldSignals:
             os.write(
                 2, b"\ntfa_monitor: saving at the next safe point; signal again to stop now.\n"
             )
+
+    def _progress(self, stop: object) -> object | None:
+        if stop is not self._watched:
+            return None
+        if self._saves_under_way:
+            return time.monotonic()
+        return self.steps_taken() if self._is_guarding else None
+
+    def _interrupt(self, number: int) -> None:
+        """As a second signal does, except that it never ends the process unsaved."""
+        self._arrivals = 0
+        self._is_interrupting = True
+        watchdog.signal_main_thread(number)
 
     def _start_watching(self) -> None:
         """Python runs no handler during a TensorFlow call, which may be long; a thread can act."""

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import select
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -18,10 +19,21 @@ def writing_to_stderr() -> Iterator[None]:
         pass
     except OSError as error:
         if isinstance(error, ConnectionError) or error.errno == errno.EIO:
-            _discard_stderr()
+            # Otherwise Python fails to flush our unsent text at exit, and exits with status 120.
+            with suppress(OSError, ValueError):
+                _discard(sys.stderr.fileno())
 
 
-def _discard_stderr() -> None:
-    """Otherwise Python fails to flush our unsent text at exit, and exits with status 120."""
-    with suppress(OSError, ValueError), open(os.devnull, "wb") as nowhere:
-        os.dup2(nowhere.fileno(), sys.stderr.fileno())
+def discard_what_has_hung_up() -> None:
+    """Lets the script's own prints go on, so that it reaches the end of its pass."""
+    if sys.platform != "win32":
+        poll = select.poll()
+        for descriptor in (1, 2):
+            poll.register(descriptor, select.POLLHUP | select.POLLERR)
+        for descriptor, _ in poll.poll(0):
+            _discard(descriptor)
+
+
+def _discard(descriptor: int) -> None:
+    with suppress(OSError), open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), descriptor)

@@ -8,7 +8,10 @@ Span = tuple[int, int]
 _SURE_NAME = re.compile(
     r"passw(or)?d|passphrase|secret|credential|web_?hook|api_?key|(access|private)_?key$"
 )
-_LIKELY_NAME = re.compile(r"(^|_)(keys?|auth|pwd|authorization|cookie|dsn)$|token$")
+_LIKELY_NAME = re.compile(r"(^|_)(keys?|auth|pwd?|authorization|cookie|dsn)$|token$")
+# These name a secret only if it is text: `max_tokens` and `steps_per_pass` are numbers.
+_NAME_OF_TEXT = re.compile(r"(^|_)(pass|tokens)$")
+_NUMBER = re.compile(r"[\d.e+-]*")
 
 # `name=value`, `name: value`, `"name": "value"` and `Name: Bearer value`
 _NAME = re.compile(r"(?<![\w.-])(?P<name>[\w.-]{1,100})\\?[\"']?[ \t]*[=:][ \t]*")
@@ -41,6 +44,12 @@ _BY_FORM = [
 def is_secret_name(name: str) -> bool:
     """True for `wandb_key`, and false for `key_dim` and `max_tokens`, which networks have."""
     return is_surely_secret_name(name) or bool(_LIKELY_NAME.search(_snake_case(name)))
+
+
+def names_secret_text(name: str, value: object) -> bool:
+    """True for `db_pass="x1"` and `tokens={…}`, and false for `max_tokens="512"`."""
+    is_text = isinstance(value, dict) or (isinstance(value, str) and not _NUMBER.fullmatch(value))
+    return is_text and bool(_NAME_OF_TEXT.search(_snake_case(name)))
 
 
 def is_surely_secret_name(name: str) -> bool:

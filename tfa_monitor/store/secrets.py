@@ -16,6 +16,7 @@ from tfa_monitor.store.secret_patterns import (
     Span,
     is_secret_name,
     is_surely_secret_name,
+    names_secret_text,
     secret_spans,
 )
 
@@ -78,14 +79,16 @@ def _rewrite(
     """A copy of `value`, with each secretly named part and each other string replaced."""
 
     def named(name: str, part: Any) -> Any:
-        if is_secret_name(name) and part is not None and not isinstance(part, bool):
+        is_secret = is_secret_name(name) or names_secret_text(name, part)
+        if is_secret and part is not None and not isinstance(part, bool):
             return on_secret(name, part)
         return _rewrite(part, on_secret, on_text)
 
     def argument(before: Any, word: Any) -> Any:
         """`--name value`, `--name=value` and `name=value`."""
         option = before if isinstance(before, str) and re.fullmatch(r"--?[\w.-]+", before) else ""
-        if not isinstance(word, str) or (is_secret_name(option) and not word.startswith("--")):
+        is_secret = is_secret_name(option) or names_secret_text(option, word)
+        if not isinstance(word, str) or (is_secret and not word.startswith("--")):
             return named(option, word)
         name, equals, rest = word.partition("=")
         if equals and re.fullmatch(r"[\w.+/-]+ ?", name):
