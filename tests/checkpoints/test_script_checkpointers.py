@@ -3,7 +3,9 @@
 Each pass plays one episode, makes one update, and adds one to every counter that the script has.
 """
 
+import gc
 import shutil
+import sys
 
 import numpy as np
 import pytest
@@ -15,6 +17,7 @@ from tf_agents.utils import common
 from tests.support import agents, envs
 from tests.support.runs import checkpoint_names, episode_driver, log, table
 from tfa_monitor import Monitor
+from tfa_monitor.adapters import checkpointers
 
 
 @pytest.fixture(scope="module")
@@ -276,3 +279,25 @@ def test_a_learner_saves_in_mid_run_and_may_be_built_after_the_monitor(tmp_path)
         monitor.record_losses(again.run(2))
     np.testing.assert_equal(agents.weights(resumed), agents.weights(agent))
     assert table(root / "run", "losses").train_steps.tolist() == [2, 3, 5]
+
+
+def test_no_collection_falls_inside_the_search_for_checkpointers():
+    """One would free the objects that the search is walking through, and crash Python."""
+    inside = []
+
+    def note(phase, _):
+        inside.append(sys._getframe(1).f_code.co_name == "_referrers")
+
+    thresholds = gc.get_threshold()
+    gc.disable()
+    tensors = [tf.constant(1.0) + number for number in range(300)]
+    gc.callbacks.append(note)
+    try:
+        gc.set_threshold(gc.get_count()[0] + 100)
+        gc.enable()
+        checkpointers.existing()
+        gc.collect(0)
+    finally:
+        gc.set_threshold(*thresholds)
+        gc.callbacks.remove(note)
+    assert len(tensors) == 300 and inside and not any(inside)

@@ -15,8 +15,19 @@ from tfa_monitor.adapters import variables
 def existing() -> list[Any]:
     """Those that are alive, oldest first. Nothing keeps a list, but each refers to its class."""
     kinds = tuple(_with_subclasses(tf.train.CheckpointManager))
-    found = [each for each in gc.get_referrers(*kinds) if type(each) in kinds]
+    found = [each for each in _referrers(kinds) if type(each) in kinds]
     return sorted((each for each in found if "_directory" in vars(each)), key=_age)
+
+
+def _referrers(objects: tuple[Any, ...]) -> list[Any]:
+    # Visiting a TensorFlow tensor allocates. A collection in mid-search would crash Python.
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        return gc.get_referrers(*objects)
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _with_subclasses(kind: Any) -> Iterator[type]:
