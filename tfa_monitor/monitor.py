@@ -238,7 +238,8 @@ class Monitor:
         session = self._open()
         table_phase = layout.phase_of(phase, name)
         numbers = user_values.metrics(metrics)
-        if phase == layout.EVAL:
+        keep = session.settings.keep
+        if phase == layout.EVAL and keep and keep.best in dict(numbers):
             session.before_evaluating(trusting=False)
         session.outputs.scalars.add_metrics(session.counters(may_lag=True), table_phase, numbers)
 

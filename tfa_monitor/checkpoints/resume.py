@@ -151,7 +151,9 @@ def step_back(run_dir: Path, start: ResumePoint, log: Log) -> None:
     start.events_fit = not any(offsets.fault(run_dir / n, at) for n, at in state.events.items())
     if start.events_fit:
         lengths.update({run_dir / name: offset.length for name, offset in state.events.items()})
-    later += [p for p in layout.table_files(run_dir) + events if p not in lengths]
+    tables = [p for p in layout.table_files(run_dir) + events if p not in lengths]
+    # With no checkpoint left, a checkpoints.csv that a kill left behind would mean they were lost.
+    later = [*later, *tables] if number else [*tables, *later]
 
     row, table = state.own_row.encode(), run_dir / layout.CHECKPOINTS
     has_row = not row or table.read_bytes()[lengths[table] :].startswith(row)
