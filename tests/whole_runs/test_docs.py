@@ -127,7 +127,7 @@ def test_the_page_about_using_checkpoints_ships_a_policy_that_needs_no_monitor()
     names = run_snippets(
         "docs/using-checkpoints.md", agent=agent, driver=driver, buffer=buffer, eval_env=envs.Env(4)
     )
-    assert names["scores"].episode_return.tolist() == [4] * 20
+    assert names["scores"].episode_return.tolist() == [4] * 20 * 2  # the record, and the last
     assert Run("runs/lander-slower").manifest["parent"]["checkpoint"] == "ckpt-1"
     observations = np.random.default_rng(0).normal(0, 30, (50, 2)).astype(np.float32)
     np.save("observations", observations)

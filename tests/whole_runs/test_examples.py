@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import subprocess
 import sys
 import warnings
@@ -26,7 +27,9 @@ def test_the_demo_shows_only_its_own_lines_and_has_nothing_to_add_when_run_again
         [sys.executable, "-c", shortened], env=plain, capture_output=True, text=True, check=True
     )
     assert {line[:13] for line in first.stderr.splitlines()} == {"tfa_monitor: "}
-    assert len(first.stdout.splitlines()) == 9
+    assert len(first.stdout.splitlines()) == 10
+    assert re.search(r"ckpt-1\s+It has the highest episode_return in evaluate", first.stdout)
+    assert "best: ckpt-1" in (run_dir / "report/drawn/checkpoint-scores.csv").read_text()
     demo.run_demo(run_dir, episodes=20)
     episodes = table(run_dir, "episodes")
     assert episodes.episodes.tolist() == list(range(1, 21))
