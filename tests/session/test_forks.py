@@ -51,3 +51,18 @@ def test_a_script_that_prints_ends_its_pass_after_a_hangup(run_dir):
         process.send_signal(signal.SIGHUP)
         assert process.wait(120) == 129
     assert table(run_dir, "checkpoints")[["episodes", "reason"]].values.tolist() == [[2, "SIGHUP"]]
+
+
+@pytest.mark.slow
+def test_a_child_that_is_forked_after_the_import_can_record(run_dir):
+    program = (
+        "import multiprocessing, sys\n"
+        "from tests.support import envs, runs\n"
+        "from tfa_monitor import Monitor, Run, compare, evaluate\n"
+        "def work():\n"
+        "    with Monitor(sys.argv[1]) as monitor: runs.play(monitor, envs.tf_env(2), 2)\n"
+        "child = multiprocessing.get_context('fork').Process(target=work)\n"
+        "child.start(), child.join(90), child.kill()"
+    )
+    subprocess.run([sys.executable, "-c", program, run_dir], cwd=runs.ROOT, check=True)
+    assert table(run_dir, "checkpoints").episodes.tolist() == [2]

@@ -194,8 +194,8 @@ class Session:
     def _require_sound(self) -> None:
         if os.getpid() != self._process:
             raise RuntimeError(
-                f"the Monitor of {self.settings.folder} belongs to the process that built it. In "
-                'a child process, build another: Monitor(run_dir, worker="NAME")'
+                f"the Monitor of {self.settings.folder} belongs to the process that built it. "
+                'Start a child with "spawn", and build Monitor(run_dir, worker="NAME") there'
             )
         if self.outputs.is_called_by_a_sink():
             return

@@ -11,7 +11,11 @@ from tfa_monitor.store.read.tables import Tables
 
 COLUMNS = ("episode_id", "name", "steps", *quantities.STATISTICS)
 _DTYPES = parsing.polars_schema(schema.column_dtypes(schema.EPISODE_INFO_FIELDS))
-NO_ROWS = pl.DataFrame(schema=_DTYPES).select(COLUMNS)
+
+
+def no_rows() -> pl.DataFrame:
+    # Not a constant: a query at import starts polars' threads, and a later fork would then hang.
+    return pl.DataFrame(schema=_DTYPES).select(COLUMNS)
 
 
 def summaries(tables: Tables) -> pl.DataFrame:
@@ -96,7 +100,7 @@ def from_metrics(source: Source, phase: str, until_env_steps: int | None) -> pl.
             )
         )
     if not any(part.height for part in parts):
-        return NO_ROWS
+        return no_rows()
     totals = (
         pl.concat(parts)
         .group_by("episode_id", "name", maintain_order=True)
@@ -111,7 +115,7 @@ def from_metrics(source: Source, phase: str, until_env_steps: int | None) -> pl.
     columns = ["env_steps", "episode_id", "episode_length"]
     finished = source.table(layout.EPISODES, phase).read(columns)
     if not finished.height:
-        return NO_ROWS
+        return no_rows()
     if until_env_steps is not None:
         finished = finished.filter(pl.col("env_steps") <= until_env_steps)
     totals = totals.join(finished, "episode_id", maintain_order="left")

@@ -121,7 +121,7 @@ def _rows_between(
     table = source.table(layout.EPISODES)
     episodes = table.between(before["length"], now["length"], ["env_steps", *_MIRRORED])
     gained = np.diff(episodes["env_steps"].to_numpy(), prepend=before["env_steps"])
-    summary = episode_info.NO_ROWS
+    summary = episode_info.no_rows()
     if now["info_length"]:
         start = before.get("info_length", 0)  # formats 1 and 2 have none in their checkpoints
         table = source.table(layout.EPISODE_INFO)
