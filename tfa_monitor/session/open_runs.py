@@ -15,7 +15,13 @@ if TYPE_CHECKING:
     from tfa_monitor.session.session import Session
 
 OPEN: dict[Path, "Session"] = {}
-SIGNALS.steps_taken = lambda: [run.outputs.counts.read() for run in list(OPEN.values())]
+
+
+def _steps_taken() -> object:
+    return [session.outputs.counts.read() for session in list(OPEN.values())]
+
+
+SIGNALS.steps_taken = _steps_taken
 
 
 def _of_this_thread() -> list["Session"]:
