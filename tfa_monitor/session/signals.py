@@ -145,9 +145,7 @@ class HeldSignals:
         self._tell_holders()
         # Not print: the interrupted code may hold the stream's lock.
         with suppress(OSError):
-            os.write(
-                2, b"\ntfa_monitor: saving at the next safe point; signal again to stop now.\n"
-            )
+            os.write(2, _NOTICE)
 
     def _progress(self, stop: object) -> object | None:
         if stop is not self._watched:
