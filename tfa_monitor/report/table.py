@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 from tfa_monitor.wording import printable
 
@@ -13,6 +14,17 @@ _LATEX_ESCAPES = str.maketrans(
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "Ω": r"$\Omega$"}
     | {"[": "{[}", "*": "{*}"}  # which the line break before a row would take as its own
 )
+
+
+class Link(str):
+    """A cell's text, which a page makes a link to `href`. Every other format shows the text."""
+
+    href: str
+
+    def __new__(cls, text: str, href: str = "") -> Self:
+        link = super().__new__(cls, text)
+        link.href = href
+        return link
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Writes a page: its HTML, its PDF, and each figure's files."""
 
-from tfa_monitor.report.page.figure import Panel, ReportFigure
+from tfa_monitor.report.page.figure import Panel, ReportFigure, Section
 from tfa_monitor.report.page.writer import Page, write_page
 
-__all__ = ["Page", "Panel", "ReportFigure", "write_page"]
+__all__ = ["Page", "Panel", "ReportFigure", "Section", "write_page"]

@@ -1,9 +1,11 @@
 """One figure of a report: its name, caption and panels, and how it becomes a matplotlib figure."""
 
+import inspect
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from enum import Enum
+from typing import Any, NamedTuple
 
 import matplotlib as mpl
 from matplotlib.axes import Axes
@@ -11,8 +13,22 @@ from matplotlib.figure import Figure
 
 from tfa_monitor.plots import style
 
-# A plot with every argument but its axes bound: `partial(plots.entropy, run)`.
-Panel = Callable[[Axes], object]
+# A function that returns a `Chart`, or else one that plots on `ax`.
+Panel = Callable[..., Any]
+
+
+class Section(Enum):
+    """The headings of a page, in its order."""
+
+    RESULTS = "Results"
+    DESIGNS = "Designs"
+    CHECKPOINTS = "Checkpoints"
+    LEARNING = "Losses and values"
+    POLICY = "Actions and entropy"
+    HEALTH = "Health and time"
+    EPISODE = "One episode"
+    METRICS = "Metrics"
+    LAYERS = "Layers"
 
 
 @dataclass(frozen=True)
@@ -24,6 +40,7 @@ class ReportFigure:
     left_out_because: the reason to give if there are no panels.
     in_pairs: the page keeps each two panels side by side.
     video: an animated WebP, which stands in place of panels.
+    section: the heading that it stands under.
     """
 
     name: str
@@ -35,6 +52,7 @@ class ReportFigure:
     left_out_because: str = ""
     in_pairs: bool = False
     video: bytes | None = None
+    section: Section = Section.RESULTS
 
 
 class Drawing(NamedTuple):
@@ -44,6 +62,7 @@ class Drawing(NamedTuple):
     panels: list[Axes]
     columns: int
     rows: int
+    frames: list[Any]
 
 
 def draw(figure: ReportFigure) -> tuple[Drawing | None, list[str]]:
@@ -71,11 +90,17 @@ def _draw_panels(figure: ReportFigure, panels: Sequence[Panel]) -> Drawing:
     rows = math.ceil(len(panels) / columns)
     width, height = figure.panel_inches
     axes = []
+    frames = []
     with mpl.rc_context(style.RC):
         whole = Figure(figsize=(width * columns, height * rows), layout="constrained")
         subfigures = whole.subfigures(rows, columns, squeeze=False, wspace=0, hspace=0)
         for panel, subfigure in zip(panels, subfigures.flat, strict=False):
             with style.panel(subfigure.add_subplot()) as ax:
-                panel(ax)
+                if "ax" in inspect.signature(panel).parameters:
+                    panel(ax)
+                else:
+                    chart = panel()
+                    chart.draw(ax, chart.frame)
+                    frames.append(chart.frame)
             axes.append(ax)
-    return Drawing(whole, axes, columns, rows)
+    return Drawing(whole, axes, columns, rows, frames)

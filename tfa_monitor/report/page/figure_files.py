@@ -3,6 +3,7 @@
 import io
 from typing import NamedTuple
 
+import polars as pl
 from matplotlib.backends.backend_pdf import PdfPages
 from PIL import Image
 
@@ -11,6 +12,7 @@ from tfa_monitor.report.page import image_formats
 from tfa_monitor.report.page.figure import Drawing, ReportFigure, draw
 from tfa_monitor.report.page.figure_csv import as_csv
 from tfa_monitor.report.page.image_formats import data_uri
+from tfa_monitor.store import text
 from tfa_monitor.threads import side_by_side
 
 
@@ -53,7 +55,7 @@ def render(figure: ReportFigure, pdf: PdfPages) -> FigureFiles:
         return image_formats.as_png(pixels), _cut_into_panels(drawing, pixels)
 
     def render_vectors() -> dict[str, bytes]:
-        files = {"svg": image_formats.as_svg(drawing.figure), "csv": as_csv(drawing.panels)}
+        files = {"svg": image_formats.as_svg(drawing.figure), "csv": _csv(drawing)}
         image_formats.add_pdf_page(pdf, drawing.figure)
         return files
 
@@ -61,6 +63,13 @@ def render(figure: ReportFigure, pdf: PdfPages) -> FigureFiles:
     compressed, vector_files = side_by_side(compress_pixels, render_vectors)
     png, pictures = compressed
     return FigureFiles({"png": png, **vector_files}, pictures, why_left_out)
+
+
+def _csv(drawing: Drawing) -> bytes:
+    if not drawing.frames:
+        return as_csv(drawing.panels)
+    table = pl.concat(drawing.frames, how="diagonal_relaxed")
+    return table.with_columns(text.escape(pl.col(pl.String))).write_csv().encode()
 
 
 def _cut_into_panels(drawing: Drawing, whole: Image.Image) -> list[Picture]:

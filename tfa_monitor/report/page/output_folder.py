@@ -87,6 +87,6 @@ def _own_unmarked_files(page: Path) -> set[str]:
     stems += map(unquote, _FIGURE_LINK.findall(content))
     videos = {figure_file(stem, "webp") for stem in stems}
     if _GENERATOR_TAG in content:
-        return videos
+        return videos | {figure_file(stem, "csv") for stem in stems}
     pictures = {figure_file(stem, extension) for stem in stems for extension in ("png", "svg")}
     return {PDF, *videos, *pictures}
