@@ -14,6 +14,16 @@ def add_run_dir(parser: ArgumentParser, nargs: str | None = None) -> None:
     parser.add_argument("run_dir", metavar="RUN_DIR", type=folder, nargs=nargs)
 
 
+def add_run_to_read(parser: ArgumentParser, nargs: str | None = None) -> None:
+    """Adds RUN_DIR as anything that `store.opening` opens."""
+
+    def location(text: str) -> str:
+        return text if "://" in text else str(folder(text))
+
+    described = "a run folder, or a zip file that export wrote"
+    parser.add_argument("run_dir", metavar="RUN_DIR", type=location, nargs=nargs, help=described)
+
+
 def add_curve_options(parser: ArgumentParser) -> None:
     parser.add_argument("--x", choices=UNITS, default="env_steps", help="default: env_steps")
     parser.add_argument("--window", type=int, metavar="N", help="points in a smoothed line's mean")

@@ -4,7 +4,7 @@ import sys
 import time
 from argparse import ArgumentParser, Namespace
 
-from tfa_monitor.commands.arguments import add_run_dir, add_watch, add_worker
+from tfa_monitor.commands.arguments import add_run_to_read, add_watch, add_worker
 from tfa_monitor.errors import RunFolderError
 from tfa_monitor.options import require_seconds
 
@@ -12,7 +12,7 @@ _CLEAR_SCREEN = "\x1b[H\x1b[2J"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    add_run_dir(parser, "+")
+    add_run_to_read(parser, "+")
     add_worker(parser)
     parser.add_argument("--json", action="store_true", help="one line of JSON for each run")
     add_watch(parser, default_seconds=2.0)

@@ -22,7 +22,7 @@ def run_html(run: RunReader) -> str:
     figure = ReportFigure("return", "Return", panels=[partial(plots.episode_return, run)])
     if run.tables.phase != "train":
         return render_html(f"{run!r}: {counted(cached.episodes(run).height, 'episode')}", figure)
-    status = quick_status(run.path, run.worker)
+    status = quick_status(run.origin.given, run.worker)
     tiles = summary.tiles(run, status)
     return render_html(summary.title(run), figure, tiles, status.findings, verdict=status.verdict)
 

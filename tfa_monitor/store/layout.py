@@ -28,6 +28,7 @@ CHECKPOINTS = "checkpoints.csv"
 HEALTH = "health.csv"
 CHECKS = "checks.csv"
 BATCHES = "batches.csv"
+TABLES = (STEPS, EPISODES, EPISODE_INFO, LOSSES, METRICS, CHECKPOINTS, HEALTH, CHECKS, BATCHES)
 
 EMBEDDINGS = "embeddings"
 ATTENTION = "attention"
@@ -180,9 +181,7 @@ def tensorboard_folder(run_dir: Path, worker: str | None) -> Path:
 
 def table_files(folder: Path) -> list[Path]:
     """Returns the tables that one writer has in its folder, and no file of the user's."""
-    patterns = [STEPS, EPISODES, EPISODE_INFO, LOSSES, METRICS, CHECKPOINTS, HEALTH]
-    patterns += [CHECKS, BATCHES]
-    patterns += [f"{subfolder}/*.csv" for subfolder in _SUBFOLDERS]
+    patterns = [*TABLES, *(f"{subfolder}/*.csv" for subfolder in _SUBFOLDERS)]
     found: list[Path] = []
     for phase in phases(folder):
         for pattern in patterns:

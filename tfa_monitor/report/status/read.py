@@ -2,12 +2,12 @@
 
 import time
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, TypedDict
 
 from tfa_monitor.analysis import cached, findings, progress, steps
 from tfa_monitor.store import layout, lock
 from tfa_monitor.store.kept import Score
+from tfa_monitor.store.opening import Location
 from tfa_monitor.store.read.last_episodes import RECENT_EPISODES
 from tfa_monitor.store.read.run import RunReader, skim
 from tfa_monitor.store.read.source import Source
@@ -51,7 +51,7 @@ class Status:
     sampled: bool
 
 
-def quick_status(run_dir: Path, worker: str | None = None, run_count: int = 1) -> Status:
+def quick_status(run_dir: Location, worker: str | None = None, run_count: int = 1) -> Status:
     """Reads a status in a time that does not grow with the run, from samples of its long tables.
 
     run_count: how many runs are read at once. Each then gets smaller samples.

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 from tfa_monitor.errors import RunFolderError
 from tfa_monitor.report.status import text
@@ -26,10 +25,10 @@ _HEADER = (
 )
 
 
-def statuses(folders: Sequence[Path], worker: str | None) -> dict[Path, Status | str]:
+def statuses(folders: Sequence[str], worker: str | None) -> dict[str, Status | str]:
     """Reads each folder's status, or the reason why it cannot be read."""
 
-    def read(folder: Path) -> Status | str:
+    def read(folder: str) -> Status | str:
         try:
             return quick_status(folder, worker, len(folders))
         except (RunFolderError, OSError) as error:
@@ -39,7 +38,7 @@ def statuses(folders: Sequence[Path], worker: str | None) -> dict[Path, Status |
         return dict(zip(folders, threads.map(read, folders), strict=True))
 
 
-def as_text(by_folder: Mapping[Path, Status | str]) -> str:
+def as_text(by_folder: Mapping[str, Status | str]) -> str:
     """Formats the table, with the reason for each broken run below it."""
     rows = []
     reasons = ""
@@ -47,28 +46,28 @@ def as_text(by_folder: Mapping[Path, Status | str]) -> str:
         if isinstance(status, Status):
             rows.append(_row(folder, status))
         else:
-            rows.append([str(folder), "broken"] + [""] * (len(_HEADER) - 2))
+            rows.append([folder, "broken"] + [""] * (len(_HEADER) - 2))
             reasons += f"\n{printable(status)}"
     if any(isinstance(status, Status) and status.sampled for status in by_folder.values()):
         reasons += "\n(sampled): only part of a long table was read. The run alone may show more."
     return str(Table("", _HEADER, rows, reasons))
 
 
-def as_json(by_folder: Mapping[Path, Status | str]) -> str:
+def as_json(by_folder: Mapping[str, Status | str]) -> str:
     """Formats a line of JSON for each run."""
     lines = []
     for folder, status in by_folder.items():
         if isinstance(status, Status):
-            lines.append(text.as_json(status, run_dir=str(folder)))
+            lines.append(text.as_json(status, run_dir=folder))
         else:
-            lines.append(json.dumps({"run_dir": str(folder), "state": "broken", "error": status}))
+            lines.append(json.dumps({"run_dir": folder, "state": "broken", "error": status}))
     return "\n".join(lines)
 
 
-def _row(folder: Path, status: Status) -> list[str]:
+def _row(folder: str, status: Status) -> list[str]:
     best = status.best_checkpoint
     return [
-        str(folder),
+        folder,
         status.state,
         status.verdict.answer,
         "" if status.share_done is None else f"{int(100 * status.share_done)}%",

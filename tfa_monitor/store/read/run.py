@@ -11,16 +11,15 @@ There are two ways to its rows. Both give polars frames, which keep an empty val
 from __future__ import annotations
 
 import copy
-import os
 from collections.abc import Mapping, Sequence
 from functools import cache, cached_property
-from pathlib import Path
 from typing import Self, TypeVar
 
 import polars as pl
 
 from tfa_monitor.store import layout
 from tfa_monitor.store.manifest import Manifest
+from tfa_monitor.store.opening import Location, open_run
 from tfa_monitor.store.read import checkpoints
 from tfa_monitor.store.read.source import Source, find_sources
 from tfa_monitor.store.read.tables import Tables
@@ -33,6 +32,7 @@ _FILLED_IN_BY_WORKERS = ("agent", "discount_factor", "value_kind", "specs", "lab
 class RunReader:
     """An opened run folder, which may still be written to.
 
+    origin: where the run came from. `path` is the local folder that is read.
     sources: a `Source` for each process that wrote to it, the learner's first.
     workers: the workers' names.
     info: run.json as a `Manifest`. `manifest` is the same as a dict, for users.
@@ -40,8 +40,9 @@ class RunReader:
     best: a function that returns the best checkpoint as a `Best`, or None.
     """
 
-    def __init__(self, run_dir: str | os.PathLike[str], *, worker: str | None = None) -> None:
-        self.path = layout.local_path(run_dir)
+    def __init__(self, run_dir: Location, *, worker: str | None = None) -> None:
+        self.origin = open_run(run_dir)
+        self.path = self.origin.folder
         self.worker = worker
         sources = find_sources(self.path, worker)
         self.sources = sources
@@ -56,7 +57,7 @@ class RunReader:
 
     def __repr__(self) -> str:
         worker = "" if self.worker is None else f", worker={self.worker!r}"
-        run = f"Run({str(self.path)!r}{worker})"
+        run = f"Run({self.origin.given!r}{worker})"
         if self.tables.phase == "train":
             return run
         name = layout.evaluation_name(self.tables.phase)
@@ -107,7 +108,7 @@ class RunReader:
         return paths[-1] if paths else None
 
 
-RunLike = RunReader | str | os.PathLike[str]
+RunLike = RunReader | Location
 Reader = TypeVar("Reader", bound=RunReader)
 
 
@@ -126,7 +127,7 @@ def in_phase(run: Reader, phase: str) -> Reader:
     return view
 
 
-def skim(run_dir: Path, worker: str | None, bytes_per_table: int) -> RunReader:
+def skim(run_dir: Location, worker: str | None, bytes_per_table: int) -> RunReader:
     """Opens a run that reads only samples of its long tables, and so takes a bounded time."""
     run = RunReader(run_dir, worker=worker)
     for source in run.sources:

@@ -1,0 +1,1 @@
+"""The zip file that `tfa-monitor export` writes: what it may hold, and how it is opened."""
