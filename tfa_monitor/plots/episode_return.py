@@ -1,10 +1,15 @@
 """The return of each episode."""
 
+from functools import partial
+
+import polars as pl
 from matplotlib.axes import Axes
 
+from tfa_monitor.analysis.figures.episodes import return_frame
 from tfa_monitor.plots import style
+from tfa_monitor.plots.chart import Chart, plot
 from tfa_monitor.plots.shared import series
-from tfa_monitor.store.read.run import RunLike, as_run
+from tfa_monitor.store.read.run import RunLike, RunReader, as_run
 
 
 def episode_return(
@@ -17,9 +22,15 @@ def episode_return(
     x: the x axis: "env_steps", "episodes", "train_steps" or "seconds".
     window: how many episodes the trailing mean averages. By default it grows with the run.
     """
-    run = as_run(run)
-    with style.panel(ax) as ax:
-        series.plot_episodes(ax, run, "episode_return", x, window)
-        ax.set_ylabel("Return (reward)")
-        series.finish(ax, run, x, "Episode return")
-    return ax
+    return plot(partial(episode_return_chart, as_run(run), x, window), ax)
+
+
+def episode_return_chart(run: RunReader, x: str, window: int | None = None) -> Chart:
+    title = style.with_phase(run, "Episode return")
+    return Chart(return_frame(run, x, window), partial(_draw, x=x, title=title))
+
+
+def _draw(ax: Axes, frame: pl.DataFrame, *, x: str, title: str) -> None:
+    series.draw_episodes(ax, frame, x)
+    ax.set_ylabel("Return (reward)")
+    series.mark_and_label(ax, frame, x, title)

@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -15,6 +15,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
 from tfa_monitor.analysis import units
 from tfa_monitor.analysis.metrics import Metric
 from tfa_monitor.errors import NoData
+from tfa_monitor.plots import short_names
 from tfa_monitor.store import layout
 from tfa_monitor.store.read.run import RunReader
 
@@ -80,13 +81,19 @@ def why_empty(ax: Axes) -> str | None:
     return str(notes[0].get_label()) if notes else None
 
 
-def escape(text: object, max_length: int = 60) -> str:
-    """Makes a user's text a short label, which matplotlib neither typesets as maths nor hides."""
-    label = re.sub(r"[\x00-\x1f\x7f]", " ", str(text))
-    if len(label) > max_length:
-        label = f"{label[: max_length - 1]}…"
-    label = label.replace("$", r"\$")
-    return f"\N{ZERO WIDTH SPACE}{label}" if label.startswith("_") else label
+def escape(text: object, max_length: int = 60, among: Iterable[str] = ()) -> str:
+    """Makes a user's text a short label, which matplotlib neither typesets as maths nor hides.
+
+    among: the names that it must not be mistaken for, such as those of the other panels.
+    """
+    return labels([str(text), *among], max_length)[0]
+
+
+def labels(names: Iterable[str], max_length: int) -> list[str]:
+    """Escapes names that are seen together, and shortens them so that no two look the same."""
+    names = list(names)
+    forms = short_names.shorten(names, max_length)
+    return [_as_plain_text(forms[name]) for name in names]
 
 
 def unescape(label: str) -> str:
@@ -97,7 +104,7 @@ def unescape(label: str) -> str:
 def with_phase(run: RunReader, title: str) -> str:
     """Adds "(evaluation)" to a title of one, so that the figure says so wherever it is pasted."""
     if name := layout.evaluation_name(run.tables.phase):
-        return f"{title} (evaluation: {escape(name, 24)})"
+        return f"{title} (evaluation: {escape(name, 24, run.evals)})"
     return title if run.tables.phase == "train" else f"{title} (evaluation)"
 
 
@@ -118,33 +125,33 @@ def share_axis(ax: Axes) -> None:
     ax.yaxis.set_major_formatter(PercentFormatter(1))
 
 
-def metric_axis(axis: Axis, metric: Metric) -> None:
-    """Labels an axis with a metric. An SI unit goes on the ticks, with prefixes."""
+def metric_axis(axis: Axis, metric: Metric, among: Iterable[str] = ()) -> None:
+    """Labels an axis with a metric, told apart from `among`. An SI unit goes on the ticks."""
     unit = metric.unit
     if units.takes_prefix(unit):
         axis.set_major_locator(
             MaxNLocator(5 if isinstance(axis, XAxis) else 7, steps=[1, 2, 5, 10])
         )
         axis.set_major_formatter(lambda value, _: escape(units.with_unit(value, unit, 6)))
-        axis.set_label_text(escape(metric.name, 36))
+        axis.set_label_text(escape(metric.name, 36, among))
     elif unit:
-        axis.set_label_text(f"{escape(metric.name, 30)} ({escape(unit, 12)})")
+        axis.set_label_text(f"{escape(metric.name, 30, among)} ({escape(unit, 12)})")
     else:
-        axis.set_label_text(escape(metric.name, 30))
+        axis.set_label_text(escape(metric.name, 30, among))
 
 
 def legend(ax: Axes, columns: int = 4, title: str | None = None) -> None:
     """Puts a legend below the axes, where it hides no data, in as many of `columns` as fit."""
-    handles, labels = ax.get_legend_handles_labels()
+    handles, texts = ax.get_legend_handles_labels()
     if not handles:
         return
     figure_inches = ax.figure.bbox.width / ax.figure.dpi
-    while columns > 1 and _legend_inches(labels, columns) > figure_inches:
+    while columns > 1 and _legend_inches(texts, columns) > figure_inches:
         columns -= 1
     gap = mpl.transforms.ScaledTranslation(0, -_LEGEND_GAP_INCHES, ax.figure.dpi_scale_trans)
     ax.legend(
         handles,
-        labels,
+        texts,
         loc="upper center",
         bbox_to_anchor=(0.5, 0),
         bbox_transform=ax.transAxes + gap,
@@ -158,6 +165,11 @@ def legend(ax: Axes, columns: int = 4, title: str | None = None) -> None:
 def add_legend_note(ax: Axes, text: str) -> None:
     """Adds a line of text to the legend that is to come."""
     ax.plot([], [], " ", label=text)
+
+
+def _as_plain_text(name: str) -> str:
+    label = re.sub(r"[\x00-\x1f\x7f]", " ", name).replace("$", r"\$")
+    return f"\N{ZERO WIDTH SPACE}{label}" if label.startswith("_") else label
 
 
 def _write_why_empty(ax: Axes, reason: str) -> None:
@@ -183,7 +195,7 @@ def _short_count(count: float) -> str:
     return f"{count:g}"
 
 
-def _legend_inches(labels: list[str], columns: int) -> float:
+def _legend_inches(texts: list[str], columns: int) -> float:
     """Estimates a legend's width from above, since measuring it would take a rendering."""
-    lengths_by_column = np.array_split(np.array([len(label) for label in labels], int), columns)
+    lengths_by_column = np.array_split(np.array([len(text) for text in texts], int), columns)
     return 0.4 + sum(0.42 + 0.059 * lengths.max() for lengths in lengths_by_column if len(lengths))

@@ -36,6 +36,68 @@ def thinned(positions: Floats, values: Floats, buckets: int = 1500) -> tuple[Flo
     return positions[shown], plottable(values[shown])
 
 
+def of(frame: pl.DataFrame, series: str) -> pl.DataFrame:
+    """Returns the rows of one series."""
+    return frame.filter(frame["series"] == series)
+
+
+def points(rows: pl.DataFrame, x: str, y: str = "value") -> tuple[Floats, Floats]:
+    """Returns two columns, ready for matplotlib."""
+    return plottable(rows[x]), plottable(rows[y])
+
+
+def draw_smoothed(ax: Axes, frame: pl.DataFrame, x: str, series: str) -> None:
+    """Draws the rows of `tidy.smoothed`: a series of values, under their trailing mean."""
+    values = of(frame, series)
+    dots = marker(values.height)
+    label = f"each {series}"
+    ax.plot(
+        *points(values, x), color=style.SKY, lw=0.6, alpha=0.7, marker=dots, ms=5.5, label=label
+    )
+    means = of(frame, "trailing mean")
+    if means.height:
+        label = f"mean of the last {means['window'][0]:,}"
+        ax.plot(*points(means, x), color=style.BLUE, marker=dots, ms=3.5, label=label)
+
+
+def draw_episodes(ax: Axes, frame: pl.DataFrame, x: str) -> None:
+    """Draws the rows of `episode_series`."""
+    means = of(frame, "evaluation mean")
+    if not means.height:
+        draw_smoothed(ax, frame, x, "episode")
+        return
+    episodes = points(of(frame, "episode"), x)
+    ax.plot(*episodes, "o", color=style.ORANGE, ms=3, mew=0, alpha=0.6, label="each episode")
+    dots = marker(means.height)
+    label = "mean of each evaluation"
+    ax.plot(*points(means, x), color=style.VERMILION, marker=dots, ms=4, label=label)
+
+
+def mark_and_label(
+    ax: Axes, frame: pl.DataFrame, x: str, title: str, legend_columns: int = 4
+) -> None:
+    """Ends a figure over training: draws its marks, and adds the title, x label and legend."""
+    not_finite = of(frame, "not finite")[x]
+    if len(not_finite):
+        at_top = ax.get_xaxis_transform()
+        heights = [0.98] * len(not_finite)
+        label = "NaN or infinite"
+        ax.plot(
+            not_finite, heights, "x", color=style.VERMILION, ms=4, transform=at_top, label=label
+        )
+    for index, row in enumerate(of(frame, "warm-up").rows(named=True)):
+        label = "" if index else f"by {style.escape(row['name'], 24)}"
+        ax.axvspan(row[x], row[f"{x}_end"], color=style.GREY, alpha=0.15, lw=0, label=label)
+    for index, position in enumerate(of(frame, "resume")[x]):
+        ax.axvline(position, color=style.INK, ls=":", lw=0.9, label="" if index else "resume")
+    for row in of(frame, "branch").rows(named=True):
+        label = f"branched at {style.escape(row['name'])}"
+        ax.axvline(row[x], color=style.GREEN, ls="--", lw=0.9, label=label)
+    ax.set_title(title)
+    label_x_axis(ax, x)
+    style.legend(ax, legend_columns)
+
+
 def plot_smoothed(
     ax: Axes, positions: Floats, values: Floats, window: int | None, noun: str
 ) -> None:
