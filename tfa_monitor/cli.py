@@ -9,6 +9,7 @@ from tfa_monitor.commands import (
     demo,
     evaluate,
     pause,
+    prune,
     replay,
     report,
     run,
@@ -17,7 +18,7 @@ from tfa_monitor.commands import (
 )
 from tfa_monitor.errors import RunFolderError
 
-_COMMANDS = (run, demo, report, status, compare, evaluate, replay, pause, tensorboard)
+_COMMANDS = (run, demo, report, status, compare, evaluate, replay, pause, prune, tensorboard)
 _INTERRUPTED_STATUS = 130
 
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 import polars as pl
 
-from tfa_monitor.analysis import cached, steps
+from tfa_monitor.analysis import cached, pruned_steps, steps
 from tfa_monitor.analysis.frames import join_in_order, stacked
 from tfa_monitor.errors import NoData
 from tfa_monitor.options import require_choice, require_count
@@ -101,7 +101,9 @@ def _find_key(run: RunReader, episode: EpisodeChoice) -> pl.DataFrame:
     if not isinstance(episode, str):
         found = recorded.filter(episode_id=episode)
         if not found.height:
-            raise NoData(f"{layout.STEPS} holds no episode with the id {episode}")
+            missing = f"{layout.STEPS} holds no episode with the id {episode}"
+            pruned = pruned_steps.short_note(run)
+            raise NoData(f"{missing}: {pruned}" if pruned else missing)
         return found.tail(1)
     keys = cached.episode_keys(run)
     own = cached.only_own(run, cached.require_episodes(run)).select(*keys, "episode_return")
@@ -120,7 +122,8 @@ def _recorded_keys(run: RunReader) -> pl.DataFrame:
         for worker, episode_id in listed.select("worker", "episode_id").rows()
     ]
     if not any(is_kept):
-        steps.require_steps(run)
+        if not steps.scan(run).recorded_episodes.height:
+            steps.require_steps(run)
         return steps.scan(run).recorded_episodes
     kept = listed.filter(is_kept).select(cached.episode_keys(run))
     return stacked(steps.scan(run).recorded_episodes, kept)

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 import polars as pl
 
-from tfa_monitor.analysis import actions, cached
+from tfa_monitor.analysis import actions, cached, pruned_steps
 from tfa_monitor.analysis.frames import stacked
 from tfa_monitor.analysis.own_steps import is_own_step
 from tfa_monitor.analysis.step_bins import StepBinner, merge_bins
@@ -81,6 +81,8 @@ class StepSummary:
 class StepScan(NamedTuple):
     """All that one read of steps.csv gives.
 
+    In a pruned run, the first three count only the steps after the pruned part.
+
     all_steps: the summary of every recorded step.
     own_steps: that of the agent's own steps, without a warm-up's.
     envs: each env's count of `steps`, its `first_env_steps`, and the keys of its last step.
@@ -105,13 +107,16 @@ def scan(run: RunReader) -> StepScan:
     recorded = pl.DataFrame()
     first_non_finite: dict[str, int] = {}
     for batch in one_ahead(_large_batches(run)):
+        recorded = stacked(recorded, batch.select(pl.col(keys).filter(episode_step=0)))
+        _update_first_non_finite(first_non_finite, batch)
+        batch = pruned_steps.counted(run, batch)
+        if not batch.height:
+            continue
         batch = batch.with_columns(is_own=is_own_step(run, batch))
         binner.add(batch.filter("is_own"), is_own=True)
         binner.add(batch.filter(~pl.col("is_own")), is_own=False)
         sampler.add(batch)
         envs = _update_envs(envs, batch, cached.env_keys(run))
-        recorded = stacked(recorded, batch.select(pl.col(keys).filter(episode_step=0)))
-        _update_first_non_finite(first_non_finite, batch)
 
     period = _period(run, envs.height)
     all_steps = _summary(binner, sampler.rows, period, pl.lit(True))
@@ -119,11 +124,18 @@ def scan(run: RunReader) -> StepScan:
     return StepScan(all_steps, own_steps, envs, recorded, first_non_finite)
 
 
+def scan_from_start(run: RunReader) -> StepScan:
+    """Returns `scan` for a claim about all of training. It is empty if steps were pruned."""
+    if pruned_steps.until(run) is None:
+        return scan(run)
+    return StepScan(StepSummary(), StepSummary(), pl.DataFrame(), pl.DataFrame(), {})
+
+
 def require_steps(run: RunReader) -> StepSummary:
     """Returns the summary of all steps, or raises NoData if none is recorded."""
     summary = scan(run).all_steps
     if not summary.bins.height:
-        raise NoData(f"no step is recorded in {layout.STEPS}")
+        raise NoData(pruned_steps.short_note(run) or f"no step is recorded in {layout.STEPS}")
     return summary
 
 

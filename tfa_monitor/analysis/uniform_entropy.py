@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import polars as pl
 
-from tfa_monitor.analysis import actions, cached, progress
+from tfa_monitor.analysis import actions, cached, progress, pruned_steps
 from tfa_monitor.analysis.bins import Bins
 from tfa_monitor.analysis.curves import Floats
 from tfa_monitor.store import layout
@@ -101,9 +101,12 @@ def _from_probabilities(run: RunReader) -> pl.DataFrame:
     if not columns or len(actions.dimensions(run)) > 1:
         return pl.DataFrame()
     possible = pl.sum_horizontal(pl.col(columns) > 0)
+    stored = run.tables.batches(layout.STEPS, ["env_steps", *columns])
+    counted = (pruned_steps.counted(run, batch) for batch in stored)
     batches = (
         batch.select("env_steps", possible=possible).filter(pl.col("possible") > 0)
-        for batch in run.tables.batches(layout.STEPS, ["env_steps", *columns])
+        for batch in counted
+        if batch.height
     )
     first = next(batches, None)
     if first is None or (first["possible"] == len(columns)).all():

@@ -79,7 +79,7 @@ class EpisodeView:
             "fingerprint": self.fingerprint,
             "summary": records(shown)[0] if summary.height else None,
             "replay": self._replay_command(),
-            "left_out": self._episode.kept.left_out,
+            "left_out": self._what_is_missing(),
             "chart": None,
         }
         if self._episode.steps.height:
@@ -89,6 +89,11 @@ class EpisodeView:
             described["has_samples"] = has_samples(self._episode.source.manifest)
             described["landmarks"] = self._landmarks()
         return described
+
+    def _what_is_missing(self) -> str | None:
+        if cause := self._episode.why_pruned:
+            return f"{cause.capitalize()}."
+        return self._episode.kept.left_out
 
     def chart(self, first: float, last: float) -> dict[str, object]:
         """Returns the panels for some of the steps, thinned if there are many."""

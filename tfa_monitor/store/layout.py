@@ -15,7 +15,10 @@ MANIFEST = "run.json"
 STATUS = "status.json"
 LOG = "train.log"
 MLFLOW = "mlflow.json"
+MIRROR = "mirror.json"
+PRUNED = "pruned.json"
 LOCK = ".lock"
+TRANSFER_LOCK = ".transfer"
 PAUSE_REQUEST = ".pause"
 SIGNAL_GUARD = ".shield"
 
@@ -50,6 +53,7 @@ EVALUATION = "evaluation.json"
 PROBES = "probes.csv"
 VIDEO = "episodes.webp"
 EVENTS_SUFFIX = ".tfa_monitor"
+CHECKPOINT_STATE = "checkpoint"  # TensorFlow's own list, in checkpoints/
 KEPT = f"{CHECKPOINT_FOLDER}/kept.json"
 NOTABLE = "notable"
 NOTABLE_INDEX = f"{NOTABLE}/index.json"
@@ -70,8 +74,8 @@ def local_path(given: str | os.PathLike[str]) -> Path:
     if re.match(r"[A-Za-z][\w+.-]+:[/\\]", text):
         raise ValueError(
             f"the path must be a local or mounted folder, got {text!r}. A bucket cannot append "
-            "or lock: use a folder on a disk that outlives the job, and copy it to or from the "
-            "bucket (gcloud storage rsync, aws s3 sync)"
+            "or lock: use a local folder, and give the bucket as Monitor(mirror=URL) or "
+            "--mirror URL"
         )
     return Path(given).expanduser()
 
@@ -209,9 +213,15 @@ def checkpoint_files(folder: Path) -> dict[int, list[Path]]:
     """
     found: dict[int, list[Path]] = {}
     for path in sorted(folder.glob("*-*.*"), key=lambda path: (path.suffix != ".index", path.name)):
-        if match := _CHECKPOINT_FILE.fullmatch(path.name):
-            found.setdefault(int(match["number"]), []).append(path)
+        if (number := number_of_checkpoint_file(path.name)) is not None:
+            found.setdefault(number, []).append(path)
     return dict(sorted(found.items()))
+
+
+def number_of_checkpoint_file(name: str) -> int | None:
+    """Returns 3 for "trackables-3.index", and None for a file that is no checkpoint's."""
+    match = _CHECKPOINT_FILE.fullmatch(name)
+    return int(match["number"]) if match else None
 
 
 def checkpoint_number(name: str) -> int | None:

@@ -78,6 +78,8 @@ class Manifest:
     has_own_policy: bool = False  # one of the agent's own was attached for training
     versions: dict[str, str] = field(default_factory=dict)
     tables: dict[str, list[Field]] = field(default_factory=dict)
+    # By phase, the env step up to which ordinary episodes have lost their steps.
+    pruned_until: dict[str, int] = field(default_factory=dict)
 
     @classmethod
     def read(cls, folder: Path) -> "Manifest":
@@ -94,14 +96,30 @@ class Manifest:
 
     @property
     def has_all_steps(self) -> bool:
-        """Whether steps.csv has every step, because no start sampled them."""
+        """Whether steps.csv has every step, because none was sampled out or pruned."""
+        return not self.is_sampled and not self.pruned_until
+
+    @property
+    def is_sampled(self) -> bool:
+        """Whether `Sampling` has kept steps out of steps.csv, at any start."""
         by_latest_sampling = self.sampling.steps_every_episodes == 1
         if not self.starts:
-            return by_latest_sampling
-        return all(
+            return not by_latest_sampling
+        return not all(
             by_latest_sampling if start.has_all_steps is None else start.has_all_steps
             for start in self.starts
         )
+
+    def pruned_by(self, own_env_steps: int, run_env_steps: int) -> dict[str, int]:
+        """Returns `pruned_until` for tables that have stepped back to a checkpoint.
+
+        own_env_steps: the checkpoint's count without the workers', as in training's rows.
+        run_env_steps: with them, as in an evaluation's rows.
+        """
+        return {
+            phase: min(until, own_env_steps if phase == "train" else run_env_steps)
+            for phase, until in self.pruned_until.items()
+        }
 
     def to_json(self) -> dict[str, Any]:
         """Returns the manifest as the file holds it."""

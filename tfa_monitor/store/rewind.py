@@ -10,6 +10,7 @@ from pathlib import Path
 
 from tfa_monitor.store import layout
 from tfa_monitor.store.files import sync
+from tfa_monitor.store.pruned import Pruned
 
 _UNFINISHED = ".unfinished"
 
@@ -65,9 +66,9 @@ def _move_tail(path: Path, length: int, copy: Path) -> None:
 def highest_checkpoint_number(run_dir: Path) -> int:
     """Returns the highest number that a checkpoint has, or 0.
 
-    Rewound checkpoints count too, because a name must always mean the same weights.
+    Rewound and pruned ones count too, because a name must always mean the same weights.
     """
     rewound = (run_dir / layout.REWOUND).glob(f"*/{layout.CHECKPOINT_FOLDER}")
     folders = [run_dir / layout.CHECKPOINT_FOLDER, *rewound]
     numbers = [number for folder in folders for number in layout.checkpoint_files(folder)]
-    return max(numbers, default=0)
+    return max([*numbers, Pruned.read(run_dir).highest_checkpoint])

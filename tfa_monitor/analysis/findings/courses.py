@@ -55,7 +55,7 @@ def of_training(run: RunReader) -> Course | None:
 @cached.once_per_run
 def of_rewards(run: RunReader) -> Course | None:
     """Follows the mean reward of a step, for a task whose episodes are too long to judge by."""
-    own = steps.scan(run).own_steps
+    own = steps.scan_from_start(run).own_steps
     if not own.bins.height or own.bins["reward_count"].sum() < _MIN_STEPS_WITHOUT_EPISODES:
         return None
     bins = own.even_bins(_REWARD_BINS).filter(pl.col("reward_count") > 0)

@@ -19,6 +19,7 @@ from tfa_monitor.store.files import append
 from tfa_monitor.store.kept import Ledger
 from tfa_monitor.store.log import Log
 from tfa_monitor.store.old_formats.scores import ledger_of_checkpoint
+from tfa_monitor.store.pruned import Pruned
 from tfa_monitor.store.read.source import Source
 from tfa_monitor.store.rewind import rewind
 
@@ -68,6 +69,7 @@ def _own_state(run_dir: Path, start: ResumePoint, restoring: Restore) -> RunStat
     prefix = restoring.prefix
     if state is None:
         raise RunFolderError(f"{prefix} was not written by tfa_monitor")
+    state.tables = Pruned.read(run_dir).offsets_of(run_dir, start.number or 0, state.tables)
     if losses := state.tables.get(layout.LOSSES):
         state.tables[layout.LOSSES] = offsets.past_wider_header(run_dir / layout.LOSSES, losses)
     offsets.require_unchanged(run_dir, state.tables, prefix.name)

@@ -40,7 +40,8 @@ def find(run: RunReader, episode_id: int | str) -> FoundEpisode:
         raise ValueError(f"{name} cannot be replayed: {cause}")
     if not reader.exists:
         raise ValueError(f"{reader.path(layout.EPISODES).parent} has no {name}")
-    raise ValueError(f"{name} cannot be replayed: {_why_no_file(folder)}")
+    pruned = ". Its steps were pruned" if reader.why_pruned else ""
+    raise ValueError(f"{name} cannot be replayed: {_why_no_file(folder)}{pruned}")
 
 
 def _find_error(run: RunReader, name: str) -> FoundEpisode:

@@ -27,8 +27,9 @@ _PACKAGES = (
 def new_manifest(settings: Settings, start: ResumePoint, earlier: Manifest) -> Manifest:
     """Combines this start's settings with what `earlier` says of the run up to `start`."""
     adapter = settings.adapter
+    state = start.state
     is_branch = start.prefix is not None and start.number is None
-    starts = [_filled_in(each, earlier) for each in _starts_before(earlier, start.state.counters)]
+    starts = [_filled_in(each, earlier) for each in _starts_before(earlier, state.counters)]
     return Manifest(
         agent=None if adapter.agent is None else type(adapter.agent).__name__,
         discount_factor=adapter.discount_factor,
@@ -44,6 +45,7 @@ def new_manifest(settings: Settings, start: ResumePoint, earlier: Manifest) -> M
         has_own_policy=earlier.has_own_policy,
         versions=dict(_versions()),
         tables=_tables_on_disk(earlier, settings.folder),
+        pruned_until=earlier.pruned_by(state.progress.env_steps, state.counters.env_steps),
     )
 
 
@@ -56,7 +58,7 @@ def _filled_in(start: Start, earlier: Manifest) -> Start:
     if start.config is None:
         start = replace(start, config=earlier.config)
     if start.has_all_steps is None:
-        start = replace(start, has_all_steps=earlier.has_all_steps)
+        start = replace(start, has_all_steps=not earlier.is_sampled)
     return start
 
 

@@ -69,6 +69,19 @@ class EpisodeReader:
     def exists(self) -> bool:
         return bool(self.summary.height or self.steps.height)
 
+    @property
+    def why_pruned(self) -> str | None:
+        """Says that its steps were pruned, or returns None if they were not."""
+        until = self.source.manifest.pruned_until.get(self.phase)
+        if until is None or self.steps.height or not self.summary.height:
+            return None
+        if self.summary["env_steps"][0] > until:
+            return None
+        return (
+            f"the steps of episode {self.episode_id} were pruned: up to env step {until:,}, "
+            "tfa-monitor prune kept only those of notable episodes"
+        )
+
     def require_steps(self) -> None:
         """Raises ValueError, with the cause, unless the episode has steps."""
         if self.steps.height:
@@ -76,6 +89,8 @@ class EpisodeReader:
         where = self.path(layout.STEPS)
         if not self.exists:
             raise ValueError(f"{where.parent} has no episode {self.episode_id}")
+        if self.why_pruned:
+            raise ValueError(self.why_pruned)
         raise ValueError(
             f"the steps of episode {self.episode_id} were not kept in {where}. To keep those of "
             "every episode, train with Sampling(steps_every_episodes=1)"

@@ -112,7 +112,7 @@ def entropy_outweighs_reward(run: RunReader) -> Evidence | None:
     if weight is not None and weight >= _LARGE_ENTROPY_WEIGHT and last >= first - 0.2 * abs(first):
         return Evidence(headline, f"entropy_regularization is {weight:g}. {moved}")
     log_alpha = latest(run, "log_alpha")
-    sample = steps.scan(run).own_steps.sample
+    sample = steps.scan_from_start(run).own_steps.sample
     rewards = (sample["reward"] / sample["value_scale"]).drop_nulls().to_numpy()
     if log_alpha is None or not len(rewards):
         return None
@@ -139,7 +139,7 @@ def entropy_collapsed(run: RunReader) -> Evidence | None:
     began = true_since(means < floor)
     if began is None:
         return None
-    env_steps = steps.scan(run).own_steps.sample["env_steps"].sort()
+    env_steps = steps.scan_from_start(run).own_steps.sample["env_steps"].sort()
     return Evidence(
         "The policy has stopped exploring",
         f"Its entropy began at {entropies[0]:.3g} nats, and is {means[-1]:.3g}.",
@@ -149,7 +149,7 @@ def entropy_collapsed(run: RunReader) -> Evidence | None:
 
 def actions_at_bounds(run: RunReader) -> Evidence | None:
     """Finds continuous actions that stay at their bounds."""
-    own = steps.scan(run).own_steps
+    own = steps.scan_from_start(run).own_steps
     if not own.bins.height:
         return None
     bins = own.coarse_bins(_BOUND_BINS)
@@ -175,7 +175,7 @@ def actions_at_bounds(run: RunReader) -> Evidence | None:
 
 def action_never_taken(run: RunReader) -> Evidence | None:
     """Finds discrete actions that the agent has not taken once."""
-    own = steps.scan(run).own_steps
+    own = steps.scan_from_start(run).own_steps
     count = int(own.bins["steps"].sum()) if own.bins.height else 0
     dimensions = actions.dimensions(run)
     missing = []
@@ -192,7 +192,7 @@ def action_never_taken(run: RunReader) -> Evidence | None:
 
 def _entropies(run: RunReader) -> Floats:
     """Returns the finite entropies of the agent's sampled steps, in their order."""
-    sample = steps.scan(run).own_steps.sample
+    sample = steps.scan_from_start(run).own_steps.sample
     if not sample.height:
         return np.empty(0)
     rows = sample.filter(pl.col("entropy").is_finite()).sort("env_steps")
@@ -201,7 +201,7 @@ def _entropies(run: RunReader) -> Floats:
 
 def _early_continuous_actions(run: RunReader) -> list[tuple[actions.Dimension, Floats]]:
     """Returns each bounded, continuous dimension with the agent's first values of it."""
-    sample = steps.scan(run).own_steps.sample
+    sample = steps.scan_from_start(run).own_steps.sample
     if sample.height < _MIN_STEPS:
         return []
     rows = sample.sort("env_steps").head(2 * _MIN_STEPS)

@@ -98,7 +98,7 @@ def values_unbounded(run: RunReader) -> Evidence | None:
 
 def values_ran_away(run: RunReader) -> Evidence | None:
     """Finds value estimates far beyond what the rewards could add up to."""
-    own = steps.scan(run).own_steps
+    own = steps.scan_from_start(run).own_steps
     if not own.bins.height:
         return None
     bins = own.coarse_bins(_RUNAWAY_BINS).filter(pl.col("abs_value_count") > 0)
@@ -194,7 +194,7 @@ def _discounted_returns(run: RunReader) -> Floats:
     """Returns what followed each of the first steps within its episode, in the critic's units."""
     first = first_steps(run)
     gamma = 0.0 if measurements.is_bandit(run) else measurements.gamma(run)
-    sample = steps.scan(run).own_steps.sample
+    sample = steps.scan_from_start(run).own_steps.sample
     if first is None or gamma is None or not sample.height or not sample["value_scale"].count():
         return np.empty(0)
     rows = first.steps.select("episode_id", "reward", pl.col("discount").fill_null(1)).drop_nulls()
@@ -211,7 +211,7 @@ def _discounted_returns(run: RunReader) -> Floats:
 
 def _largest_possible_return(run: RunReader) -> float | None:
     # A warm-up's rewards count here, since the critic may have been trained on them.
-    bins = steps.scan(run).all_steps.bins
+    bins = steps.scan_from_start(run).all_steps.bins
     extremes = pl.col("reward_min", "reward_max").abs()
     largest_reward: float | None = bins.select(pl.max_horizontal(extremes).max()).item()
     gamma = 0.0 if measurements.is_bandit(run) else measurements.gamma(run)

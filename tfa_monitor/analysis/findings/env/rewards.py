@@ -90,7 +90,7 @@ def reward_unexplained(run: RunReader) -> Evidence | None:
     """Finds a reward that does not follow from what the agent observes and does."""
     sample = neighbours.transitions(run)
     share = neighbours.unexplained_reward_share(run)
-    if sample is None or share is None or share < _UNEXPLAINED_SHARE:
+    if first_steps(run) is None or sample is None or share is None or share < _UNEXPLAINED_SHARE:
         return None
     _, counts = np.unique(sample.reward, return_counts=True)
     if counts.max() > (1 - _RARE_SHARE) * len(sample.reward):

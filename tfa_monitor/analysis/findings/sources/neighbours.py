@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from tfa_monitor.analysis import cached
 from tfa_monitor.analysis.curves import Floats
-from tfa_monitor.analysis.findings.sources.first_steps import as_floats, first_steps
+from tfa_monitor.analysis.findings.sources.first_steps import as_floats, earliest_steps
 from tfa_monitor.store.read.run import RunReader
 
 MIN_STEPS = 400
@@ -43,7 +43,7 @@ class Pairs(NamedTuple):
 @cached.once_per_run
 def transitions(run: RunReader) -> Transitions | None:
     """Returns the sample, or None if too few steps have small, numeric fields."""
-    first = first_steps(run)
+    first = earliest_steps(run)
     if first is None or not first.observations or not first.actions:
         return None
     previous = {"previous_reward": pl.col("reward").shift()}
@@ -113,7 +113,7 @@ def reward_noise(run: RunReader) -> float:
 
     Luck is what the observation and the action do not explain, and what is new at each step.
     """
-    first = first_steps(run)
+    first = earliest_steps(run)
     sample = transitions(run)
     if first is None:
         return 0.0
