@@ -122,25 +122,28 @@ class Run(RunReader):
             steps = steps.select(worker, pl.all())
         return to_pandas(steps)
 
-    def best_designs(self, n: int = 5) -> pd.DataFrame:
+    def best_designs(self, n: int | None = 5) -> pd.DataFrame:
         """Returns the best episodes by the metrics in `Labels`.
 
-        Episodes that meet every target come first. Each row has the env's last info, the last
-        action under the names in `Labels`, the final observation, and the nearest checkpoint that
-        is kept. `attrs["units"]` has the units. The frame is empty until an episode has ended with
-        a metric.
+        With several metrics, a design that another beats on all is left out. Episodes that meet
+        every target come first. Each row has the env's last info, the last action under the names
+        in `Labels`, the final observation, and the nearest checkpoint that is kept.
+        `attrs["units"]` has the units. The frame is empty until an episode has ended with a metric.
 
-        n: how many episodes to return, at most.
+        n: how many episodes to return, at most. None returns all, among them each design that a
+            figure quotes. The column `best_in` names those.
         """
         from tfa_monitor.analysis.env_info.best_episodes import best_designs
         from tfa_monitor.analysis.env_info.keys import phase_with_info
 
-        require_count("n", n)
+        if n is not None:
+            require_count("n", n)
+            n = int(n)
         labels = self.info.labels.metrics
         if not any("direction" in label for label in labels.values()):
             raise ValueError("best_designs needs a metric with a direction in Labels, got none")
         try:
-            designs = best_designs(phase_with_info(self), int(n))
+            designs = best_designs(phase_with_info(self), n)
         except NoData:
             designs = pl.DataFrame()
         frame = to_pandas(designs)

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.design_folders import axes, design_run, drawn
 from tfa_monitor import Run, plots
-from tfa_monitor.analysis.env_info.designs import pareto_front
+from tfa_monitor.analysis.env_info.dominance import pareto_front
 from tfa_monitor.analysis.env_info.keys import phase_with_info
 from tfa_monitor.analysis.units import with_unit
 from tfa_monitor.errors import NoData

@@ -4,7 +4,8 @@ import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 
-from tfa_monitor.analysis.env_info.designs import Designs, pareto_front, read_designs, values_of
+from tfa_monitor.analysis.env_info.designs import Designs, read_designs, values_of
+from tfa_monitor.analysis.env_info.dominance import pareto_front
 from tfa_monitor.analysis.env_info.keys import NO_TRADE_OFF
 from tfa_monitor.analysis.metrics import any_has_target
 from tfa_monitor.errors import NoData

@@ -1,17 +1,37 @@
 """Finds the best episodes by the labelled metrics, each with the design that it ended on."""
 
+import numpy as np
 import polars as pl
 
 from tfa_monitor.analysis import actions, cached, frames
 from tfa_monitor.analysis.env_info import designs, keys
+from tfa_monitor.analysis.env_info.dominance import best_in
+from tfa_monitor.analysis.metrics import any_has_target
 from tfa_monitor.store import layout
 from tfa_monitor.store.read.run import RunReader, in_phase
 
 _EPISODE_COLUMNS = ("episode_id", "env_steps", "episode_return", "episode_length")
 
 
-def best_episodes(run: RunReader, count: int) -> pl.DataFrame:
-    """Returns the last designs of the best episodes, in order, as a frame of designs."""
+def best_episodes(run: RunReader, count: int | None) -> pl.DataFrame:
+    """Returns the best designs that episodes ended on, in order. None asks for all unbeaten ones.
+
+    It is a frame of designs, with the column `best_in` of `record_holders`.
+    """
+    ranked = _ranked_episodes(run)
+    return designs.unbeaten(ranked, keys.objectives(run), count or ranked.height)
+
+
+def record_holders(run: RunReader) -> pl.DataFrame:
+    """Returns the designs that the figures quote as "best so far" or "best feasible".
+
+    `best_in` says in what each is the best, as in "gain; power (feasible)".
+    """
+    return _ranked_episodes(run).drop_nulls("best_in").sort("first_record")
+
+
+@cached.once_per_run
+def _ranked_episodes(run: RunReader) -> pl.DataFrame:
     objectives = keys.require_objectives(run)
     episodes = frames.with_worker(run.tables, cached.require_episodes(run))
     values = [keys.finite_values(run, objective.name, episodes) for objective in objectives]
@@ -19,10 +39,28 @@ def best_episodes(run: RunReader, count: int) -> pl.DataFrame:
     ids = episodes.select("worker", *_EPISODE_COLUMNS)
     rows = designs.as_designs(ids, objectives, values, targets)
     rows = rows.filter(pl.any_horizontal(pl.col(designs.VALUE_COLUMNS).is_not_null()))
-    return designs.best_first(rows, objectives).head(count)
+    ranked = designs.best_first(run, rows).with_row_index("row")
+    return frames.join_in_order(ranked, _records(run, ranked), ["row"])
 
 
-def best_designs(run: RunReader, count: int) -> pl.DataFrame:
+def _records(run: RunReader, ranked: pl.DataFrame) -> pl.DataFrame:
+    """Finds the `row` of each design that is `best_in` a metric."""
+    objectives = keys.objectives(run)
+    scores = designs.scores_of(ranked, objectives)
+    has_targets = any_has_target(objectives)
+    records = []
+    for index, objective in enumerate(objectives):
+        if has_targets:
+            row = best_in(scores, ranked["feasible"].to_numpy(), index)
+            records.append((row, f"{objective.name} (feasible)"))
+        if objective.target is not None or not has_targets:
+            records.append((best_in(scores, np.ones(ranked.height, bool), index), objective.name))
+    rows = pl.DataFrame(records, {"row": pl.get_index_type(), "best_in": pl.String}, orient="row")
+    by_design = rows.drop_nulls().with_row_index("first_record").group_by("row")
+    return by_design.agg(pl.col("best_in").str.join("; "), pl.min("first_record"))
+
+
+def best_designs(run: RunReader, count: int | None) -> pl.DataFrame:
     """Builds the frame of `Run.best_designs`."""
     rows = best_episodes(run, count)
     columns = [rows["worker"]] if run.tables.merged else []
@@ -40,7 +78,7 @@ def best_designs(run: RunReader, count: int) -> pl.DataFrame:
         name = action.column if action.name in info_names else action.name
         columns.append(last[action.column].alias(name))
     columns += _final_observations(run, rows).get_columns()
-    return _with_unique_names(columns)
+    return _with_unique_names([*columns, rows["best_in"].fill_null("")])
 
 
 def nearest_checkpoints(run: RunReader, rows: pl.DataFrame) -> pl.DataFrame:

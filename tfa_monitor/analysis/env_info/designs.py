@@ -11,11 +11,11 @@ from itertools import combinations
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from tfa_monitor.analysis import frames
+from tfa_monitor.analysis import cached, frames
 from tfa_monitor.analysis.curves import Floats
 from tfa_monitor.analysis.env_info import keys
+from tfa_monitor.analysis.env_info.dominance import as_scores, first_unbeaten, pareto_front
 from tfa_monitor.analysis.metrics import Metric, worst_margin
 from tfa_monitor.store import layout
 from tfa_monitor.store.read.run import RunReader
@@ -23,6 +23,7 @@ from tfa_monitor.store.read.run import RunReader
 VALUE_COLUMNS = r"^value_\d+$"
 _SAMPLE_SIZE = 4000
 _BEST_COUNT = 10
+_CANDIDATE_COUNT = 2000
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Designs:
 
     sample: a uniform sample.
     fronts: every design on a Pareto front of two objectives, among all or among the feasible.
-    best: the best, in order.
+    best: the best that no other beats, in order.
     """
 
     objectives: Sequence[Metric]
@@ -50,14 +51,17 @@ def read_designs(run: RunReader) -> Designs:
     feasible_count = 0
     sample = pl.DataFrame()
     fronts = pl.DataFrame()
-    best = pl.DataFrame()
+    candidates = pl.DataFrame()
     for batch in _design_batches(run, objectives):
         count += batch.height
         feasible_count += int(batch["feasible"].sum())
         shuffled = frames.stacked(sample, batch).sort(frames.shuffle_key(frames.STEP_KEYS))
         sample = shuffled.head(_SAMPLE_SIZE)
         fronts = _on_any_front(frames.stacked(fronts, batch), objectives)
-        best = best_first(frames.stacked(best, batch), objectives).head(_BEST_COUNT)
+        # Whatever beats a candidate comes before it in this order, so is a candidate too.
+        ordered = best_first(run, frames.stacked(candidates, batch), by_own_targets=False)
+        candidates = ordered.head(_CANDIDATE_COUNT)
+    best = unbeaten(best_first(run, candidates), objectives, _BEST_COUNT) if count else candidates
     return Designs(objectives, count, feasible_count, sample, fronts, best)
 
 
@@ -81,28 +85,68 @@ def values_of(designs: pl.DataFrame, objective_index: int) -> Floats:
     return frames.finite_or_nan(designs[f"value_{objective_index}"])
 
 
-def best_first(designs: pl.DataFrame, objectives: Sequence[Metric]) -> pl.DataFrame:
+def scores_of(designs: pl.DataFrame, objectives: Sequence[Metric]) -> Floats:
+    """Returns the designs' values as the `scores` of `dominance`."""
+    return as_scores(objectives, [values_of(designs, index) for index in range(len(objectives))])
+
+
+def best_first(
+    run: RunReader, designs: pl.DataFrame, *, by_own_targets: bool = True
+) -> pl.DataFrame:
     """Ranks designs, and drops those that repeat another's values.
 
     Feasible ones come first, ordered by the objectives that have no target. Then the worst margin
-    decides, and then which design was found first.
+    decides. It is taken against each target's median, so that an easy target flatters no design.
+
+    by_own_targets: if false, the median targets also decide which designs come first as feasible.
     """
-    order = [pl.col("feasible")]
-    for index, objective in enumerate(objectives):
+    objectives = keys.objectives(run)
+    values = [values_of(designs, index) for index in range(len(objectives))]
+    medians = [np.full(designs.height, target) for target in _median_targets(run)]
+    margin = pl.lit(pl.Series(worst_margin(objectives, values, medians)))
+    is_feasible = pl.col("feasible") if by_own_targets and len(objectives) > 1 else margin >= 0
+    scores = [each.sign * pl.col(f"value_{index}") for index, each in enumerate(objectives)]
+    order = [is_feasible]
+    for objective, score in zip(objectives, scores, strict=True):
         if objective.target is None:
-            order.append(pl.when("feasible").then(objective.sign * pl.col(f"value_{index}")))
-    order += [pl.col("worst_margin"), -pl.col("env_steps")]
+            order.append(pl.when(is_feasible).then(score))
+    order += [margin, *scores, pl.col("feasible"), -pl.col("env_steps")]
     ranked = designs.sort(order, descending=True, nulls_last=True, maintain_order=True)
     value_columns = [f"value_{index}" for index in range(len(objectives))]
     return ranked.unique(value_columns, keep="first", maintain_order=True)
 
 
-def pareto_front(x: Floats, y: Floats) -> NDArray[np.intp]:
-    """Finds the points that no other beats in both, by falling x. More is better; NaN is none."""
-    known = np.flatnonzero(~np.isnan(x + y))
-    order = known[np.lexsort((-y[known], -x[known]))]
-    highest_before = np.maximum.accumulate(np.concatenate([[-np.inf], y[order]]))[:-1]
-    return np.asarray(order[y[order] > highest_before])
+def unbeaten(ranked: pl.DataFrame, objectives: Sequence[Metric], count: int) -> pl.DataFrame:
+    """Takes the first designs that no other beats. With one objective, the runners-up stay."""
+    if len(objectives) == 1:
+        return ranked.head(count)
+    return ranked[first_unbeaten(scores_of(ranked, objectives), count), :]
+
+
+def info_at_steps(run: RunReader, steps: pl.DataFrame, names: Sequence[str]) -> list[Floats]:
+    """Looks up each of `names` in the env's info, at each of a few steps. NaN if it is absent."""
+    ids = steps.select(frames.STEP_KEYS)
+    batches = frames.batches(run.tables, layout.METRICS, [*frames.STEP_KEYS, "name", "value"])
+    info = pl.concat(frames.join_in_order(batch, ids, ids.columns, "semi") for batch in batches)
+    found = []
+    for name in names:
+        rows = frames.join_in_order(ids, info.filter(name=name).unique(ids.columns), ids.columns)
+        found.append(frames.finite_or_nan(rows["value"]))
+    return found
+
+
+@cached.once_per_run
+def _median_targets(run: RunReader) -> list[float]:
+    """Returns each objective's median target over the finished episodes, or NaN."""
+    episodes = cached.episodes(run)
+    medians = []
+    for objective in keys.objectives(run):
+        if not isinstance(objective.target, str):
+            medians.append(np.nan if objective.target is None else objective.target)
+            continue
+        targets = keys.episode_targets(run, objective, episodes) if episodes.height else np.empty(0)
+        medians.append(np.nan if np.isnan(targets).all() else float(np.nanmedian(targets)))
+    return medians
 
 
 def _design_batches(run: RunReader, objectives: Sequence[Metric]) -> Iterator[pl.DataFrame]:

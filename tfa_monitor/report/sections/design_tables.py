@@ -6,13 +6,15 @@ from typing import NamedTuple
 import polars as pl
 
 from tfa_monitor.analysis import actions
+from tfa_monitor.analysis.curves import Floats
 from tfa_monitor.analysis.env_info import keys
 from tfa_monitor.analysis.env_info.best_episodes import (
     best_episodes,
     last_actions,
     nearest_checkpoints,
+    record_holders,
 )
-from tfa_monitor.analysis.env_info.designs import VALUE_COLUMNS, read_designs
+from tfa_monitor.analysis.env_info.designs import VALUE_COLUMNS, info_at_steps, read_designs
 from tfa_monitor.analysis.metrics import Metric, any_has_target, labelled_metrics
 from tfa_monitor.analysis.units import with_unit
 from tfa_monitor.errors import NoData
@@ -32,13 +34,19 @@ class _Field(NamedTuple):
 
 
 def design_tables(run: RunReader) -> list[Table]:
-    """Builds the table of the best episodes, and that of the best steps if one beats them all."""
+    """Builds the tables of the best episodes, of those that the figures quote, and of the steps.
+
+    The last two are left out if they would add nothing.
+    """
     try:
         steps = read_designs(run).best
         episodes = best_episodes(run, _EPISODES_SHOWN)
     except NoData:  # the design figures give the reason
         return []
-    tables = [_episode_table(run, episodes)] if episodes.height else []
+    tables = [_ranking_table(run, episodes)] if episodes.height else []
+    records = record_holders(run)
+    if records.height > episodes["best_in"].count():
+        tables.append(_record_table(run, records))
     if _best_values(steps) != _best_values(episodes):
         tables.append(step_table(run))
     return tables
@@ -50,6 +58,9 @@ def step_table(run: RunReader) -> Table:
     if not designs.best.height:
         raise NoData("no step has a finite value of a metric that has a direction")
     fields = _objective_fields(run, designs.best) + _context_fields(run, designs.best)
+    if parameters := _parameters(run)[:_MAX_PARAMETERS]:
+        values = info_at_steps(run, designs.best, [parameter.name for parameter in parameters])
+        fields += map(_value_field, parameters, values)
     caption = (
         "Some episodes passed through a better design than any ended on. These are the best of "
         f"{designs.count:,} steps of {_phase(run)}"
@@ -60,22 +71,45 @@ def step_table(run: RunReader) -> Table:
     return Table("Best steps", [field.name for field in fields], rows, f"{caption}.")
 
 
-def _episode_table(run: RunReader, designs: pl.DataFrame) -> Table:
-    """Builds a table with a column for each design, whose parameters would not fit in a row."""
+def _ranking_table(run: RunReader, designs: pl.DataFrame) -> Table:
     parameters = _parameter_fields(run, designs)
-    fields = [
-        *_objective_fields(run, designs),
-        *parameters[:_MAX_PARAMETERS],
-        *_context_fields(run, designs),
-    ]
-    caption = (
-        f"How the best episodes of {_phase(run)} ended, with targets in brackets. Ranked by "
-        f"{_ranking_rule(run)}. Pruned checkpoints are not named."
-    )
+    fields = [_Field("Rank", [str(rank + 1) for rank in range(designs.height)])]
+    fields += _episode_fields(run, designs, parameters)
+    if designs["best_in"].count():
+        fields.append(_key_field("Best in", designs["best_in"]))
+    caption = f"How the best episodes of {_phase(run)} ended, with targets in brackets. "
+    if len(keys.objectives(run)) > 1:
+        caption += "No episode ended better than one of these on every metric. "
+    caption += f"Ranked by {_ranking_rule(run)}. Pruned checkpoints are not named."
     if len(parameters) > _MAX_PARAMETERS:
         caption += " Run.best_designs has the other parameters."
-    header = ["Rank", *map(str, range(1, designs.height + 1))]
-    return Table("Best designs", header, [[field.name, *field.texts] for field in fields], caption)
+    return _in_columns("Best designs", fields, caption)
+
+
+def _record_table(run: RunReader, designs: pl.DataFrame) -> Table:
+    fields = [_key_field("Best in", designs["best_in"])]
+    fields += _episode_fields(run, designs, _parameter_fields(run, designs))
+    caption = "The designs that the figures quote as best so far, or as best feasible."
+    is_called_feasible = pl.col("best_in").str.contains("(feasible)", literal=True)
+    if designs.filter(is_called_feasible, ~pl.col("feasible")).height:
+        caption += (
+            " One that missed its own targets counts as feasible if it beats a feasible design on "
+            "every metric, since it meets that design's targets."
+        )
+    return _in_columns("Best design for each metric", fields, caption)
+
+
+def _in_columns(title: str, fields: list[_Field], caption: str) -> Table:
+    """Builds a table with a column for each design, whose parameters would not fit in a row."""
+    header, *rows = ([field.name, *field.texts] for field in fields)
+    return Table(title, header, rows, caption)
+
+
+def _episode_fields(
+    run: RunReader, designs: pl.DataFrame, parameters: list[_Field]
+) -> list[_Field]:
+    objectives = _objective_fields(run, designs)
+    return [*objectives, *parameters[:_MAX_PARAMETERS], *_context_fields(run, designs)]
 
 
 def _best_values(designs: pl.DataFrame) -> list[tuple[float | None, ...]]:
@@ -109,14 +143,19 @@ def _key_field(name: str, column: pl.Series) -> _Field:
     return _Field(name, column.cast(pl.String).fill_null("").to_list())
 
 
+def _value_field(metric: Metric, values: Floats) -> _Field:
+    return _Field(metric.name, [_text(value, metric.unit) for value in values])
+
+
+def _parameters(run: RunReader) -> list[Metric]:
+    return [metric for metric in keys.info_metrics(run) if not metric.direction]
+
+
 def _parameter_fields(run: RunReader, designs: pl.DataFrame) -> list[_Field]:
     """Gives the info that has no direction, and the last action unless that info is labelled."""
     labels = labelled_metrics(run)
-    parameters = [metric for metric in keys.info_metrics(run) if not metric.direction]
-    fields = []
-    for parameter in parameters:
-        values = keys.finite_values(run, parameter.name, designs)
-        fields.append(_Field(parameter.name, [_text(value, parameter.unit) for value in values]))
+    parameters = _parameters(run)
+    fields = [_value_field(p, keys.finite_values(run, p.name, designs)) for p in parameters]
     if any(parameter.name in labels for parameter in parameters):
         return fields
     last = last_actions(run, designs)
@@ -152,7 +191,11 @@ def _phase(run: RunReader) -> str:
 
 def _ranking_rule(run: RunReader) -> str:
     objectives = keys.objectives(run)
+    if len(objectives) == 1:
+        return objectives[0].name
     criteria = [objective.name for objective in objectives if objective.target is None]
     if any_has_target(objectives):
-        criteria = ["feasibility", *criteria, "the worst margin, as a share of its target"]
+        varies = any(isinstance(objective.target, str) for objective in objectives)
+        margin = "against each target's median" if varies else "as a share of its target"
+        criteria = ["feasibility", *criteria, f"the worst margin, {margin}"]
     return ", then by ".join(criteria)
