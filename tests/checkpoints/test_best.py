@@ -215,7 +215,7 @@ def test_evaluate_overrules_a_freak_training_score_and_its_winner_stays(run_dir,
     evaluate(run_dir, agent, worth.env(), episodes=1, policy=agent.collect_policy)
     found = best(run_dir, capsys)
     assert (found["checkpoint"], found["score"]) == ("ckpt-3", 7)
-    assert found["by"].endswith("in evaluate, as the mean of the same 4 episodes")
+    assert found["by"].endswith("when the checkpoints were tested on the same 4 episodes")
     assert "best: ckpt-3" in plots.checkpoint_scores(run_dir).get_legend_handles_labels()[1]
     assert highest_score_facts(Run(run_dir)) == []
     with Monitor(run_dir, agent, keep=Keep(last=1), **QUICK) as monitor:

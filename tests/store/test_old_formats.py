@@ -124,7 +124,7 @@ def test_format_2s_score_counts_only_for_the_weights_that_played_it(run_dir):
 
 def test_format_3_keeps_its_scores_its_info_and_its_plain_state(run_dir):
     shutil.copytree(Path(__file__).parent / "format-3", run_dir)
-    assert Run(run_dir).best_by.endswith("in evaluate, as the mean of the same 2 episodes")
+    assert Run(run_dir).best_by.endswith("were tested on the same 2 episodes")
     assert Run(run_dir).eval.episodes["sum(power)"].tolist() == [30, 30, 30]
     seed_everything(1)
     env = envs.tf_env(2)

@@ -28,7 +28,7 @@ def test_the_demo_shows_only_its_own_lines_and_has_nothing_to_add_when_run_again
     )
     assert {line[:13] for line in first.stderr.splitlines()} == {"tfa_monitor: "}
     assert len(first.stdout.splitlines()) == 10
-    assert re.search(r"ckpt-1\s+It has the highest episode_return in evaluate", first.stdout)
+    assert re.search(r"ckpt-1\s+It has the highest mean episode_return when the", first.stdout)
     assert "best: ckpt-1" in (run_dir / "report/drawn/checkpoint-scores.csv").read_text()
     demo.run_demo(run_dir, episodes=20)
     episodes = table(run_dir, "episodes")

@@ -151,10 +151,10 @@ def _contest_mode(ledger: Ledger) -> str:
 def _winner(ledger: Ledger, contest: JointEvaluation) -> Best:
     number, *others = joint_ranking(ledger, contest)
     value = contest.returns[number]
-    by = f"the {_extreme(_contest_mode(ledger))} {RETURN} in evaluate"
-    by += f", as the mean of the same {amount('episodes', contest.episodes)}"
+    by = f"the {_extreme(_contest_mode(ledger))} mean {RETURN} when the checkpoints were tested"
+    by += f" on the same {amount('episodes', contest.episodes)}"
     if contest.policy is not None:
-        by += f" of {contest.policy}"
+        by += f", with {contest.policy}"
     ties = sum(contest.returns[other] == value for other in others)
     if ties:
         by += f" (tied with {ties} more)"
