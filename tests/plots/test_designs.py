@@ -98,8 +98,8 @@ def test_the_best_designs_name_their_episode_step_and_nearest_checkpoint(run):
         "3",
         "ckpt-1",
     ]
-    assert column(table, "Env step") == ["3", "6", "7", "2", "5", "1", "4"]
-    assert column(table, "Feasible") == ["yes"] * 3 + ["no"] * 4
+    assert column(table, "Env step") == ["3", "6", "7", "1", "4"]  # 6 beats 2 and 5
+    assert column(table, "Feasible") == ["yes"] * 3 + ["no"] * 2
     assert column(table, "Nearest checkpoint")[1] == "ckpt-2"
 
 
@@ -111,7 +111,7 @@ def test_a_pruned_checkpoint_is_not_offered(run):
 def test_among_feasible_designs_a_metric_with_no_target_decides(run_dir):
     run = design_run(run_dir, EPISODES, GOALS | {"power": {"direction": "min"}})
     table = step_table(run)
-    assert column(table, "power")[:5] == ["0.25", "0.4", "0.5", "0.9", "0.6"]
+    assert column(table, "power") == ["0.25", "0.4", "0.5", "0.9", "0.1"]
     assert set(column(table, "Nearest checkpoint")) == {"none"}
 
 
@@ -122,8 +122,8 @@ def test_each_episode_may_have_its_own_target_reported_once(run_dir):
     ]
     run = design_run(run_dir, episodes, {"gain": {"direction": "max", "target": "wanted"}})
     table = step_table(run)
-    assert column(table, "gain") == ["75 (≥70)", "88 (≥90)", "85 (≥90)", "60 (≥70)"]
-    assert column(table, "Feasible") == ["yes", "no", "no", "no"]
+    assert column(table, "gain") == ["88 (≥90)", "85 (≥90)", "75 (≥70)", "60 (≥70)"]
+    assert column(table, "Feasible") == ["no", "no", "yes", "no"]
     assert len(next(design_figures(run, "env_steps")).panels) == 2  # gain, and its target
 
 

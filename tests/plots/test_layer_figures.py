@@ -4,7 +4,6 @@ import io
 
 import numpy as np
 import pytest
-from matplotlib.patches import FancyArrowPatch
 
 from tests.support.design_folders import add_attention, add_embeddings, axes, design_run, drawn
 from tests.support.folders import make_run
@@ -67,9 +66,16 @@ def test_focus_is_the_share_of_attention_that_would_have_to_move(folder):
 
 def test_the_graph_has_an_arrow_from_each_neighbour_as_wide_as_its_weight(folder):
     ax = plots.attention_graph(add_attention(folder, [[SHARP]]), axes())
-    name_at = {text.xy: text.get_text() for text in ax.texts}
-    arrows = [child for child in ax.get_children() if isinstance(child, FancyArrowPatch)]
-    widths = {tuple(name_at[end] for end in a._posA_posB): a.get_linewidth() for a in arrows}
+    places = {text.get_text(): text.get_position() for text in ax.texts}
+
+    def nearest(point):
+        return min(places, key=lambda name: np.linalg.norm(places[name] - point))
+
+    widths = {}
+    for arrow in ax.collections[0].get_paths():
+        corners = arrow.vertices[:-1]  # from the tail, around the tip, and back
+        tip = corners[len(corners) // 2]
+        widths[nearest(corners[0]), nearest(tip)] = np.linalg.norm(corners[0] - corners[-1])
     assert set(widths) == {("M2", "M1"), ("M1", "M2"), ("2", "M2"), ("M2", "2")}
     assert widths["M2", "2"] > widths["M2", "M1"] > widths["M1", "M2"]
 

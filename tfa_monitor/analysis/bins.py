@@ -19,6 +19,7 @@ class Bins:
         edges = np.histogram_bin_edges(positions, count)
         bin_numbers = np.digitize(positions, edges[1:-1])
         filled, self._bin_of_point = np.unique(bin_numbers, return_inverse=True)
+        self.counts = np.bincount(self._bin_of_point)
         self.width = float(edges[1] - edges[0])
         self.middles: Floats = edges[filled] + self.width / 2
 

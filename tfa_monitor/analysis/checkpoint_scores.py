@@ -1,5 +1,7 @@
 """Reads what `evaluate` found: a score for each checkpoint, with its interval."""
 
+from statistics import NormalDist
+
 import numpy as np
 import polars as pl
 
@@ -47,6 +49,7 @@ def shown_evaluation(run: RunReader) -> Evaluation:
     return Evaluation(folders[-1])
 
 
+@cached.once_per_run
 def quantities(run: RunReader) -> list[str]:
     """Lists the quantities that the report plots: the labelled metrics first, and no target.
 
@@ -72,7 +75,7 @@ def quantities(run: RunReader) -> list[str]:
 
 
 def episode_values(run: RunReader, quantity: str) -> pl.DataFrame:
-    """Returns each episode's `value`, beside its `checkpoint` and that one's counters."""
+    """Returns each `episode`'s `value`, beside its `checkpoint` and that one's counters."""
     evaluation = shown_evaluation(run)
     info_names = _info_names(evaluation)
     require_choice("quantity", quantity, list(dict.fromkeys([*quantities(run), *info_names])))
@@ -82,7 +85,9 @@ def episode_values(run: RunReader, quantity: str) -> pl.DataFrame:
         values = _info_values(evaluation, quantity)
     else:
         values = _meets_every_target(run)
-    return evaluation.episodes.select("checkpoint", *UNITS, value=values.cast(pl.Float64))
+    return evaluation.episodes.select(
+        "checkpoint", *UNITS, "episode", value=values.cast(pl.Float64)
+    )
 
 
 def is_share(quantity: str, rows: pl.DataFrame) -> bool:
@@ -97,30 +102,36 @@ def scores(rows: pl.DataFrame, *, is_share: bool = False) -> pl.DataFrame:
 
     The interval is Student's, or Wilson's for a share.
     """
-    from scipy import stats  # slow to import, and `status` needs none
-
     table = (
         rows.drop_nulls("value")
         .group_by("checkpoint", *UNITS, maintain_order=True)
         .agg(mean=pl.mean("value"), std=pl.std("value"), count=pl.len())
         .sort("seconds", "env_steps", maintain_order=True)
     )
+    means = table["mean"].to_numpy()
+    counts = table["count"].cast(pl.Float64).to_numpy()
     if is_share:
-        intervals = [
-            stats.binomtest(round(mean * count), count).proportion_ci(CONFIDENCE, "wilson")
-            for mean, count in table.select("mean", "count").rows()
-        ]
-        low = np.array([interval.low for interval in intervals])
-        high = np.array([interval.high for interval in intervals])
+        low, high = _wilson_interval(means, counts)
     else:
-        counts = table["count"].cast(pl.Float64).to_numpy()
-        t = stats.t.ppf((1 + CONFIDENCE) / 2, counts - 1)
-        margin = t * table["std"].to_numpy() / np.sqrt(counts)
-        low = table["mean"].to_numpy() - margin
-        high = table["mean"].to_numpy() + margin
+        low, high = _student_interval(means, table["std"].to_numpy(), counts)
     return table.drop("std").with_columns(low=pl.Series(low), high=pl.Series(high))
 
 
+def _student_interval(means: Floats, deviations: Floats, counts: Floats) -> tuple[Floats, Floats]:
+    from scipy.special import stdtrit  # `status` needs no SciPy, and scipy.stats is slower still
+
+    margins = stdtrit(counts - 1, (1 + CONFIDENCE) / 2) * deviations / np.sqrt(counts)
+    return means - margins, means + margins
+
+
+def _wilson_interval(shares: Floats, counts: Floats) -> tuple[Floats, Floats]:
+    pull = NormalDist().inv_cdf((1 + CONFIDENCE) / 2) ** 2 / counts
+    middles = (shares + pull / 2) / (1 + pull)
+    margins = np.sqrt(pull * shares * (1 - shares) + pull**2 / 4) / (1 + pull)
+    return np.clip(middles - margins, 0, shares), np.clip(middles + margins, shares, 1)
+
+
+@cached.once_per_run
 def probes(run: RunReader) -> pl.DataFrame:
     """Returns each checkpoint's outputs on the fixed observations, in the order of training."""
     evaluation = shown_evaluation(run)

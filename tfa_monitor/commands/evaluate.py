@@ -7,7 +7,6 @@ from pathlib import Path
 from tfa_monitor import quiet
 from tfa_monitor.commands import user_function
 from tfa_monitor.commands.arguments import add_run_dir
-from tfa_monitor.options import UNITS
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -35,9 +34,6 @@ def main(arguments: Namespace) -> None:
     user_function.require_colon(arguments.build)
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # the run may be training beside it
     with quiet.loading_quietly():
-        import polars as pl
-
-        from tfa_monitor.analysis.checkpoint_scores import scores
         from tfa_monitor.evaluation.checkpoints import evaluate
         from tfa_monitor.report.sections.checkpoint_scores import score_table
     agent, env, trackables = user_function.build(arguments.build)
@@ -52,9 +48,7 @@ def main(arguments: Namespace) -> None:
         policy=agent.collect_policy if arguments.collect_policy else None,
         trackables=trackables,
     )
-    columns = {name: episodes[name].tolist() for name in ("checkpoint", *UNITS)}
-    columns["value"] = episodes["episode_return"].tolist()
-    print(score_table(scores(pl.DataFrame(columns))))
+    print(score_table(run, episodes))
     if run.best_checkpoint:
         print(f"\nThe best is {Path(run.best_checkpoint).name}, with {run.best_by}.", end="")
     print(f"\nDraw it with: tfa-monitor report {arguments.run_dir}")

@@ -1,17 +1,19 @@
 """How far attention is from uniform, over training."""
 
+from functools import partial
 from itertools import cycle
 
+import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from tfa_monitor.analysis import progress
-from tfa_monitor.analysis.layers.attention import distance_from_uniform
-from tfa_monitor.analysis.layers.periods import choose_layer
+from tfa_monitor.analysis.figures.attention import focus_frame
 from tfa_monitor.plots import style
+from tfa_monitor.plots.chart import Chart, plot
 from tfa_monitor.plots.shared import series
+from tfa_monitor.plots.shared.layer_labels import layer_label
 from tfa_monitor.store import layout
-from tfa_monitor.store.read.run import RunLike, as_run
+from tfa_monitor.store.read.run import RunLike, RunReader, as_run
 
 
 def attention_focus(
@@ -27,19 +29,23 @@ def attention_focus(
     name: the name under which the layer was recorded. By default, the first in the alphabet.
     x: the x axis: "env_steps", "episodes", "train_steps" or "seconds".
     """
-    run = as_run(run)
-    progress.require_axis(x)
-    with style.panel(ax) as ax:
-        name = choose_layer(run.tables, layout.ATTENTION, name)
-        distances = distance_from_uniform(run.tables, name)
-        heads = distances["head"].unique().sort()
-        for head, colour in zip(heads, cycle(style.COLOURS)):
-            rows = distances.filter(head=head)
-            label = f"head {head}" if len(heads) <= len(style.COLOURS) else None
-            positions = progress.from_env_steps(run, rows["env_steps"], x)
-            ax.plot(positions, rows["distance"], "o-", ms=3, color=colour, label=label)
-        ax.set_ylim(0, max(0.01, 1.1 * distances["distance"].to_numpy().max()))
-        ax.yaxis.set_major_formatter(PercentFormatter(1))
-        ax.set_ylabel("Attention moved from uniform")
-        series.finish(ax, run, x, f"{style.escape(name, 24)}: difference from uniform attention")
-    return ax
+    return plot(partial(attention_focus_chart, as_run(run), name, x), ax)
+
+
+def attention_focus_chart(run: RunReader, name: str | None, x: str) -> Chart:
+    frame = focus_frame(run, name, x)
+    layer = layer_label(run, layout.ATTENTION, frame["layer"][0])
+    title = style.with_phase(run, f"{layer}: difference from uniform attention")
+    return Chart(frame, partial(_draw, x=x, title=title))
+
+
+def _draw(ax: Axes, frame: pl.DataFrame, *, x: str, title: str) -> None:
+    distances = series.of(frame, "mean")
+    by_head = distances.partition_by("head")
+    for rows, colour in zip(by_head, cycle(style.COLOURS)):
+        label = f"head {rows['head'][0]}" if len(by_head) <= len(style.COLOURS) else None
+        ax.plot(*series.points(rows, x), "o-", ms=3, color=colour, label=label)
+    ax.set_ylim(0, max(0.01, 1.1 * distances["value"].to_numpy().max()))
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    ax.set_ylabel("Attention moved from uniform")
+    series.mark_and_label(ax, frame, x, title)

@@ -1,16 +1,21 @@
 """Who attends to whom, as a matrix."""
 
 import math
+from functools import partial
 
 import numpy as np
+import polars as pl
 from matplotlib.axes import Axes
 
+from tfa_monitor.analysis.figures.attention import heatmap_frame
 from tfa_monitor.analysis.layers.attention import mean_attention
 from tfa_monitor.analysis.layers.periods import Period, choose_layer
 from tfa_monitor.plots import style
-from tfa_monitor.plots.shared.layer_labels import attention_title, node_names
+from tfa_monitor.plots.chart import Chart, plot
+from tfa_monitor.plots.shared import series
+from tfa_monitor.plots.shared.layer_labels import attention_title, node_labels
 from tfa_monitor.store import layout
-from tfa_monitor.store.read.run import RunLike, as_run
+from tfa_monitor.store.read.run import RunLike, RunReader, as_run
 
 _MAX_LABELS = 22
 _NO_EDGE_COLOUR = "#D5D5D5"
@@ -37,26 +42,44 @@ def attention_heatmap(
         picture mostly shows how many neighbours each node has.
     """
     run = as_run(run)
-    with style.panel(ax) as ax:
-        name = choose_layer(run.tables, layout.ATTENTION, name)
-        attention = mean_attention(run.tables, name, period)
-        weight, excess = attention.of_head(head)
-        if against_uniform:
-            subject = "weight − uniform"
-            bar_label = subject
-            image = ax.imshow(excess, style.DIVERGING, interpolation="none")
-            image.set_clim(-attention.excess_scale, attention.excess_scale)
-        else:
-            subject = "weight"
-            bar_label = "share of the node's attention"
-            image = ax.imshow(weight, style.SEQUENTIAL, interpolation="none")
-            image.set_clim(min(0, np.nanmin(attention.weight)), np.nanmax(attention.weight))
-        ax.patch.set(hatch="////", edgecolor=_NO_EDGE_COLOUR)  # a flat grey would look like a value
-        bar = ax.figure.colorbar(image, cax=ax.inset_axes((1.04, 0, 0.045, 1)), label=bar_label)
-        bar.outline.set_visible(False)
-        _label_nodes(ax, node_names(run, len(weight)))
-        ax.set_title(style.with_phase(run, attention_title(name, head, subject, attention)))
-    return ax
+    panel = partial(attention_heatmap_chart, run, name, head, period)
+    return plot(partial(panel, against_uniform=against_uniform), ax)
+
+
+def attention_heatmap_chart(
+    run: RunReader,
+    name: str | None,
+    head: int | None,
+    period: Period = "late",
+    *,
+    against_uniform: bool = False,
+) -> Chart:
+    name = choose_layer(run.tables, layout.ATTENTION, name)
+    attention = mean_attention(run.tables, name, period)
+    frame = heatmap_frame(run, name, attention, head, against_uniform=against_uniform)
+    if against_uniform:
+        subject = "weight − uniform"
+        limits = (-attention.excess_scale, attention.excess_scale)
+    else:
+        subject = "weight"
+        limits = (min(0, float(np.nanmin(attention.weight))), float(np.nanmax(attention.weight)))
+    title = attention_title(run, name, head, subject, attention)
+    return Chart(frame, partial(_draw, title=title, limits=limits))
+
+
+def _draw(ax: Axes, frame: pl.DataFrame, *, title: str, limits: tuple[float, float]) -> None:
+    names = node_labels(frame)
+    matrix = series.plottable(frame["value"]).reshape(len(names), len(names))
+    is_weight = frame["quantity"][0] == "weight"
+    colours = style.SEQUENTIAL if is_weight else style.DIVERGING
+    image = ax.imshow(matrix, colours, interpolation="none")
+    image.set_clim(*limits)
+    ax.patch.set(hatch="////", edgecolor=_NO_EDGE_COLOUR)  # a flat grey would look like a value
+    label = "share of the node's attention" if is_weight else "weight − uniform"
+    bar = ax.figure.colorbar(image, cax=ax.inset_axes((1.04, 0, 0.045, 1)), label=label)
+    bar.outline.set_visible(False)
+    _label_nodes(ax, list(names.values()))
+    ax.set_title(title)
 
 
 def _label_nodes(ax: Axes, names: list[str]) -> None:

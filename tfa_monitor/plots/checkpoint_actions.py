@@ -1,14 +1,16 @@
 """How the choice of action moved from checkpoint to checkpoint."""
 
 import math
+from functools import partial
 
 import numpy as np
+import polars as pl
 from matplotlib.axes import Axes
 
-from tfa_monitor.analysis.checkpoint_scores import probes, shown_evaluation
-from tfa_monitor.errors import NoData
-from tfa_monitor.options import require_choice
+from tfa_monitor.analysis.figures.checkpoints import actions_frame
 from tfa_monitor.plots import style
+from tfa_monitor.plots.chart import Chart, plot
+from tfa_monitor.plots.shared import series
 from tfa_monitor.store.read.run import RunLike, RunReader, as_run
 
 _MAX_LABELS = 14
@@ -24,42 +26,32 @@ def checkpoint_actions(run: RunLike, ax: Axes | None = None, *, index: int | Non
     ax: the axes to plot on, which are returned. By default, those of a new pyplot figure.
     index: which action, or which dimension. By default, the one that moved most.
     """
-    run = as_run(run)
-    with style.panel(ax) as ax:
-        rows = probes(run)
-        description = shown_evaluation(run).description
-        if not description.width:
-            raise NoData("the action has too many choices or dimensions to be stored")
-        checkpoints = rows["checkpoint"].unique(maintain_order=True).to_list()
-        table = rows.select(rf"^{description.output}_\d+$").to_numpy()
-        outputs = table.reshape(len(checkpoints), -1, description.width)
-        if index is None:
-            movement = np.nan_to_num(outputs).std(axis=0).mean(axis=0)
-            index = int(movement.round(6).argmax())
-        require_choice("index", index, range(description.width))  # type: ignore[arg-type]
-        chosen = outputs[:, :, index]  # [checkpoint, observation]
-        shown = chosen[:, np.argsort(chosen[-1], kind="stable")].T
-        image = ax.imshow(
-            shown, style.SEQUENTIAL, aspect="auto", origin="lower", interpolation="none"
-        )
-        action = _action_name(run, index, description.width)
-        if description.output == "probability":
-            image.set_clim(0, 1)
-            label = f"Probability of {action}"
-            ax.set_title("Action probabilities, by checkpoint")
-        else:
-            label = f"Value of {action}"
-            ax.set_title("Actions, by checkpoint")
-        ax.figure.colorbar(image, ax=ax, label=label, pad=0.02).outline.set_visible(False)
-        _label_checkpoints(ax, checkpoints)
-        ax.set(yticks=[], ylabel=f"{len(shown)} fixed observations")
-        ax.grid(False)
-    return ax
+    return plot(partial(checkpoint_actions_chart, as_run(run), index), ax)
 
 
-def _action_name(run: RunReader, index: int, width: int) -> str:
-    names = run.info.labels.actions
-    return style.escape(names[index], 20) if len(names) == width else f"action {index}"
+def checkpoint_actions_chart(run: RunReader, index: int | None = None) -> Chart:
+    frame = actions_frame(run, index)
+    action = style.escape(frame["name"][0], 24, run.info.labels.actions)
+    return Chart(frame, partial(_draw, action=action))
+
+
+def _draw(ax: Axes, frame: pl.DataFrame, *, action: str) -> None:
+    checkpoints = frame["checkpoint"].unique(maintain_order=True).to_list()
+    outputs = series.plottable(frame["value"]).reshape(len(checkpoints), -1)
+    shown = outputs[:, np.argsort(outputs[-1], kind="stable")].T
+    image = ax.imshow(shown, style.SEQUENTIAL, aspect="auto", origin="lower", interpolation="none")
+    if frame["quantity"][0] == "probability":
+        image.set_clim(0, 1)
+        label = f"Probability of {action}"
+        ax.set_title("Action probabilities, by checkpoint")
+    else:
+        unit = frame["unit"][0]
+        label = f"{action} ({style.escape(unit, 12)})" if unit else action
+        ax.set_title("Actions, by checkpoint")
+    ax.figure.colorbar(image, ax=ax, label=label, pad=0.02).outline.set_visible(False)
+    _label_checkpoints(ax, checkpoints)
+    ax.set(yticks=[], ylabel=f"{len(shown)} fixed observations")
+    ax.grid(False)
 
 
 def _label_checkpoints(ax: Axes, checkpoints: list[str]) -> None:

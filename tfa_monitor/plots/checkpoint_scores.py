@@ -1,15 +1,16 @@
 """Each checkpoint's score, from `evaluate`."""
 
-import numpy as np
+from functools import partial
+
+import polars as pl
 from matplotlib.axes import Axes
 
 from tfa_monitor.analysis import checkpoint_scores as scored
-from tfa_monitor.analysis import progress
-from tfa_monitor.analysis.curves import Floats
-from tfa_monitor.analysis.metrics import metric_of
+from tfa_monitor.analysis.figures.checkpoints import scores_frame
+from tfa_monitor.analysis.metrics import Metric, metric_of
 from tfa_monitor.plots import style
+from tfa_monitor.plots.chart import Chart, plot
 from tfa_monitor.plots.shared import series
-from tfa_monitor.store import layout
 from tfa_monitor.store.read.run import RunLike, RunReader, as_run
 
 _TITLES = {
@@ -35,51 +36,45 @@ def checkpoint_scores(
         as in "sum(KEY)".
     x: the x axis: "env_steps", "episodes", "train_steps" or "seconds".
     """
-    run = as_run(run)
-    progress.require_axis(x)
-    with style.panel(ax) as ax:
-        episodes = scored.episode_values(run, quantity)
-        is_share = scored.is_share(quantity, episodes)
-        if is_share:
-            style.share_axis(ax)
-        else:
-            positions = progress.on_axis(run, episodes[x], x)
-            values = series.plottable(episodes["value"])
-            label = "each episode"
-            ax.plot(positions, values, "o", color=style.SKY, ms=3, mew=0, alpha=0.5, label=label)
-
-        scores = scored.scores(episodes, is_share=is_share)
-        positions = progress.on_axis(run, scores[x], x)
-        means = series.plottable(scores["mean"])
-        low = series.plottable(scores["low"])
-        high = series.plottable(scores["high"])
-        label = f"{scored.CONFIDENCE:.0%} interval"
-        ax.vlines(positions, low, high, color=style.BLUE, lw=1.2, label=label)
-        ax.plot(positions, means, "o-", color=style.BLUE, ms=4, label="mean")
-        if quantity == "episode_return" and not np.isnan(means).all():
-            _mark_top(ax, run, scores["checkpoint"].to_list(), positions, means)
-
-        if quantity in _Y_LABELS:
-            ax.set_ylabel(_Y_LABELS[quantity])
-        elif is_share:
-            ax.set_ylabel("Success rate")
-        else:
-            style.metric_axis(ax.yaxis, metric_of(run, quantity))
-        title = _TITLES.get(quantity, style.escape(quantity, 30))
-        series.finish(ax, run, x, f"{title}, by checkpoint")
-    return ax
+    return plot(partial(checkpoint_scores_chart, as_run(run), quantity, x), ax)
 
 
-def _mark_top(ax: Axes, run: RunReader, names: list[str], positions: Floats, means: Floats) -> None:
-    """Stars the run's best checkpoint if these scores decided it, and else the highest."""
-    best = scored.best_by_evaluate(run)
-    if best is None:
-        top = int(np.nanargmax(means))
-        label = f"highest: {names[top]}"
+def checkpoint_scores_chart(run: RunReader, quantity: str, x: str) -> Chart:
+    frame = scores_frame(run, quantity, x)
+    others = scored.quantities(run)
+    name = _TITLES.get(quantity, style.escape(quantity, 30, others))
+    title = style.with_phase(run, f"{name}, by checkpoint")
+    metric = metric_of(run, quantity)
+    return Chart(frame, partial(_draw, x=x, title=title, metric=metric, others=others))
+
+
+def _draw(
+    ax: Axes, frame: pl.DataFrame, *, x: str, title: str, metric: Metric, others: list[str]
+) -> None:
+    episodes = series.of(frame, "episode")
+    if episodes.height:
+        dots = series.points(episodes, x)
+        ax.plot(*dots, "o", color=style.SKY, ms=3, mew=0, alpha=0.5, label="each episode")
     else:
-        top = names.index(layout.checkpoint_name(best.number))
-        label = f"best: {names[top]}"
-    ties = int((means == means[top]).sum()) - 1
-    if ties:
-        label += f" (tied with {ties} more)"
-    ax.plot([positions[top]], [means[top]], "*", color=style.VERMILION, ms=12, label=label)
+        style.share_axis(ax)
+
+    means = series.of(frame, "mean")
+    high = series.plottable(means["high"])
+    label = f"{scored.CONFIDENCE:.0%} interval"
+    ax.vlines(*series.points(means, x, "low"), high, color=style.BLUE, lw=1.2, label=label)
+    ax.plot(*series.points(means, x), "o-", color=style.BLUE, ms=4, label="mean")
+    for name in ("best", "highest"):
+        top = series.of(frame, name)
+        if top.height:
+            label = f"{name}: {style.escape(top['checkpoint'][0])}"
+            if ties := (means["value"] == top["value"][0]).sum() - 1:
+                label += f" (tied with {ties} more)"
+            ax.plot(*series.points(top, x), "*", color=style.VERMILION, ms=12, label=label)
+
+    if metric.name in _Y_LABELS:
+        ax.set_ylabel(_Y_LABELS[metric.name])
+    elif episodes.height:
+        style.metric_axis(ax.yaxis, metric, others)
+    else:
+        ax.set_ylabel("Success rate")
+    series.mark_and_label(ax, frame, x, title)

@@ -1,28 +1,22 @@
 """One key of the env's info over training."""
 
-import numpy as np
-from matplotlib.axes import Axes
-from numpy.typing import NDArray
+from functools import partial
 
-from tfa_monitor.analysis import curves
-from tfa_monitor.analysis.bins import Bins, binned_means
-from tfa_monitor.analysis.curves import Flags, Floats
-from tfa_monitor.analysis.env_info.keys import objectives
-from tfa_monitor.analysis.env_info.per_episode import MetricHistory, best_so_far, metric_history
-from tfa_monitor.analysis.metrics import any_has_target
+import polars as pl
+from matplotlib.axes import Axes
+
+from tfa_monitor.analysis.env_info.keys import info_metrics, labelled_statistics
+from tfa_monitor.analysis.env_info.per_episode import metric_history
+from tfa_monitor.analysis.figures.design_metric import RATE_SERIES, metric_frame
+from tfa_monitor.analysis.metrics import Metric
 from tfa_monitor.analysis.units import with_unit
-from tfa_monitor.errors import NoData
 from tfa_monitor.plots import style
+from tfa_monitor.plots.chart import Chart, plot
 from tfa_monitor.plots.shared import series
 from tfa_monitor.store.quantities import is_success
-from tfa_monitor.store.read.run import RunLike, as_run
-from tfa_monitor.wording import counted
+from tfa_monitor.store.read.run import RunLike, RunReader, as_run
 
-_MAX_DOTS = 2500
-_RANGE_BINS = 120
-_SPIKE_FACTOR = 5
 _TITLE_ENDINGS = {"max": ": higher is better", "min": ": lower is better", None: ""}
-_RATE_LABELS = {"last": "true at the end", "min": "true throughout", "max": "true at some step"}
 
 
 def design_metric(
@@ -40,141 +34,101 @@ def design_metric(
         "min(KEY)" or "max(KEY)". By default, the first key.
     x: the x axis: "env_steps", "episodes", "train_steps" or "seconds".
     """
-    run = as_run(run)
-    with style.panel(ax) as ax:
-        history = metric_history(run, name, x)
-        metric = history.metric
-        if history.is_flag:
-            _plot_rate(ax, history)
-            ax.set_ylabel("Success rate" if is_success(metric.name) else "Share of episodes")
-        else:
-            _plot_values(ax, history, run_has_targets=any_has_target(objectives(run)))
-            style.metric_axis(ax.yaxis, metric)
-        title = style.escape(metric.name, 30) + _TITLE_ENDINGS[metric.direction]
-        series.finish(ax, run, x, title, legend_columns=3)
-    return ax
+    return plot(partial(design_metric_chart, as_run(run), name, x), ax)
 
 
-def _plot_rate(ax: Axes, history: MetricHistory) -> None:
-    if not history.is_own.any():
-        raise NoData(f"none of the agent's own episodes has a finite {history.metric.name}")
-    positions = history.positions[history.is_own]
-    values = history.values[history.is_own]
-    label = _RATE_LABELS[history.statistic]
-    if history.episodes_without:
-        label += f", of the {len(positions):,} episodes that report it"
-    ax.plot(*binned_means(positions, values), "o-", color=style.BLUE, ms=3, label=label)
-    was_ever_true = history.over_steps.max[history.is_own]
-    if history.statistic == "last" and (was_ever_true > values).any():
-        rates = binned_means(positions, was_ever_true)
-        ax.plot(*rates, "o-", color=style.ORANGE, lw=1, ms=2, label=_RATE_LABELS["max"])
-    style.share_axis(ax)
-
-
-def _plot_values(ax: Axes, history: MetricHistory, *, run_has_targets: bool) -> None:
+def design_metric_chart(run: RunReader, name: str | None, x: str) -> Chart:
+    history = metric_history(run, name, x)
     metric = history.metric
-    has_target = metric.target is not None
+    frame = metric_frame(run, history, x)
+    others = [each.name for each in (*info_metrics(run), *labelled_statistics(run))]
+    title = style.escape(metric.name, 30, others) + _TITLE_ENDINGS[metric.direction]
+    title = style.with_phase(run, title)
+    if history.is_flag:
+        is_sparse = bool(history.episodes_without)
+        return Chart(frame, partial(_draw_rate, x=x, title=title, is_sparse=is_sparse))
     is_last = history.statistic == "last"
-    _plot_episodes(ax, history, "episode's end" if is_last else "each episode")
+    draw = partial(_draw_values, x=x, title=title, metric=metric, others=others, is_last=is_last)
+    return Chart(frame, draw)
+
+
+def _draw_rate(ax: Axes, frame: pl.DataFrame, *, x: str, title: str, is_sparse: bool) -> None:
+    label = frame["series"][0]
+    rates = series.of(frame, label)
+    if is_sparse:
+        label += f", of the {rates['count'].sum():,} episodes that report it"
+    ax.plot(*series.points(rates, x), "o-", color=style.BLUE, ms=3, label=label)
+    ever = series.of(frame, RATE_SERIES["max"])
+    if ever.height and rates["series"][0] == RATE_SERIES["last"]:
+        label = RATE_SERIES["max"]
+        ax.plot(*series.points(ever, x), "o-", color=style.ORANGE, lw=1, ms=2, label=label)
+    style.share_axis(ax)
+    ax.set_ylabel("Success rate" if is_success(frame["quantity"][0]) else "Share of episodes")
+    series.mark_and_label(ax, frame, x, title, legend_columns=3)
+
+
+def _draw_values(
+    ax: Axes,
+    frame: pl.DataFrame,
+    *,
+    x: str,
+    title: str,
+    metric: Metric,
+    others: list[str],
+    is_last: bool,
+) -> None:
+    _draw_episodes(ax, series.of(frame, "episode"), x, is_last=is_last)
     label = "mean at the end" if is_last else "mean of the episodes"
-    ax.plot(*binned_means(history.positions, history.values), color=style.INK, label=label)
-    if metric.direction and (has_target or not run_has_targets):
-        _plot_best(ax, history, history.values, style.ORANGE, "best so far")
-    if metric.direction and (has_target or run_has_targets):
-        feasible = np.where(history.is_feasible, history.values, np.nan)
-        _plot_best(ax, history, feasible, style.GREEN, "best feasible")
-    if has_target:
-        _plot_target(ax, history.targets, metric.unit)
-    if is_last:
-        _plot_over_steps(ax, history)
+    ax.plot(*series.points(series.of(frame, "mean"), x), color=style.INK, label=label)
+    for name, colour in (("best so far", style.ORANGE), ("best feasible", style.GREEN)):
+        best = series.of(frame, name)
+        if best.height:
+            label = style.escape(f"{name}: {with_unit(best['value'][-1], metric.unit)}")
+            ax.step(*series.points(best, x), where="post", color=colour, label=label)
+    _draw_targets(ax, frame, metric.unit)
+    _draw_over_steps(ax, frame, x, metric.unit)
+    style.metric_axis(ax.yaxis, metric, others)
+    series.mark_and_label(ax, frame, x, title, legend_columns=3)
 
 
-def _plot_episodes(ax: Axes, history: MetricHistory, label: str) -> None:
-    """Plots a dot for an even sample of the episodes, and for every spike."""
-    evenly = np.linspace(0, len(history.values) - 1, _MAX_DOTS).astype(int)
-    shown = np.union1d(evenly, curves.thinned_indices(history.values, _RANGE_BINS))
-
-    def scatter(rows: NDArray[np.intp], colour: str, label: str) -> None:
-        ax.scatter(
-            history.positions[rows],
-            history.values[rows],
-            s=style.dot_size(len(shown)),
-            c=colour,
-            alpha=0.6,
-            linewidths=0,
-            label=label,
-            rasterized=True,
-        )
-
-    if history.metric.target is None:
-        scatter(shown, style.SKY, label)
-    else:
-        is_met = history.metric.sign * (history.values - history.targets) >= 0
-        scatter(shown[is_met[shown]], style.SKY, "target met")
-        scatter(shown[~is_met[shown]], style.PINK, "missed")
+def _draw_episodes(ax: Axes, episodes: pl.DataFrame, x: str, *, is_last: bool) -> None:
+    groups = [(episodes, style.SKY, "episode's end" if is_last else "each episode")]
+    if "target_met" in episodes.columns:
+        is_met = episodes["target_met"]
+        groups = [
+            (episodes.filter(is_met), style.SKY, "target met"),
+            (episodes.filter(~is_met), style.PINK, "missed"),
+        ]
+    size = style.dot_size(episodes.height)
+    for rows, colour, label in groups:
+        dots = series.points(rows, x)
+        ax.scatter(*dots, size, colour, alpha=0.6, linewidths=0, label=label, rasterized=True)
 
 
-def _plot_best(ax: Axes, history: MetricHistory, values: Floats, colour: str, label: str) -> None:
-    best = best_so_far(values, history.metric)
-    if np.isnan(best[-1]):
-        return
-    is_new = (np.diff(best, prepend=np.nan) != 0) & ~np.isnan(best)
-    corners = np.append(np.flatnonzero(is_new), len(best) - 1)
-    label = style.escape(f"{label}: {with_unit(best[-1], history.metric.unit)}")
-    ax.step(history.positions[corners], best[corners], where="post", color=colour, label=label)
-
-
-def _plot_target(ax: Axes, targets: Floats, unit: str) -> None:
-    if np.isnan(targets).all():
-        return
-    low = np.nanmin(targets)
-    high = np.nanmax(targets)
-    if low == high:
-        label = style.escape(f"target: {with_unit(low, unit)}")
-        ax.axhline(low, color=style.VERMILION, linestyle="--", lw=1.2, label=label)
-    else:
+def _draw_targets(ax: Axes, frame: pl.DataFrame, unit: str) -> None:
+    for target in series.of(frame, "target")["value"]:
+        label = style.escape(f"target: {with_unit(target, unit)}")
+        ax.axhline(target, color=style.VERMILION, linestyle="--", lw=1.2, label=label)
+    for row in series.of(frame, "target range").rows(named=True):
+        low = row["low"]
+        high = row["high"]
         label = style.escape(f"targets: {with_unit(low, unit, 3)} to {with_unit(high, unit, 3)}")
         ax.axhspan(low, high, color=style.GREY, alpha=0.14, lw=0, zorder=0, label=label)
 
 
-def _plot_over_steps(ax: Axes, history: MetricHistory) -> None:
-    """Plots the mean and the range over all steps.
-
-    A design is judged by its end, so a key with a direction shows only the range, and only if that
-    holds a spike.
-    """
-    steps = history.over_steps
-    is_known = ~np.isnan(steps.min + steps.max + steps.mean) & (steps.reports > 0)
-    if not is_known.any():
-        return
-    if not history.metric.direction:
-        _plot_mean_over_steps(ax, history, is_known)
-    bins = Bins(history.positions[is_known], _RANGE_BINS)
-    low = bins.min(steps.min[is_known])
-    high = bins.max(steps.max[is_known])
-    has_spike = high.max() - low.min() > _SPIKE_FACTOR * np.ptp(history.values)
-    if (has_spike or not history.metric.direction) and (steps.max > steps.min).any():
+def _draw_over_steps(ax: Axes, frame: pl.DataFrame, x: str, unit: str) -> None:
+    for row in series.of(frame, "overall mean").rows(named=True):
+        label = style.escape(f"mean over {row['over']}: {with_unit(row['value'], unit, 3)}")
+        means = series.of(frame, "mean over steps")
+        ax.plot(*series.points(means, x), color=style.ORANGE, label=label)
+    ranges = series.of(frame, "range over steps")
+    if ranges.height:
         ax.vlines(
-            bins.mean(history.positions[is_known]),
-            series.plottable(low),
-            series.plottable(high),
+            *series.points(ranges, x, "low"),
+            series.plottable(ranges["high"]),
             color=style.GREY,
             lw=1,
             alpha=0.3,
             zorder=0.9,
             label="least to greatest step",
         )
-
-
-def _plot_mean_over_steps(ax: Axes, history: MetricHistory, is_known: Flags) -> None:
-    steps = history.over_steps
-    if history.is_sparse:
-        which = "the steps that report it"
-    elif is_known.all():
-        which = "all steps"
-    else:
-        which = f"the steps of {counted(int(is_known.sum()), 'episode')}"
-    overall = float(np.average(steps.mean[is_known], weights=steps.reports[is_known]))
-    label = style.escape(f"mean over {which}: {with_unit(overall, history.metric.unit, 3)}")
-    means = binned_means(history.positions, steps.mean, steps.reports)
-    ax.plot(*means, color=style.ORANGE, label=label)

@@ -1,18 +1,20 @@
 """An embedding in two dimensions."""
 
-import numpy as np
+from functools import partial
+
 import polars as pl
 from matplotlib.axes import Axes
 
 from tfa_monitor.analysis.curves import Floats
-from tfa_monitor.analysis.frames import finite_or_nan
-from tfa_monitor.analysis.layers.colouring import quantity_at
-from tfa_monitor.analysis.layers.periods import Period, choose_layer
-from tfa_monitor.analysis.layers.projection import Method, project
-from tfa_monitor.analysis.metrics import Metric, labelled_metrics
+from tfa_monitor.analysis.figures.embeddings import embedding_frame
+from tfa_monitor.analysis.layers.periods import Period, choose_layer, span_of
+from tfa_monitor.analysis.layers.projection import Method
+from tfa_monitor.analysis.metrics import Metric
 from tfa_monitor.options import require_count
 from tfa_monitor.plots import style
-from tfa_monitor.plots.shared.layer_labels import node_names, span_label
+from tfa_monitor.plots.chart import Chart, plot
+from tfa_monitor.plots.shared import series
+from tfa_monitor.plots.shared.layer_labels import layer_label, node_labels, span_label
 from tfa_monitor.store import layout
 from tfa_monitor.store.read.run import RunLike, RunReader, as_run
 
@@ -45,72 +47,78 @@ def embeddings(
     """
     run = as_run(run)
     require_count("seed", seed, minimum=0)
-    with style.panel(ax) as ax:
-        name = choose_layer(run.tables, layout.EMBEDDINGS, name)
-        projection = project(run.tables, name, method, period, int(seed))
-        if colour is None:
-            colour = "node" if projection.keys["node"].count() else "env_steps"
-        values = quantity_at(run.tables, projection.keys, colour)
-        labels = _group_labels(run, values, colour)
-        if labels is None:
-            metric = labelled_metrics(run).get(colour, Metric(colour))
-            _plot_on_colour_scale(ax, projection.points, finite_or_nan(values), metric)
-        else:
-            _plot_groups(ax, projection.points, values, labels)
-
-        if projection.variance_shares is None:
-            ax.set(xticks=[], yticks=[], xlabel="t-SNE 1", ylabel="t-SNE 2")
-        else:
-            first, second = projection.variance_shares
-            ax.set(xlabel=f"PC 1 ({first:.0%} of variance)", ylabel=f"PC 2 ({second:.0%})")
-        title = style.escape(name, 24)
-        if period in ("early", "late"):
-            title += f", {period}"
-        ax.set_title(style.with_phase(run, f"{title}: {span_label(projection.span)}"))
-    return ax
+    return plot(partial(embeddings_chart, run, name, method, period, colour, int(seed)), ax)
 
 
-def _group_labels(run: RunReader, values: pl.Series, colour: str) -> dict[object, str] | None:
-    """Labels each value that gets a colour of its own. None if they go on a colour scale."""
-    groups = values.drop_nulls().unique().sort().to_list()
-    if values.dtype == pl.String:
-        return {group: style.escape(group, 24) for group in groups[:_MAX_GROUPS]}
-    if colour == "node" and len(groups) <= _MAX_GROUPS:
-        names = node_names(run, 1 + max(groups, default=0))
-        return {node: names[node] for node in groups}
-    return None
+def embeddings_chart(
+    run: RunReader,
+    name: str | None,
+    method: Method,
+    period: Period,
+    colour: str | None,
+    seed: int = 0,
+) -> Chart:
+    name = choose_layer(run.tables, layout.EMBEDDINGS, name)
+    frame = embedding_frame(run, name, method, period, colour, seed)
+    title = layer_label(run, layout.EMBEDDINGS, name)
+    if period in ("early", "late"):
+        title += f", {period}"
+    span = span_of(run.tables, layout.EMBEDDINGS, name, period)
+    title = style.with_phase(run, f"{title}: {span_label(span)}")
+    return Chart(frame, partial(_draw, title=title))
 
 
-def _plot_groups(ax: Axes, points: Floats, values: pl.Series, labels: dict[object, str]) -> None:
-    size = _dot_size(points)
+def _draw(ax: Axes, frame: pl.DataFrame, *, title: str) -> None:
+    size = 10 if frame.height > 200 else 22
+    if frame["name"].count():
+        names = frame["name"].drop_nulls().unique().sort().head(_MAX_GROUPS).to_list()
+        _draw_groups(
+            ax, frame, "name", dict(zip(names, style.labels(names, 24), strict=True)), size
+        )
+    elif frame["quantity"][0] == "node" and frame["node"].drop_nulls().n_unique() <= _MAX_GROUPS:
+        _draw_groups(ax, frame, "node", node_labels(frame), size)
+    else:
+        _draw_on_colour_scale(ax, frame, size)
+    if frame["series"][0] == "tsne":
+        ax.set(xticks=[], yticks=[], xlabel="t-SNE 1", ylabel="t-SNE 2")
+    else:
+        first, second = frame["variance_share_1", "variance_share_2"].row(0)
+        ax.set(xlabel=f"PC 1 ({first:.0%} of variance)", ylabel=f"PC 2 ({second:.0%})")
+    ax.set_title(title)
+
+
+def _draw_groups(
+    ax: Axes, frame: pl.DataFrame, column: str, labels: dict[int, str] | dict[str, str], size: int
+) -> None:
+    """Gives each value of `column` that has a label a colour of its own."""
     for index, (group, label) in enumerate(labels.items()):
         marker = _MARKERS[index // len(_COLOURS)]
         colour = _COLOURS[index % len(_COLOURS)]
-        x, y = points[values.eq_missing(group).to_numpy()].T
-        ax.scatter(x, y, size, colour, marker=marker, alpha=0.8, lw=0, label=label)
-    is_labelled = values.is_in(list(labels)).fill_null(False).to_numpy()
-    _plot_uncoloured(ax, points[~is_labelled], size, "other")
+        dots = _places(frame.filter(frame[column] == group))
+        ax.scatter(*dots, size, colour, marker=marker, alpha=0.8, lw=0, label=label)
+    is_labelled = frame[column].is_in(list(labels)).fill_null(False)
+    _draw_uncoloured(ax, frame.filter(~is_labelled), size, "other")
     ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), markerscale=1.6, handletextpad=0)
 
 
-def _plot_on_colour_scale(ax: Axes, points: Floats, values: Floats, metric: Metric) -> None:
-    size = _dot_size(points)
-    is_known = ~np.isnan(values)
-    if is_known.any():
-        x, y = points[is_known].T
-        dots = ax.scatter(x, y, size, values[is_known], cmap=style.SEQUENTIAL, lw=0)
+def _draw_on_colour_scale(ax: Axes, frame: pl.DataFrame, size: int) -> None:
+    metric = Metric(frame["quantity"][0], frame["unit"][0] or "")
+    is_known = frame["value"].is_finite().fill_null(False)
+    known = frame.filter(is_known)
+    if known.height:
+        values = series.plottable(known["value"])
+        dots = ax.scatter(*_places(known), size, values, cmap=style.SEQUENTIAL, lw=0)
         bar = ax.figure.colorbar(dots, ax=ax)
         style.metric_axis(bar.ax.yaxis, metric)
         bar.outline.set_visible(False)
-    _plot_uncoloured(ax, points[~is_known], size, f"no {style.escape(metric.name, 24)}")
+    _draw_uncoloured(ax, frame.filter(~is_known), size, f"no {style.escape(metric.name, 24)}")
     style.legend(ax)
 
 
-def _plot_uncoloured(ax: Axes, points: Floats, size: int, label: str) -> None:
-    if len(points):
-        x, y = points.T
-        ax.scatter(x, y, size, "#CCCCCC", marker="x", lw=0.7, zorder=0.9, label=label)
+def _draw_uncoloured(ax: Axes, rows: pl.DataFrame, size: int, label: str) -> None:
+    if rows.height:
+        ax.scatter(*_places(rows), size, "#CCCCCC", marker="x", lw=0.7, zorder=0.9, label=label)
 
 
-def _dot_size(points: Floats) -> int:
-    return 10 if len(points) > 200 else 22
+def _places(rows: pl.DataFrame) -> tuple[Floats, Floats]:
+    return series.points(rows, "component_1", "component_2")

@@ -1,19 +1,20 @@
 """The trade-off between two metrics."""
 
-import numpy as np
+from functools import partial
+
 import polars as pl
 from matplotlib.axes import Axes
 
-from tfa_monitor.analysis.env_info.designs import Designs, read_designs, values_of
-from tfa_monitor.analysis.env_info.dominance import pareto_front
-from tfa_monitor.analysis.env_info.keys import NO_TRADE_OFF
-from tfa_monitor.analysis.metrics import any_has_target
-from tfa_monitor.errors import NoData
-from tfa_monitor.options import require_choice
+from tfa_monitor.analysis.env_info.keys import objectives
+from tfa_monitor.analysis.figures.trade_offs import choose_metrics, trade_off_frame
+from tfa_monitor.analysis.metrics import Metric
 from tfa_monitor.plots import style
-from tfa_monitor.store.read.run import RunLike, as_run
+from tfa_monitor.plots.chart import Chart, plot
+from tfa_monitor.plots.shared import series
+from tfa_monitor.store.read.run import RunLike, RunReader, as_run
 
-_INFEASIBLE_COLOUR = "#BBBBBB"
+_DOT_COLOURS = {"misses a target": "#BBBBBB", "feasible": style.BLUE, "designs": style.BLUE}
+_FRONT_COLOURS = {"front of all": style.GREY, "feasible front": style.ORANGE, "front": style.ORANGE}
 
 
 def pareto(
@@ -28,84 +29,44 @@ def pareto(
     ax: the axes to plot on, which are returned. By default, those of a new pyplot figure.
     x, y: keys of the env's info that have a direction in `Labels`. By default, the first two.
     """
-    run = as_run(run)
-    with style.panel(ax) as ax:
-        designs = read_designs(run)
-        plane = _Plane(ax, designs, x, y)
-        if not plane.has_points(designs.fronts):
-            raise NoData(f"no step has both {plane.x_metric.name} and {plane.y_metric.name}")
-        if any_has_target(designs.objectives):
-            missed = f"misses a target ({designs.count - designs.feasible_count:,})"
-            met = f"feasible ({designs.feasible_count:,})"
-            plane.plot_dots(designs.sample.filter(~pl.col("feasible")), _INFEASIBLE_COLOUR, missed)
-            plane.plot_dots(designs.sample.filter("feasible"), style.BLUE, met)
-            plane.plot_front(designs.fronts, style.GREY, "front of all")
-            plane.plot_front(designs.fronts.filter("feasible"), style.ORANGE, "feasible front")
-        else:
-            plane.plot_dots(designs.sample, style.BLUE, f"designs ({designs.count:,})")
-            plane.plot_front(designs.fronts, style.ORANGE, "front")
-        plane.plot_targets()
-        vertical = "top" if plane.y_metric.sign > 0 else "bottom"
-        horizontal = "right" if plane.x_metric.sign > 0 else "left"
-        ax.set_title(style.with_phase(run, f"Best at {vertical} {horizontal}"))
-        style.metric_axis(ax.xaxis, plane.x_metric)
-        style.metric_axis(ax.yaxis, plane.y_metric)
-        style.legend(ax, columns=2)
-    return ax
+    return plot(partial(pareto_chart, as_run(run), x, y), ax)
 
 
-class _Plane:
-    """Plots frames of designs against two of their objectives."""
-
-    def __init__(self, ax: Axes, designs: Designs, x: str | None, y: str | None) -> None:
-        self._ax = ax
-        names = [objective.name for objective in designs.objectives]
-        x, y = _choose_names(names, x, y)
-        self._x_index = names.index(x)
-        self._y_index = names.index(y)
-        self.x_metric = designs.objectives[self._x_index]
-        self.y_metric = designs.objectives[self._y_index]
-
-    def has_points(self, rows: pl.DataFrame) -> bool:
-        if not rows.height:
-            return False
-        return not np.isnan(values_of(rows, self._x_index) + values_of(rows, self._y_index)).all()
-
-    def plot_dots(self, rows: pl.DataFrame, colour: str, label: str) -> None:
-        x = values_of(rows, self._x_index)
-        y = values_of(rows, self._y_index)
-        size = style.dot_size(rows.height)
-        self._ax.scatter(x, y, size, colour, alpha=0.6, linewidths=0, label=label, rasterized=True)
-
-    def plot_front(self, rows: pl.DataFrame, colour: str, label: str) -> None:
-        x = values_of(rows, self._x_index)
-        y = values_of(rows, self._y_index)
-        front = pareto_front(self.x_metric.sign * x, self.y_metric.sign * y)
-        if len(front):
-            self._ax.step(
-                x[front], y[front], "o-", where="post", color=colour, lw=1.1, ms=3, label=label
-            )
-
-    def plot_targets(self) -> None:
-        """Plots the targets that are the same for every episode."""
-        if isinstance(self.x_metric.target, int | float):
-            self._ax.axvline(self.x_metric.target, color=style.VERMILION, linestyle="--", lw=1.2)
-        if isinstance(self.y_metric.target, int | float):
-            self._ax.axhline(self.y_metric.target, color=style.VERMILION, linestyle="--", lw=1.2)
+def pareto_chart(run: RunReader, x: str | None, y: str | None) -> Chart:
+    x_metric, y_metric = choose_metrics(run, x, y)
+    vertical = "top" if y_metric.sign > 0 else "bottom"
+    horizontal = "right" if x_metric.sign > 0 else "left"
+    title = style.with_phase(run, f"Best at {vertical} {horizontal}")
+    others = [objective.name for objective in objectives(run)]
+    draw = partial(_draw, x=x_metric, y=y_metric, others=others, title=title)
+    return Chart(trade_off_frame(run, x_metric, y_metric), draw)
 
 
-def _choose_names(names: list[str], x: str | None, y: str | None) -> tuple[str, str]:
-    """Checks the user's `x` and `y`, and fills in those that were not given."""
-    if x is not None:
-        require_choice("x", x, names)
-    if y is not None:
-        require_choice("y", y, names)
-    if x is not None and x == y:
-        raise ValueError(f"x and y must differ, got {x!r} for both")
-    if len(names) < 2:
-        raise NoData(NO_TRADE_OFF)
-    if x is None:
-        x = next(name for name in names if name != y)
-    if y is None:
-        y = next(name for name in names if name != x)
-    return x, y
+def _draw(
+    ax: Axes, frame: pl.DataFrame, *, x: Metric, y: Metric, others: list[str], title: str
+) -> None:
+    for name, count in series.of(frame, "count").select("name", "count").rows():
+        rows = series.of(frame, name)
+        ax.scatter(
+            *series.points(rows, "x_value"),
+            s=style.dot_size(rows.height),
+            c=_DOT_COLOURS[name],
+            alpha=0.6,
+            linewidths=0,
+            label=f"{name} ({count:,})",
+            rasterized=True,
+        )
+    for name, colour in _FRONT_COLOURS.items():
+        rows = series.of(frame, name)
+        if rows.height:
+            front = series.points(rows, "x_value")
+            ax.step(*front, "o-", where="post", color=colour, lw=1.1, ms=3, label=name)
+    targets = series.of(frame, "target")
+    for target in targets["x_value"].drop_nulls():
+        ax.axvline(target, color=style.VERMILION, linestyle="--", lw=1.2)
+    for target in targets["value"].drop_nulls():
+        ax.axhline(target, color=style.VERMILION, linestyle="--", lw=1.2)
+    ax.set_title(title)
+    style.metric_axis(ax.xaxis, x, others)
+    style.metric_axis(ax.yaxis, y, others)
+    style.legend(ax, columns=2)

@@ -1,15 +1,16 @@
 """How often the targets are met, over training."""
 
+from functools import partial
 from itertools import cycle
 
-import numpy as np
+import polars as pl
 from matplotlib.axes import Axes
 
-from tfa_monitor.analysis.bins import binned_means
-from tfa_monitor.analysis.env_info import per_episode
+from tfa_monitor.analysis.figures.design_metric import targets_met_frame
 from tfa_monitor.plots import style
+from tfa_monitor.plots.chart import Chart, plot
 from tfa_monitor.plots.shared import series
-from tfa_monitor.store.read.run import RunLike, as_run
+from tfa_monitor.store.read.run import RunLike, RunReader, as_run
 
 _COLOURS = [colour for colour in style.COLOURS if colour != style.INK]
 
@@ -21,16 +22,22 @@ def targets_met(run: RunLike, ax: Axes | None = None, *, x: str = "env_steps") -
     ax: the axes to plot on, which are returned. By default, those of a new pyplot figure.
     x: the x axis: "env_steps", "episodes", "train_steps" or "seconds".
     """
-    run = as_run(run)
-    with style.panel(ax) as ax:
-        positions, by_metric = per_episode.targets_met(run, x)
-        if len(by_metric) > 1:
-            for (name, is_met), colour in zip(by_metric.items(), cycle(_COLOURS)):
-                label = style.escape(name, 20) if len(by_metric) <= len(_COLOURS) else None
-                ax.plot(*binned_means(positions, is_met), color=colour, lw=1, label=label)
-        all_met = binned_means(positions, np.all(list(by_metric.values()), axis=0))
-        ax.plot(*all_met, "o-", color=style.INK, ms=2.5, lw=2, label="every target")
-        style.share_axis(ax)
-        ax.set_ylabel("Share of episodes")
-        series.finish(ax, run, x, "Targets met at an episode's end", legend_columns=3)
-    return ax
+    return plot(partial(targets_met_chart, as_run(run), x), ax)
+
+
+def targets_met_chart(run: RunReader, x: str) -> Chart:
+    title = style.with_phase(run, "Targets met at an episode's end")
+    return Chart(targets_met_frame(run, x), partial(_draw, x=x, title=title))
+
+
+def _draw(ax: Axes, frame: pl.DataFrame, *, x: str, title: str) -> None:
+    by_metric = series.of(frame, "one target").partition_by("name")
+    labels = style.labels([rows["name"][0] for rows in by_metric], 20)
+    for rows, name, colour in zip(by_metric, labels, cycle(_COLOURS)):
+        label = name if len(by_metric) <= len(_COLOURS) else None
+        ax.plot(*series.points(rows, x), color=colour, lw=1, label=label)
+    all_met = series.points(series.of(frame, "every target"), x)
+    ax.plot(*all_met, "o-", color=style.INK, ms=2.5, lw=2, label="every target")
+    style.share_axis(ax)
+    ax.set_ylabel("Share of episodes")
+    series.mark_and_label(ax, frame, x, title, legend_columns=3)

@@ -98,19 +98,24 @@ def best_first(
     Feasible ones come first, ordered by the objectives that have no target. Then the worst margin
     decides. It is taken against each target's median, so that an easy target flatters no design.
 
-    by_own_targets: if false, the median targets also decide which designs come first as feasible.
+    by_own_targets: if false, or with one objective, the medians also decide what counts as
+        feasible, and values break ties. No design then comes after one that it beats.
     """
     objectives = keys.objectives(run)
     values = [values_of(designs, index) for index in range(len(objectives))]
     medians = [np.full(designs.height, target) for target in _median_targets(run)]
     margin = pl.lit(pl.Series(worst_margin(objectives, values, medians)))
-    is_feasible = pl.col("feasible") if by_own_targets and len(objectives) > 1 else margin >= 0
+    by_own_targets = by_own_targets and len(objectives) > 1
+    is_feasible = pl.col("feasible") if by_own_targets else margin >= 0
     scores = [each.sign * pl.col(f"value_{index}") for index, each in enumerate(objectives)]
     order = [is_feasible]
     for objective, score in zip(objectives, scores, strict=True):
         if objective.target is None:
             order.append(pl.when(is_feasible).then(score))
-    order += [margin, *scores, pl.col("feasible"), -pl.col("env_steps")]
+    order.append(margin)
+    if not by_own_targets:
+        order += [*scores, pl.col("feasible")]
+    order.append(-pl.col("env_steps"))
     ranked = designs.sort(order, descending=True, nulls_last=True, maintain_order=True)
     value_columns = [f"value_{index}" for index in range(len(objectives))]
     return ranked.unique(value_columns, keep="first", maintain_order=True)

@@ -8,6 +8,7 @@ import polars as pl
 from tfa_monitor.analysis import cached
 from tfa_monitor.analysis.curves import Flags, Floats
 from tfa_monitor.analysis.env_info import keys
+from tfa_monitor.analysis.env_info.dominance import as_scores, best_in
 from tfa_monitor.analysis.frames import finite_or_nan, join_in_order
 from tfa_monitor.analysis.metrics import Metric, metric_of, worst_margin
 from tfa_monitor.errors import NoData
@@ -30,11 +31,11 @@ class MetricHistory(NamedTuple):
 
     metric: Metric
     statistic: str  # one of `quantities.STATISTICS`
+    episodes: pl.DataFrame  # their keys
     positions: Floats  # on the x axis
     values: Floats
     over_steps: StepStatistics
     targets: Floats
-    is_feasible: Flags  # the episode ended with every target met
     is_own: Flags  # the agent played it
     episodes_without: int  # how many other episodes have no such value
     is_sparse: bool  # some steps did not report it
@@ -78,11 +79,11 @@ def metric_history(run: RunReader, quantity: str | None, x: str) -> MetricHistor
     return MetricHistory(
         metric=metric,
         statistic=statistic,
+        episodes=episodes.select(cached.episode_keys(run)),
         positions=episodes["position"].to_numpy(),
         values=values[is_known],
         over_steps=over_steps,
         targets=keys.episode_targets(run, metric, episodes),
-        is_feasible=_is_feasible(run, metric, episodes),
         is_own=episodes.select(cached.is_own(run)).to_series().to_numpy(),
         episodes_without=finished.height - episodes.height,
         is_sparse=bool((over_steps.reports < finite_or_nan(episodes["episode_length"])).any()),
@@ -109,18 +110,20 @@ def targets_met(run: RunReader, x: str) -> TargetsMet:
     return TargetsMet(episodes["position"].to_numpy(), by_metric)
 
 
-def best_so_far(values: Floats, metric: Metric) -> Floats:
-    """Returns the best value up to each point, which is NaN until there is a first."""
-    best: Floats = metric.sign * np.fmax.accumulate(metric.sign * values)
-    return best
+def counts_as_feasible(run: RunReader, history: MetricHistory) -> Flags:
+    """Says which episodes may be the "best feasible" of a quantity that has a direction.
 
-
-def _is_feasible(run: RunReader, shown: Metric, episodes: pl.DataFrame) -> Flags:
-    """Says which episodes meet the target of `shown`, and that of every objective."""
-    metrics = list(dict.fromkeys([*keys.objectives(run), shown]))
-    values = [keys.finite_values(run, metric.name, episodes) for metric in metrics]
-    targets = [keys.episode_targets(run, metric, episodes) for metric in metrics]
-    return worst_margin(metrics, values, targets) >= 0
+    They meet its target, and that of every objective. One that beats the best of those on every
+    metric counts too, as it does in the table of the best designs.
+    """
+    metrics = list(dict.fromkeys([*keys.objectives(run), history.metric]))
+    values = [keys.finite_values(run, metric.name, history.episodes) for metric in metrics]
+    targets = [keys.episode_targets(run, metric, history.episodes) for metric in metrics]
+    counts = worst_margin(metrics, values, targets) >= 0
+    best = best_in(as_scores(metrics, values), counts, metrics.index(history.metric))
+    if best is not None:
+        counts[best] = True
+    return counts
 
 
 def _step_statistics(run: RunReader, key: str, episodes: pl.DataFrame) -> StepStatistics:

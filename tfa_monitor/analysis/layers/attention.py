@@ -95,7 +95,7 @@ def distance_from_uniform(tables: Tables, name: str) -> pl.DataFrame:
     span = span_of(tables, layout.ATTENTION, name, "all")
     bin_number = (pl.col("env_steps") - span.first) * _FOCUS_BINS // (span.last - span.first + 1)
     sums = [
-        edges.group_by(_SOFTMAX_KEYS)
+        edges.group_by(_SOFTMAX_KEYS, maintain_order=True)  # so that sums round alike each time
         .agg(pl.col("excess", "weight").abs().sum(), neighbours=pl.len())
         .filter(pl.col("neighbours") > 1, pl.col("weight") > 0)
         .with_columns(distance=pl.col("excess") / pl.col("weight") / 2, bin=bin_number)

@@ -6,6 +6,8 @@ from tfa_monitor.analysis.curves import Flags, Floats
 
 _MIN_DISTANCE_HOPS = 1.0
 _SPREAD_ROUNDS = 50
+_STARTS = 8
+_FIT_ROUNDS = 100
 
 
 def place_nodes(has_edge: Flags) -> Floats:
@@ -13,13 +15,11 @@ def place_nodes(has_edge: Flags) -> Floats:
 
     Distances in the plane follow those in the graph. A complete graph has no shape: it is a ring.
     """
-    from sklearn.manifold import smacof  # slow to import, and few runs need it
-
     hops = _hops(has_edge | has_edge.T)
     if hops.max() <= 1:
         angles = 2 * np.pi * np.arange(len(has_edge)) / len(has_edge)
         return np.column_stack([np.sin(angles), np.cos(angles)])
-    points, _ = smacof(hops, n_init=8, eps=1e-6, random_state=0, normalized_stress=False)
+    points = _fit_distances(hops)
     points = _spread(points - points.mean(axis=0))
     _, _, principal_axes = np.linalg.svd(points)
     points = points @ principal_axes.T  # so that the graph's long axis is horizontal
@@ -27,6 +27,18 @@ def place_nodes(has_edge: Flags) -> Floats:
     half_width, half_height = np.abs(points).max(axis=0)
     placed: Floats = points / [half_width, max(half_height, half_width / 2)]
     return placed
+
+
+def _fit_distances(hops: Floats) -> Floats:
+    """Finds points whose distances are near `hops`: the best of several stress majorisations."""
+    starts = np.random.default_rng(0).normal(size=(_STARTS, len(hops), 2))
+    points = starts[..., 0] + 1j * starts[..., 1]  # [start, node]
+    for _ in range(_FIT_ROUNDS):
+        offsets = points[:, :, None] - points[:, None]
+        distances = np.maximum(np.abs(offsets), 1e-9)
+        points = (offsets * (hops / distances)).mean(axis=2)
+    best = points[np.square(distances - hops).sum(axis=(1, 2)).argmin()]
+    return np.column_stack([best.real, best.imag])
 
 
 def _spread(points: Floats) -> Floats:
@@ -41,8 +53,9 @@ def _spread(points: Floats) -> Floats:
 
 def _hops(has_edge: Flags) -> Floats:
     """Measures shortest paths. Nodes that no path joins are one hop further than any others."""
-    from scipy.sparse.csgraph import shortest_path
-
-    hops = shortest_path(has_edge, unweighted=True)
+    hops = np.where(has_edge, 1.0, np.inf)
+    np.fill_diagonal(hops, 0)
+    for via in range(len(hops)):
+        hops = np.minimum(hops, hops[:, via, None] + hops[via])
     is_joined = np.isfinite(hops)
     return np.where(is_joined, hops, hops[is_joined].max() + 1)

@@ -2,20 +2,32 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import TYPE_CHECKING
 
 import polars as pl
 
-from tfa_monitor import plots
 from tfa_monitor.analysis import checkpoint_scores as scored
 from tfa_monitor.errors import NoData
+from tfa_monitor.options import UNITS
+from tfa_monitor.plots.checkpoint_actions import checkpoint_actions_chart
+from tfa_monitor.plots.checkpoint_change import checkpoint_change_chart
+from tfa_monitor.plots.checkpoint_scores import checkpoint_scores_chart
+from tfa_monitor.plots.checkpoint_values import checkpoint_values_chart
 from tfa_monitor.report.facts import Fact
-from tfa_monitor.report.page import ReportFigure
+from tfa_monitor.report.page import ReportFigure, Section
 from tfa_monitor.report.table import Table
+from tfa_monitor.store import quantities
+from tfa_monitor.store.kept import RETURN, Ledger
 from tfa_monitor.store.read.evaluations import Evaluation
 from tfa_monitor.store.read.run import RunReader
 from tfa_monitor.wording import counted, number
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 _MAX_QUANTITIES = 8
+
+_figure = partial(ReportFigure, section=Section.CHECKPOINTS)
 
 
 def checkpoint_figures(run: RunReader, x: str) -> Iterator[ReportFigure]:
@@ -23,23 +35,23 @@ def checkpoint_figures(run: RunReader, x: str) -> Iterator[ReportFigure]:
     try:
         evaluation = scored.shown_evaluation(run)
     except NoData as reason:
-        yield ReportFigure("checkpoint-scores", "Checkpoints, scored", left_out_because=str(reason))
+        yield _figure("checkpoint-scores", "Checkpoints, scored", left_out_because=str(reason))
         return
     yield _scores_figure(run, evaluation, x)
-    yield ReportFigure(
+    yield _figure(
         "evolution",
         "How the agent evolved",
         "On one set of observations, sampled from those episodes. Probabilities are those of the "
         "policy that collects. A recurrent agent meets each observation with no memory.",
         [
-            partial(plots.checkpoint_actions, run),
-            partial(plots.checkpoint_change, run, x=x),
-            partial(plots.checkpoint_values, run, x=x),
+            partial(checkpoint_actions_chart, run),
+            partial(checkpoint_change_chart, run, x),
+            partial(checkpoint_values_chart, run, x),
         ],
     )
     description = evaluation.description
     output = "probabilities while collecting" if description.output == "probability" else "action"
-    yield ReportFigure(
+    yield _figure(
         "episodes",
         "One episode of each checkpoint",
         f"The first of those episodes, on one clock. Beside each are its value, and its {output}.",
@@ -48,14 +60,41 @@ def checkpoint_figures(run: RunReader, x: str) -> Iterator[ReportFigure]:
     )
 
 
-def score_table(scores: pl.DataFrame) -> Table:
-    """Formats the mean returns that `analysis.checkpoint_scores.scores` gives."""
-    rows = []
-    for row in scores.rows(named=True):
-        interval = f"{number(row['low'])} to {number(row['high'])}" if row["count"] > 1 else "none"
-        rows.append((row["checkpoint"], f"{row['env_steps']:,}", number(row["mean"]), interval))
-    header = ("Checkpoint", "Env steps", "Mean return", f"{scored.CONFIDENCE:.0%} interval")
+def score_table(run: RunReader, episodes: "pd.DataFrame") -> Table:
+    """Formats each checkpoint's mean return, and its mean of the quantity that `Keep` judges by.
+
+    episodes: what `evaluate` returned. A quantity that it lacks, such as a loss, is left out.
+    """
+    returns = _scores_of(episodes, RETURN)
+    by_title = {"Mean return": returns}
+    ledger = Ledger.read(run.path)
+    if ledger and ledger.quantity not in (RETURN, None):
+        column = quantities.name_of(*quantities.parse(ledger.quantity))
+        if column in episodes:
+            by_title[f"Mean {ledger.quantity}"] = _scores_of(episodes, column)
+    header = ["Checkpoint", "Env steps"]
+    rows = [[name, f"{steps:,}"] for name, steps in returns["checkpoint", "env_steps"].rows()]
+    for title, scores in by_title.items():
+        header += [title, f"{scored.CONFIDENCE:.0%} interval"]
+        for row in rows:
+            row += _score_cells(scores.filter(checkpoint=row[0]))
     return Table("Checkpoints' scores", header, rows)
+
+
+def _scores_of(episodes: "pd.DataFrame", column: str) -> pl.DataFrame:
+    rows = pl.DataFrame({name: episodes[name].tolist() for name in ("checkpoint", *UNITS)})
+    # For a key of the info, NaN stands for an episode that did not report it.
+    values = pl.Series(episodes[column].to_numpy(float), nan_to_null=column != RETURN)
+    rows = rows.with_columns(value=values)
+    return scored.scores(rows, is_share=scored.is_share(column, rows))
+
+
+def _score_cells(score: pl.DataFrame) -> list[str]:
+    if not score.height:
+        return ["none", "none"]
+    row = score.row(0, named=True)
+    interval = f"{number(row['low'])} to {number(row['high'])}" if row["count"] > 1 else "none"
+    return [number(row["mean"]), interval]
 
 
 def highest_score_facts(run: RunReader) -> list[Fact]:
@@ -75,7 +114,7 @@ def highest_score_facts(run: RunReader) -> list[Fact]:
     text = f"{first['checkpoint']}, with a mean return of {number(first['mean'])} over {episodes}"
     if highest.height > 1:
         text += f", as have {highest.height - 1} more"
-    return [Fact("Highest in evaluate", text)]
+    return [Fact("Highest when tested", text)]
 
 
 def _scores_figure(run: RunReader, evaluation: Evaluation, x: str) -> ReportFigure:
@@ -93,7 +132,7 @@ def _scores_figure(run: RunReader, evaluation: Evaluation, x: str) -> ReportFigu
     parameters = [name for name, label in labels.items() if "direction" not in label]
     parameters_last = sorted(scored.quantities(run), key=lambda name: name in parameters)
     panels = [
-        partial(plots.checkpoint_scores, run, quantity=quantity, x=x)
+        partial(checkpoint_scores_chart, run, quantity, x)
         for quantity in parameters_last[:_MAX_QUANTITIES]
     ]
-    return ReportFigure("checkpoint-scores", "Checkpoints, scored", caption, panels)
+    return _figure("checkpoint-scores", "Checkpoints, scored", caption, panels)

@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import combinations
 
-from tfa_monitor import plots
 from tfa_monitor.analysis.env_info import keys
 from tfa_monitor.analysis.metrics import Metric, any_has_target
+from tfa_monitor.plots.design_metric import design_metric_chart
+from tfa_monitor.plots.pareto import pareto_chart
 from tfa_monitor.plots.style import with_phase
-from tfa_monitor.report.page import Panel, ReportFigure
+from tfa_monitor.plots.targets_met import targets_met_chart
+from tfa_monitor.report.page import Panel, ReportFigure, Section
 from tfa_monitor.report.sections.captions import limit_note
 from tfa_monitor.store.read.run import RunReader
 
@@ -16,13 +18,15 @@ _MAX_METRICS = 12
 _MAX_TRADED_METRICS = 4  # six pairs
 _PANEL_INCHES = (5.0, 3.3)
 
+_figure = partial(ReportFigure, section=Section.DESIGNS)
+
 
 def design_figures(run: RunReader, x: str) -> Iterator[ReportFigure]:
     """Yields the figures for training, or for an evaluation if only that recorded the info."""
     run = keys.phase_with_info(run)
     metrics = keys.info_metrics(run)
     if not metrics:
-        yield ReportFigure(
+        yield _figure(
             "design-metrics", with_phase(run, "Design metrics"), left_out_because=keys.NO_INFO
         )
         return
@@ -42,15 +46,15 @@ def _metrics_figure(run: RunReader, metrics: list[Metric], x: str) -> ReportFigu
     panels = _metric_panels(run, metrics, x)
     caption = "The env's info at the end of each episode, unless a panel says otherwise."
     if any_has_target(keys.objectives(run)):
-        panels.append(partial(plots.targets_met, run, x=x))
+        panels.append(partial(targets_met_chart, run, x))
         caption += " An episode is feasible if it ends with every target met."
     caption += limit_note(_MAX_METRICS, len(metrics), "metrics")
     title = with_phase(run, "Design metrics")
-    return ReportFigure("design-metrics", title, caption, panels, panel_inches=_PANEL_INCHES)
+    return _figure("design-metrics", title, caption, panels, panel_inches=_PANEL_INCHES)
 
 
 def _parameters_figure(run: RunReader, parameters: list[Metric], x: str) -> ReportFigure:
-    return ReportFigure(
+    return _figure(
         "design-parameters",
         with_phase(run, "Design parameters"),
         "The rest of the env's info." + limit_note(_MAX_METRICS, len(parameters), "numbers"),
@@ -66,11 +70,11 @@ def _trade_offs_figure(run: RunReader, objectives: list[Metric]) -> ReportFigure
     )
     caption += limit_note(_MAX_TRADED_METRICS, len(objectives), "metrics")
     names = [objective.name for objective in objectives[:_MAX_TRADED_METRICS]]
-    return ReportFigure(
+    return _figure(
         "pareto",
         with_phase(run, "Trade-offs"),
         caption,
-        [partial(plots.pareto, run, x=x, y=y) for y, x in combinations(names, 2)],
+        [partial(pareto_chart, run, x, y) for y, x in combinations(names, 2)],
         columns=3,
         panel_inches=(3.7, 3.6) if len(names) > 2 else (5.0, 4.0),
         left_out_because=keys.NO_TRADE_OFF,
@@ -79,4 +83,4 @@ def _trade_offs_figure(run: RunReader, objectives: list[Metric]) -> ReportFigure
 
 def _metric_panels(run: RunReader, metrics: list[Metric], x: str) -> list[Panel]:
     shown = metrics[:_MAX_METRICS]
-    return [partial(plots.design_metric, run, name=metric.name, x=x) for metric in shown]
+    return [partial(design_metric_chart, run, metric.name, x) for metric in shown]

@@ -131,7 +131,8 @@ def _context_fields(run: RunReader, designs: pl.DataFrame) -> list[_Field]:
     if any_has_target(keys.objectives(run)):
         fields.append(_Field("Feasible", ["yes" if met else "no" for met in designs["feasible"]]))
         margins = [f"{x:+.1%}" if math.isfinite(x) else "" for x in designs["worst_margin"]]
-        fields.append(_Field("Worst margin", margins))
+        name = "Worst margin, on its own targets" if _targets_vary(run) else "Worst margin"
+        fields.append(_Field(name, margins))
     if run.tables.merged:
         fields.append(_key_field("Worker", designs["worker"]))
     fields += [_key_field(name, designs[key]) for key, name in _KEY_NAMES.items() if key in designs]
@@ -189,13 +190,18 @@ def _phase(run: RunReader) -> str:
     return "training" if run.tables.phase == "train" else "evaluation"
 
 
+def _targets_vary(run: RunReader) -> bool:
+    return any(isinstance(objective.target, str) for objective in keys.objectives(run))
+
+
 def _ranking_rule(run: RunReader) -> str:
     objectives = keys.objectives(run)
     if len(objectives) == 1:
         return objectives[0].name
     criteria = [objective.name for objective in objectives if objective.target is None]
     if any_has_target(objectives):
-        varies = any(isinstance(objective.target, str) for objective in objectives)
-        margin = "against each target's median" if varies else "as a share of its target"
+        margin = (
+            "against each target's median" if _targets_vary(run) else "as a share of its target"
+        )
         criteria = ["feasibility", *criteria, f"the worst margin, {margin}"]
     return ", then by ".join(criteria)

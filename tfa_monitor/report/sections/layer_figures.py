@@ -3,18 +3,26 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from tfa_monitor import plots
 from tfa_monitor.analysis import evaluations
 from tfa_monitor.analysis.layers.attention import head_count
-from tfa_monitor.analysis.layers.projection import has_key
+from tfa_monitor.analysis.layers.periods import Period
+from tfa_monitor.analysis.layers.projection import Method, has_key
+from tfa_monitor.plots.attention_focus import attention_focus_chart
+from tfa_monitor.plots.attention_graph import attention_graph_chart
+from tfa_monitor.plots.attention_heatmap import attention_heatmap_chart
+from tfa_monitor.plots.embeddings import embeddings_chart
 from tfa_monitor.plots.style import with_phase
-from tfa_monitor.report.page import Panel, ReportFigure
+from tfa_monitor.report.page import Panel, ReportFigure, Section
 from tfa_monitor.report.sections.captions import limit_note
 from tfa_monitor.store import layout
 from tfa_monitor.store.read.run import RunReader
 
 _MAX_LAYERS = 6
 _MAX_HEADS = 4
+_METHODS: tuple[Method, ...] = ("pca", "tsne")
+_PERIODS: tuple[Period, ...] = ("early", "late")
+
+_figure = partial(ReportFigure, section=Section.LAYERS)
 
 
 def layer_figures(run: RunReader, x: str) -> Iterator[ReportFigure]:
@@ -33,26 +41,26 @@ def _for_each_layer(
     names = list(phase_by_name)
     if not names:
         reason = f"no layer was recorded: see attach({folder}=…)"
-        yield ReportFigure(folder, folder.capitalize(), left_out_because=reason)
+        yield _figure(folder, folder.capitalize(), left_out_because=reason)
     for name in names[:_MAX_LAYERS]:
         yield from figures_of(phase_by_name[name], name)
     if len(names) > _MAX_LAYERS:
         reason = f"the page holds {_MAX_LAYERS} layers; tfa_monitor.plots can plot the others"
         title = f"{folder.capitalize()}: {', '.join(names[_MAX_LAYERS:])}"
-        yield ReportFigure(folder, title, left_out_because=reason)
+        yield _figure(folder, title, left_out_because=reason)
 
 
 def _embedding_figures(run: RunReader, name: str) -> Iterator[ReportFigure]:
-    plot = partial(plots.embeddings, run, name=name, colour=_embedding_colour(run, name))
-    yield ReportFigure(
+    colour = _embedding_colour(run, name)
+    yield _figure(
         f"embeddings-{name}",
         with_phase(run, f"Embeddings: {name}"),
         "The first and the last fifth of the run, by PCA and by t-SNE. Each panel has a "
         "fit of its own, so compare shapes and not positions.",
         [
-            partial(plot, method=method, period=period)
-            for method in ("pca", "tsne")
-            for period in ("early", "late")
+            partial(embeddings_chart, run, name, method, period, colour)
+            for method in _METHODS
+            for period in _PERIODS
         ],
         panel_inches=(5.0, 3.5),
         in_pairs=True,
@@ -73,10 +81,10 @@ def _attention_figures(run: RunReader, name: str, x: str) -> Iterator[ReportFigu
     heads = head_count(run.tables, name)
     panels: list[Panel] = []
     for head in range(min(heads, _MAX_HEADS)):
-        heatmap = partial(plots.attention_heatmap, run, name=name, head=head)
-        graph = partial(plots.attention_graph, run, name=name, head=head)
+        heatmap = partial(attention_heatmap_chart, run, name, head)
+        graph = partial(attention_graph_chart, run, name, head)
         panels += [heatmap, partial(heatmap, against_uniform=True), graph]
-    yield ReportFigure(
+    yield _figure(
         f"attention-{name}",
         with_phase(run, f"Attention: {name}"),
         "Mean weights over the last fifth of the run; a hatched square has no edge. Uniform "
@@ -87,10 +95,10 @@ def _attention_figures(run: RunReader, name: str, x: str) -> Iterator[ReportFigu
         columns=3,
         panel_inches=(3.7, 3.4),
     )
-    yield ReportFigure(
+    yield _figure(
         f"focus-{name}",
         with_phase(run, f"Attention over training: {name}"),
         "The share of a node's attention that would have to move to make it even, averaged over "
         "the nodes that have a choice of neighbours.",
-        [partial(plots.attention_focus, run, name=name, x=x)],
+        [partial(attention_focus_chart, run, name, x)],
     )
