@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 UNITS = ("episodes", "env_steps", "train_steps", "seconds")
 PHASES = ("train", "eval")
+FIGURE_FORMATS = ("png", "svg", "pdf", "csv")
 
 
 def require_count(name: str, value: Any, minimum: int = 1) -> None:

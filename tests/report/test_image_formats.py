@@ -13,20 +13,17 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from tests.report import charts
 from tests.support.folders import make_run
 from tfa_monitor.plots import style
 from tfa_monitor.report.notebook import render_html
-from tfa_monitor.report.page import Page, write_page
+from tfa_monitor.report.page import Page, figure_files, write_page
 from tfa_monitor.report.page.figure import ReportFigure, draw
 from tfa_monitor.report.page.image_formats import as_small_png
 
 
 def one_figure(height):
-    def panel(ax):
-        ax.plot([0, height])
-        ax.set(title="Title", xlabel="Along", ylabel="Up")
-
-    return ReportFigure("one", "One", panels=[panel] * 3, columns=2)
+    return ReportFigure("one", "One", panels=[charts.panel([0, height])] * 3, columns=2)
 
 
 def places_of_words(svg):
@@ -55,7 +52,7 @@ def test_titles_and_labels_stand_where_savefig_puts_them(tmp_path, height):
 
 
 def test_a_notebook_shows_the_same_picture_as_the_page(tmp_path):
-    write_page(tmp_path, Page("page", [one_figure(1)]))
+    write_page(tmp_path, Page("page", [one_figure(1)]), formats=["png"])
     with mpl.rc_context({"axes.titlesize": 30, "axes.titlelocation": "right"}):
         html = render_html("title", one_figure(1))
     shown = base64.b64decode(re.search(r'base64,([^"]+)', html)[1])
@@ -63,24 +60,32 @@ def test_a_notebook_shows_the_same_picture_as_the_page(tmp_path):
 
 
 @pytest.mark.parametrize("collecting", [True, False])
-def test_each_figure_is_freed_before_the_next_and_the_collector_is_left_as_it_was(
-    tmp_path, collecting
+def test_few_figures_are_held_at_once_and_the_collector_is_left_as_it_was(
+    tmp_path, collecting, monkeypatch
 ):
+    monkeypatch.setattr(figure_files, "_MAX_HELD_PANELS", 1)
     earlier = []
-    alive = []
 
-    def panel(ax):
-        alive.append(sum(each() is not None for each in earlier))
+    def alive():
+        return sum(each() is not None for each in earlier)
+
+    counts = []
+
+    def draw(ax, frame):
+        counts.append(alive())
         earlier.append(weakref.ref(ax))
+        ax.set_axis_off()
 
     if not collecting:
         gc.disable()
     try:
-        write_page(tmp_path, Page("page", [ReportFigure(n, n, panels=[panel]) for n in "abc"]))
+        page = Page("page", [charts.figure(name, draw=draw) for name in "abc"])
+        write_page(tmp_path, page, formats=["png"])
         assert gc.isenabled() == collecting
     finally:
         gc.enable()
-    assert alive == [0, 0, 0]
+    assert counts[:3] == [0, 1, 1] and max(counts) == 1
+    assert len(counts) == 5 and alive() == 0
 
 
 def test_steps_are_read_at_exit_too_when_no_thread_may_start(run_dir):
@@ -99,9 +104,11 @@ def test_steps_are_read_at_exit_too_when_no_thread_may_start(run_dir):
 def test_a_page_written_at_exit_is_the_same(tmp_path):
     code = (
         "import atexit, sys; from pathlib import Path;"
-        "from tfa_monitor.report.page import Page, ReportFigure, write_page;"
-        "page = Page('t', [ReportFigure('line', 'Line', panels=[lambda ax: ax.plot([1, 3, 2])])]);"
+        "from tfa_monitor.report.page import Page, write_page, writer;"
+        "from tests.report import charts;"
+        "page = Page('t', [charts.figure()]);"
         "write_page(Path(sys.argv[1], 'before'), page);"
+        "writer._MIN_PANELS_FOR_TWO_PROCESSES = 1;"
         "atexit.register(write_page, Path(sys.argv[1], 'at exit'), page)"
     )
     subprocess.run([sys.executable, "-c", code, tmp_path], check=True)

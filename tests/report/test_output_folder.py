@@ -5,11 +5,13 @@ import re
 import pytest
 from PIL import Image
 
+from tests.report import charts
+from tests.store.reports import plot_only
 from tests.support.folders import make_run
 from tfa_monitor.cli import main
 from tfa_monitor.report.page import Page, ReportFigure, write_page
 
-LINE = ReportFigure("line", "Line", panels=[lambda ax: ax.plot([1, 2])])
+LINE = charts.figure()
 
 
 def contents(folder):
@@ -26,9 +28,12 @@ def contents(folder):
         *(("compare", name) for name in ("index.html", "scores.csv", "comparison.svg")),
     ],
 )
-def test_a_file_in_the_way_is_named_and_nothing_is_written(command, name, tmp_path, capsys):
+def test_a_file_in_the_way_is_named_and_nothing_is_written(
+    command, name, tmp_path, capsys, monkeypatch
+):
     own = tmp_path / "out" / name
     own.parent.mkdir(parents=True)
+    plot_only(monkeypatch, "return")
     own.write_text("<!doctype html> my notes on tfa_monitor")
     assert main([command, str(make_run(tmp_path / "run")), "--out", str(tmp_path / "out")]) == 1
     assert f"holds {name}, which tfa_monitor did not write" in capsys.readouterr().err
@@ -46,11 +51,9 @@ def test_a_comparison_is_redrawn_until_a_file_is_replaced_by_the_users(tmp_path)
 
 
 def test_a_figure_that_is_left_out_removes_only_its_own_files(tmp_path):
-    write_page(tmp_path, Page("", [LINE]), live=True)
+    write_page(tmp_path, Page("", [LINE]))
     (tmp_path / "line.svg").write_text("<svg>mine</svg>")
-    write_page(
-        tmp_path, Page("", [ReportFigure("line", "", left_out_because="no data")]), live=True
-    )
+    write_page(tmp_path, Page("", [ReportFigure("line", "", left_out_because="no data")]))
     assert [path.name for path in tmp_path.rglob("line.*")] == ["line.svg"]
 
 
@@ -62,3 +65,17 @@ def test_a_report_whose_files_have_no_marks_is_known_by_its_page(tmp_path):
         (tmp_path / name).write_text("as the second release drew it")
     write_page(tmp_path, Page("", [LINE]))
     assert contents(tmp_path) == before
+
+
+def test_a_csv_is_replaced_until_the_user_edits_it(tmp_path):
+    csv = tmp_path / "drawn/line.csv"
+    csv.parent.mkdir()
+    csv.write_text("panel,x_axis,y_axis,series,x,y\n")  # as the third release wrote it
+    for values in ([1, 2], [3]):
+        write_page(tmp_path, Page("", [charts.figure(values=values)]), formats=["csv"])
+    assert csv.read_text() == "y\n3\n"
+    csv.write_text("y\n3\nmy sum\n")
+    with pytest.raises(FileExistsError, match=r"drawn/line\.csv"):
+        write_page(tmp_path, Page("", [LINE]), formats=["csv"])
+    write_page(tmp_path, Page("", [LINE]), formats=[])
+    assert csv.read_text() == "y\n3\nmy sum\n"

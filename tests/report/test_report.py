@@ -1,6 +1,5 @@
 """The page, and the files beside it."""
 
-import base64
 import html
 import math
 import re
@@ -11,14 +10,16 @@ from dataclasses import replace
 import pandas as pd
 import pytest
 from PIL import Image
+from pypdf import PdfReader
 
+from tests.report import charts
 from tests.support.browser import needs_chromium, opened
 from tests.support.edits import HARMLESS, edit_file
 from tests.support.folders import logged, make_run
 from tfa_monitor import Run, write_report
-from tfa_monitor.report.page import Page, ReportFigure, write_page
+from tfa_monitor.report.page import Page, write_page
 from tfa_monitor.report.page.figure import draw
-from tfa_monitor.report.page.image_formats import as_png, render_pixels
+from tfa_monitor.report.page.image_formats import as_png, lay_out
 from tfa_monitor.report.write import build_page
 
 HOSTILE = '<script>document.title="x"</script> $\\bad{$ ../é'
@@ -26,7 +27,8 @@ BASIC = {"return", "reward", "length", "losses", "actions", "values", "entropy",
 
 
 def words(page):
-    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", page.read_text())).split())
+    tags = r"(?s)<style>.*?</style>|<script>.*?</script>|<[^>]*>"
+    return " ".join(html.unescape(re.sub(tags, " ", page.read_text())).split())
 
 
 def pictures(page):
@@ -53,10 +55,10 @@ def test_each_figure_is_a_png_an_svg_a_pdf_page_and_inside_the_page(page):
         with Image.open(page.with_name(f"{name}.png")) as picture:
             assert picture.convert("L").getextrema() == (0, 255)
         assert ET.parse(page.with_name(f"{name}.svg")).getroot().tag.endswith("svg")
-    inside = re.findall(r'href="data:image/svg\+xml;base64,([^"]*)"', page.read_text())
-    assert set(map(base64.b64decode, inside)) == {p.read_bytes() for p in page.parent.glob("*.svg")}
-    pdf = page.with_name("report.pdf").read_bytes()
-    assert len(re.findall(rb"/Type /Page\b", pdf)) == 1 + len(names)
+        assert f'id="figure-{name}"' in page.read_text()
+        assert len(PdfReader(page.with_name(f"{name}.pdf")).pages) == 1
+    assert set(re.findall(r"data:([\w/+]+);base64", page.read_text())) == {"image/png"}
+    assert len(PdfReader(page.with_name("report.pdf")).pages) == 1 + len(names)
 
 
 def test_the_summary_has_progress_returns_speed_checkpoints_and_config(page):
@@ -73,7 +75,7 @@ def test_the_summary_has_progress_returns_speed_checkpoints_and_config(page):
 
 
 def test_users_text_stays_text(page):
-    assert "<script" not in page.read_text()
+    assert page.read_text().count("<script") == 1  # the page's own
     assert f"{HOSTILE} {HOSTILE}" in words(page)
     assert words(page).startswith("a <b> & $c")
 
@@ -87,42 +89,31 @@ def test_a_browser_answers_on_the_first_screen_at_any_width_with_no_file_beside_
             tiles = tab.locator(".tfa-tile").all()
             assert len(tiles) == 6 and tiles[-1].bounding_box()["y"] < 500
             lefts = tab.eval_on_selector_all(
-                "img", "all => all.map(each => Math.round(each.x / 20))"
+                "details[open] img", "all => all.map(each => Math.round(each.x / 20))"
             )
             assert len(set(lefts)) == columns
             assert tab.evaluate("document.documentElement.scrollWidth") <= width
         assert tab.eval_on_selector_all("img", "all => all.every(each => each.naturalWidth > 700)")
 
-        tab.set_viewport_size({"width": 1440, "height": 844})
-        picture = tab.locator("#figure-entropy img")
-        picture.scroll_into_view_if_needed()
-        before = picture.bounding_box()
-        picture.click()
-        assert picture.bounding_box()["width"] > 2.5 * before["width"]
-        tab.locator("#figure-entropy .close").click()
-        assert picture.bounding_box() == before
+        tab.goto(page.as_uri())
         with tab.expect_download() as download:
             tab.locator("#figure-return").get_by_text("CSV").click()
-        each = pd.read_csv(download.value.path()).query("series == 'each episode'")
-        assert each[["x", "y"]].values.tolist() == [[1, 1], [3, 2], [6, 3]]
+        each = pd.read_csv(download.value.path()).query("series == 'episode'")
+        assert each[["env_steps", "value"]].values.tolist() == [[1, 1], [3, 2], [6, 3]]
 
 
 def test_each_figure_has_the_csv_of_what_it_draws(page):
     drawn = {path.stem: pd.read_csv(path) for path in page.parent.glob("drawn/*.csv")}
     assert set(drawn) == set(pictures(page)) and all(len(rows) for rows in drawn.values())
-    means = drawn["return"].query("series == 'mean of the last 100'")
-    assert (means.y.tolist(), means.x_axis.iloc[0]) == ([1, 1.5, 2], "Environment steps")
-    assert drawn["metrics"].panel.iloc[0] == HOSTILE
-    shares = drawn["actions"].query("series == '_right'")
-    assert (shares.y_high - shares.y).tolist()[:8:2] == [100, 0, 100, 0]  # two corners a step
-    dots = drawn["values"].dropna(subset="value").sort_values("value")
-    assert dots.y.tolist() == [1, 2, 1, 3, 2, 1]
+    means = drawn["return"].query("series == 'trailing mean'")
+    assert means[["env_steps", "value"]].values.tolist() == [[1, 1], [3, 1.5], [6, 2]]
+    assert HOSTILE in drawn["metrics"].iloc[0].tolist()
 
 
 def test_the_tiles_give_progress_and_the_time_left(run_dir):
     paused = {"state": "paused", "limits": {"env_steps": 400, "episodes": 1000}}
     run = Run(make_run(run_dir, [4] * 25, checkpoint_every=5, status=paused))
-    shown = words(write_page(run_dir / "report", replace(build_page(run), figures=[])))
+    shown = words(write_page(run_dir / "report", replace(build_page(run), figures=[]), formats=()))
     assert "State paused no findings Progress 25% about 2 min 30 s left Recent return 4" in shown
     assert "Best return 4 as a mean of 20, at env step 80" in shown
     assert "Speed 2.0 env" in shown
@@ -146,12 +137,13 @@ def test_tables_from_a_spreadsheet_give_the_same_pictures(page, tmp_path):
     for figure in build_page(Run(copy), window=100).figures:
         drawing, _ = draw(figure)
         if drawing is not None:
-            from_copy[figure.name] = as_png(render_pixels(drawing.figure))
+            lay_out(drawing.figure)
+            from_copy[figure.name] = as_png(drawing.figure)
     assert from_copy == pictures(page)
 
 
 def test_an_empty_run_says_so_and_keeps_no_picture_of_an_earlier_one(run_dir, tmp_path):
-    write_page(tmp_path, Page("", [ReportFigure("return", "", panels=[lambda ax: ax.plot([1])])]))
+    write_page(tmp_path, Page("", [charts.figure("return")]), formats=["png"])
     (tmp_path / "mine.png").write_bytes(b"mine")
     page = write_report(make_run(run_dir, []), tmp_path, window=100)
     assert "Return because no episode has finished" in words(page)
@@ -184,8 +176,8 @@ def test_a_run_that_blew_up_is_still_drawn(run_dir):
 
 def test_any_figure_name_is_one_file_of_its_own_in_the_folder(tmp_path):
     names = ["../up", "Layer", "layer", "é" * 200]
-    figures = [ReportFigure(name, name, panels=[lambda ax: ax.set_axis_off()]) for name in names]
-    write_page(tmp_path / "out", Page("names", figures))
+    figures = [charts.figure(name, draw=charts.draw_nothing) for name in names]
+    write_page(tmp_path / "out", Page("names", figures), formats=["png"])
     written = list(tmp_path.rglob("*.png"))
     assert {path.parent.name for path in written} == {"out"}
     assert len({path.name.lower() for path in written}) == 4

@@ -33,12 +33,14 @@ def add_worker(parser: ArgumentParser) -> None:
     parser.add_argument("--worker", metavar="NAME", help="one worker alone")
 
 
-def add_watch(parser: ArgumentParser, default_seconds: float) -> None:
+def add_watch(
+    parser: ArgumentParser, default_seconds: float, until: str = "nothing is running"
+) -> None:
     parser.add_argument(
         "--watch",
         type=float,
         nargs="?",
         const=default_seconds,
         metavar="SECONDS",
-        help=f"repeat until nothing is running, every {default_seconds:g} seconds by default",
+        help=f"repeat until {until}, every {default_seconds:g} seconds by default",
     )

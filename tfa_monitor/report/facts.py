@@ -1,4 +1,4 @@
-"""The short answers of a page: its tiles, and the lines of its summary."""
+"""The short answers of a page: its alert, its tiles, and the lines of its summary."""
 
 from typing import NamedTuple
 
@@ -17,3 +17,11 @@ class Fact(NamedTuple):
 
     label: str
     text: str
+
+
+class Alert(NamedTuple):
+    """What went wrong, at the very top. `error` is an exception's own text."""
+
+    headline: str
+    error: str
+    what_next: str

@@ -6,11 +6,12 @@ from functools import partial
 from tfa_monitor import plots
 from tfa_monitor.analysis import cached
 from tfa_monitor.analysis.findings import Finding, Verdict
-from tfa_monitor.report.facts import Tile
+from tfa_monitor.report.facts import Alert, Tile
 from tfa_monitor.report.page import templates
 from tfa_monitor.report.page.figure import ReportFigure, draw
-from tfa_monitor.report.page.image_formats import as_png, data_uri, render_pixels
+from tfa_monitor.report.page.image_formats import as_png, data_uri, lay_out
 from tfa_monitor.report.sections import summary
+from tfa_monitor.report.sections.alert import alert_for
 from tfa_monitor.report.status import quick_status
 from tfa_monitor.report.table import Table
 from tfa_monitor.store.read.run import RunReader
@@ -24,7 +25,10 @@ def run_html(run: RunReader) -> str:
         return render_html(f"{run!r}: {counted(cached.episodes(run).height, 'episode')}", figure)
     status = quick_status(run.origin.given, run.worker)
     tiles = summary.tiles(run, status)
-    return render_html(summary.title(run), figure, tiles, status.findings, verdict=status.verdict)
+    alert = alert_for(run, status)
+    return render_html(
+        summary.title(run), figure, tiles, status.findings, (), status.verdict, alert
+    )
 
 
 def render_html(
@@ -34,15 +38,18 @@ def render_html(
     findings: Sequence[Finding] = (),
     tables: Sequence[Table] = (),
     verdict: Verdict | None = None,
+    alert: Alert | None = None,
 ) -> str:
     """Renders one figure, with its tiles, findings and tables."""
     drawing, _ = draw(figure)
     picture = None
     if drawing is not None:
-        picture = data_uri("png", as_png(render_pixels(drawing.figure)))
+        lay_out(drawing.figure)
+        picture = data_uri("png", as_png(drawing.figure))
     return templates.render(
         "notebook.html",
         title=title,
+        alert=alert,
         verdict=verdict,
         tiles=tiles,
         findings=findings,

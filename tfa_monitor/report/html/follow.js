@@ -1,27 +1,72 @@
+// Reloads the live page when it has been written again, and says whether it still follows the run.
 // A page that was opened from a disk may not fetch a file, but it may load one as a script.
-const own = document.currentScript;
+const notice = document.getElementById("following");
+const SILENT_MILLISECONDS = 10000;
+const before = history.state ?? {};
+let lastBeat;
+let heardAt = 0;
 
-function follow(stamp) {
-  if (stamp === own.dataset.stamp) return;
+// stamp.js calls this. `beat` is the watcher's time, or 0 once it has ended.
+function follow(version, beat) {
+  // Two machines' clocks may differ, so after the first beat only a change counts.
+  if (beat !== lastBeat) heardAt = beat && (lastBeat === undefined ? 1000 * beat : Date.now());
+  lastBeat = beat;
+  // A copy of an old page, left beside stamp.js, would otherwise reload for ever.
+  const isNew = version !== notice.dataset.version && version !== before.reloadedFor;
+  if (isNew && !dialog.open) reload(version);
+}
+
+function reload(version) {
   // A new finding or row would push the reader's place down, so it is kept by its section.
-  const section = [...document.querySelectorAll("section")].find((each) => each.getBoundingClientRect().bottom > 0);
-  const place = scrollY && section ? { id: section.id, top: section.getBoundingClientRect().top } : {};
+  const parts = [...document.querySelectorAll("details[open] section, main > details:not(:has(section)), details:not([open])")];
+  const part = scrollY > 0 && parts.find((each) => each.getBoundingClientRect().bottom > contents.offsetHeight);
+  const sections = [...document.querySelectorAll("details")];
   history.scrollRestoration = "manual";
-  history.replaceState(place, "");
+  history.replaceState(
+    {
+      reloadedFor: version,
+      place: part && { id: part.id, top: part.getBoundingClientRect().top },
+      isOpen: Object.fromEntries(sections.map((each) => [each.id, each.open])),
+      pausedAt: document.querySelector(".film.paused input")?.value,
+    },
+    "",
+    location.href.split("#")[0],
+  );
   location.reload();
 }
 
-addEventListener("load", () => {
-  const section = history.state?.id && document.getElementById(history.state.id);
-  if (section) scrollBy(0, section.getBoundingClientRect().top - history.state.top);
-  history.replaceState(null, "");
+function restore() {
+  for (const section of document.querySelectorAll("details")) {
+    section.open = before.isOpen?.[section.id] ?? section.open;
+  }
+  const slider = document.querySelector(".film input");
+  if (slider && before.pausedAt) {
+    slider.value = before.pausedAt;
+    slider.dispatchEvent(new Event("input"));
+  }
+  const part = before.place && document.getElementById(before.place.id);
+  if (part) scrollBy(0, part.getBoundingClientRect().top - before.place.top);
+  history.replaceState({ reloadedFor: before.reloadedFor }, "");
   history.scrollRestoration = "auto";
-});
+}
 
-setInterval(() => {
+function sayWhetherItFollows() {
+  const isFollowing = Date.now() - heardAt < SILENT_MILLISECONDS;
+  const text = isFollowing ? "It follows the run." : "It no longer follows the run.";
+  if (notice.textContent !== text) notice.textContent = text;
+  notice.classList.toggle("stopped", !isFollowing);
+}
+
+function poll() {
   const script = document.createElement("script");
-  script.nonce = own.nonce;
-  script.src = `${own.dataset.file}?${Date.now()}`;
-  script.onload = script.onerror = () => script.remove();
+  script.src = `${notice.dataset.file}?${Date.now()}`;
+  script.onload = script.onerror = () => {
+    script.remove();
+    sayWhetherItFollows();
+  };
   document.head.append(script);
-}, 1000);
+}
+
+restore();
+poll();
+setInterval(poll, 1000);

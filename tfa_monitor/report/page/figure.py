@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import pickle
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum
@@ -11,7 +12,9 @@ import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from tfa_monitor.errors import NoData
 from tfa_monitor.plots import style
+from tfa_monitor.plots.chart import Chart
 
 # A function that returns a `Chart`, or else one that plots on `ax`.
 Panel = Callable[..., Any]
@@ -33,7 +36,7 @@ class Section(Enum):
 
 @dataclass(frozen=True)
 class ReportFigure:
-    """A figure that has not been plotted yet. Its texts may be a user's: the page escapes them.
+    """A figure whose data has not been read yet. Its texts may be a user's: the page escapes them.
 
     name: the stem of its files.
     panels: one that raises `NoData` is dropped, and the page gives the reason.
@@ -55,6 +58,29 @@ class ReportFigure:
     section: Section = Section.RESULTS
 
 
+class Grid(NamedTuple):
+    """A figure's charts, and all else that drawing them takes. It can go to another process."""
+
+    charts: list[Chart]
+    columns: int
+    panel_inches: tuple[float, float]
+
+    def looks_like(self, other: "Grid") -> bool:
+        """Says whether the two would be drawn alike."""
+        if self._without_frames() != other._without_frames():
+            return False
+        pairs = zip(self.charts, other.charts, strict=True)
+        return all(ours.frame.equals(theirs.frame) for ours, theirs in pairs)
+
+    def _without_frames(self) -> object:
+        # Equal partials do not compare equal, but their pickles do.
+        try:
+            draws = [pickle.dumps(chart.draw) for chart in self.charts]
+        except AttributeError:
+            return object()
+        return draws, self.columns, self.panel_inches
+
+
 class Drawing(NamedTuple):
     """A plotted figure. Its panels fill an even grid, so that the page can show each alone."""
 
@@ -62,45 +88,52 @@ class Drawing(NamedTuple):
     panels: list[Axes]
     columns: int
     rows: int
-    frames: list[Any]
+
+
+def read_charts(figure: ReportFigure) -> tuple[Grid, list[str]]:
+    """Reads the panels that have data, and gives the reasons of those that have none."""
+    charts = []
+    reasons = [] if figure.panels or figure.video else [figure.left_out_because]
+    for panel in figure.panels:
+        try:
+            charts.append(_chart(panel))
+        except NoData as reason:
+            if str(reason) not in reasons:
+                reasons.append(str(reason))
+    return Grid(charts, min(figure.columns, len(charts)), figure.panel_inches), reasons
+
+
+def _chart(panel: Panel) -> Any:
+    if "ax" not in inspect.signature(panel).parameters:
+        return panel()
+    import polars as pl
+
+    from tfa_monitor.report.page.figure_csv import as_csv
+
+    with mpl.rc_context(style.RC), style.panel(Figure().add_subplot()) as ax:
+        panel(ax)
+    if reason := style.why_empty(ax):
+        raise NoData(reason)
+    frame = pl.read_csv(as_csv([ax]), infer_schema_length=None, raise_if_empty=False)
+    return Chart(frame, lambda ax, _: panel(ax))
+
+
+def draw_grid(grid: Grid) -> Drawing:
+    """Plots a grid that has at least one chart."""
+    rows = math.ceil(len(grid.charts) / grid.columns)
+    width, height = grid.panel_inches
+    axes = []
+    with mpl.rc_context(style.RC):
+        whole = Figure(figsize=(width * grid.columns, height * rows), layout="constrained")
+        subfigures = whole.subfigures(rows, grid.columns, squeeze=False, wspace=0, hspace=0)
+        for chart, subfigure in zip(grid.charts, subfigures.flat, strict=False):
+            with style.panel(subfigure.add_subplot()) as ax:
+                chart.draw(ax, chart.frame)
+            axes.append(ax)
+    return Drawing(whole, axes, grid.columns, rows)
 
 
 def draw(figure: ReportFigure) -> tuple[Drawing | None, list[str]]:
     """Plots the panels that have data, if any, and gives the reasons of those that have none."""
-    if not figure.panels:
-        return None, [figure.left_out_because]
-    drawing = _draw_panels(figure, figure.panels)
-    with_data = []
-    reasons = []
-    for panel, ax in zip(figure.panels, drawing.panels, strict=True):
-        reason = style.why_empty(ax)
-        if reason is None:
-            with_data.append(panel)
-        elif reason not in reasons:
-            reasons.append(reason)
-    if not with_data:
-        return None, reasons
-    if reasons:  # again, to close the gaps
-        drawing = _draw_panels(figure, with_data)
-    return drawing, reasons
-
-
-def _draw_panels(figure: ReportFigure, panels: Sequence[Panel]) -> Drawing:
-    columns = min(figure.columns, len(panels))
-    rows = math.ceil(len(panels) / columns)
-    width, height = figure.panel_inches
-    axes = []
-    frames = []
-    with mpl.rc_context(style.RC):
-        whole = Figure(figsize=(width * columns, height * rows), layout="constrained")
-        subfigures = whole.subfigures(rows, columns, squeeze=False, wspace=0, hspace=0)
-        for panel, subfigure in zip(panels, subfigures.flat, strict=False):
-            with style.panel(subfigure.add_subplot()) as ax:
-                if "ax" in inspect.signature(panel).parameters:
-                    panel(ax)
-                else:
-                    chart = panel()
-                    chart.draw(ax, chart.frame)
-                    frames.append(chart.frame)
-            axes.append(ax)
-    return Drawing(whole, axes, columns, rows, frames)
+    grid, reasons = read_charts(figure)
+    return draw_grid(grid) if grid.charts else None, reasons

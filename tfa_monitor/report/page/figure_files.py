@@ -1,19 +1,19 @@
-"""Renders one figure to its files, its page of the PDF, and the pictures that the HTML holds."""
+"""Renders figures: first the pictures that the HTML holds, and later the files beside it."""
 
-import io
+import gc
+import warnings
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
-import polars as pl
-from matplotlib.backends.backend_pdf import PdfPages
+import matplotlib as mpl
 from PIL import Image
 
 from tfa_monitor.plots import style
 from tfa_monitor.report.page import image_formats
-from tfa_monitor.report.page.figure import Drawing, ReportFigure, draw
-from tfa_monitor.report.page.figure_csv import as_csv
-from tfa_monitor.report.page.image_formats import data_uri
-from tfa_monitor.store import text
-from tfa_monitor.threads import side_by_side
+from tfa_monitor.report.page.figure import Drawing, Grid, draw_grid
+
+_MAX_HELD_PANELS = 60  # each takes about 3 MB
 
 
 class Picture(NamedTuple):
@@ -25,51 +25,57 @@ class Picture(NamedTuple):
     title: str
 
 
-class FigureFiles(NamedTuple):
-    """A rendered figure. One that is left out has no files and no pictures."""
+class Renderer:
+    """Renders the figures of one page in one process.
 
-    by_extension: dict[str, bytes]
-    pictures: list[Picture]
-    why_left_out: list[str]  # the figure, or some of its panels
+    Laying out is half of the work, so it holds what it has drawn until the files are asked for.
+    """
 
+    def __init__(self) -> None:
+        self._held: dict[str, Drawing] = {}
 
-def possible_extensions(figure: ReportFigure) -> list[str]:
-    """Lists the files that `render` may give for a figure."""
-    if figure.video:
-        return ["webp"]
-    return ["png", "svg", "csv"] if figure.panels else []
+    def pictures(self, stem: str, grid: Grid, *, hold: bool) -> list[Picture]:
+        """Draws a figure, and returns a picture of each panel. hold: `files` will be called."""
+        drawing = _laid_out(grid)
+        held_panels = sum(len(each.panels) for each in self._held.values())
+        if hold and held_panels < _MAX_HELD_PANELS:
+            self._held[stem] = drawing
+        return _cut_into_panels(drawing, image_formats.pixels_of(drawing.figure))
 
-
-def render(figure: ReportFigure, pdf: PdfPages) -> FigureFiles:
-    """Renders a figure in every format, and adds it to the PDF unless it is a video."""
-    if figure.video:
-        width, height = Image.open(io.BytesIO(figure.video)).size
-        picture = Picture(data_uri("webp", figure.video), width, height, figure.title)
-        return FigureFiles({"webp": figure.video}, [picture], [])
-    drawing, why_left_out = draw(figure)
-    if drawing is None:
-        return FigureFiles({}, [], why_left_out)
-    pixels = image_formats.render_pixels(drawing.figure)
-
-    def compress_pixels() -> tuple[bytes, list[Picture]]:
-        return image_formats.as_png(pixels), _cut_into_panels(drawing, pixels)
-
-    def render_vectors() -> dict[str, bytes]:
-        files = {"svg": image_formats.as_svg(drawing.figure), "csv": _csv(drawing)}
-        image_formats.add_pdf_page(pdf, drawing.figure)
-        return files
-
-    # Compressing pixels needs no GIL, so it runs while matplotlib renders the vector formats.
-    compressed, vector_files = side_by_side(compress_pixels, render_vectors)
-    png, pictures = compressed
-    return FigureFiles({"png": png, **vector_files}, pictures, why_left_out)
+    def files(self, stem: str, grid: Grid, formats: Collection[str]) -> dict[str, bytes]:
+        """Returns a figure in each of `formats`. One that is not held here is drawn again."""
+        drawing = self._held.pop(stem, None) or _laid_out(grid)
+        return {
+            extension: encode(drawing.figure)
+            for extension, encode in image_formats.ENCODERS.items()
+            if extension in formats
+        }
 
 
-def _csv(drawing: Drawing) -> bytes:
-    if not drawing.frames:
-        return as_csv(drawing.panels)
-    table = pl.concat(drawing.frames, how="diagonal_relaxed")
-    return table.with_columns(text.escape(pl.col(pl.String))).write_csv().encode()
+@contextmanager
+def rendering() -> Iterator[None]:
+    """Sets a process up to render, and frees the figures afterwards.
+
+    A figure is full of cycles. The collector is stopped so that none grows old and stays, with its
+    pixels. Call `gc.collect(0)` after each figure.
+    """
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        with mpl.rc_context(style.RC), warnings.catch_warnings():
+            # A name in a script that the font lacks is still right on the page.
+            warnings.filterwarnings("ignore", "Glyph .* missing from")
+            yield
+    finally:
+        gc.collect(1)
+        if was_enabled:
+            gc.enable()
+
+
+def _laid_out(grid: Grid) -> Drawing:
+    drawing = draw_grid(grid)
+    image_formats.lay_out(drawing.figure)
+    return drawing
 
 
 def _cut_into_panels(drawing: Drawing, whole: Image.Image) -> list[Picture]:
@@ -80,7 +86,7 @@ def _cut_into_panels(drawing: Drawing, whole: Image.Image) -> list[Picture]:
     for index, ax in enumerate(drawing.panels):
         row, column = divmod(index, drawing.columns)
         part = whole.crop((column * width, row * height, (column + 1) * width, (row + 1) * height))
-        source = data_uri("png", image_formats.as_small_png(part))
+        source = image_formats.data_uri("png", image_formats.as_small_png(part))
         title = style.unescape(ax.get_title("left"))
         pictures.append(Picture(source, part.width, part.height, title))
     return pictures

@@ -3,7 +3,7 @@
 import base64
 import io
 import math
-from typing import Any
+from typing import Any, cast
 
 import matplotlib as mpl
 import numpy as np
@@ -11,7 +11,6 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 from PIL import Image
@@ -20,30 +19,34 @@ from PIL.PngImagePlugin import PngInfo
 from tfa_monitor.plots import style
 from tfa_monitor.report.page.output_folder import CREATOR
 
-MEDIA_TYPES = {"png": "image/png", "svg": "image/svg+xml", "csv": "text/csv", "webp": "image/webp"}
 _DPI = 176
 _WHITE_RGBA = 0xFFFFFFFF
 
 
 @mpl.rc_context(style.RC)
-def render_pixels(figure: Figure) -> Image.Image:
-    """Lays the figure out and renders it. The layout stays fixed for the formats that follow."""
+def lay_out(figure: Figure) -> None:
+    """Lays the figure out and renders its pixels. The layout stays fixed for other formats."""
     figure.set_dpi(_DPI)
     for ax in figure.axes:
         _pin_title(ax)
-    canvas = FigureCanvasAgg(figure)
-    canvas.draw()  # type: ignore[no-untyped-call]
+    FigureCanvasAgg(figure).draw()  # type: ignore[no-untyped-call]
     # The engine "none" is still an engine, for which `savefig` would render each format twice.
     with mpl.rc_context({"figure.autolayout": False, "figure.constrained_layout.use": False}):
         figure.set_layout_engine(None)
     for ax in figure.axes:
         _pin_label(ax.xaxis)
         _pin_label(ax.yaxis)
+
+
+def pixels_of(figure: Figure) -> Image.Image:
+    """Returns what `lay_out` rendered."""
+    canvas = cast(FigureCanvasAgg, figure.canvas)
     pixels = canvas.buffer_rgba()  # type: ignore[no-untyped-call]
-    return Image.frombuffer("RGBA", canvas.get_width_height(), pixels).convert("RGB")
+    return Image.frombuffer("RGBA", canvas.get_width_height(), pixels, "raw", "RGBA", 0, 1)
 
 
-def as_png(pixels: Image.Image) -> bytes:
+def as_png(figure: Figure) -> bytes:
+    pixels = pixels_of(figure).convert("RGB")
     content = io.BytesIO()
     metadata = PngInfo()
     metadata.add_text("Software", CREATOR)
@@ -73,14 +76,20 @@ def as_svg(figure: Figure) -> bytes:
     return content.getvalue()
 
 
-def add_pdf_page(pdf: PdfPages, figure: Figure) -> None:
+def as_pdf(figure: Figure) -> bytes:
+    content = io.BytesIO()
     figure.add_artist(_ImageCopier())
-    pdf.savefig(figure, dpi=_DPI)  # type: ignore[no-untyped-call]
+    metadata = {"CreationDate": None, "Creator": CREATOR}
+    figure.savefig(content, format="pdf", dpi=_DPI, metadata=metadata)
+    return content.getvalue()
+
+
+ENCODERS = {"png": as_png, "svg": as_svg, "pdf": as_pdf}
 
 
 def data_uri(extension: str, content: bytes) -> str:
-    """Encodes a file so that a page can hold it."""
-    return f"data:{MEDIA_TYPES[extension]};base64,{base64.b64encode(content).decode()}"
+    """Encodes a PNG or a WebP so that a page can hold it."""
+    return f"data:image/{extension};base64,{base64.b64encode(content).decode()}"
 
 
 def _pin_title(ax: Axes) -> None:
@@ -103,9 +112,9 @@ def _pin_label(axis: Axis) -> None:
 
 
 class _ImageCopier(Artist):
-    """An invisible artist that makes one page's PDF renderer copy each image that it is given.
+    """An invisible artist that makes the PDF renderer copy each image that it is given.
 
-    An open PDF would keep each rasterized part as a view of a whole page's pixels: up to 20 MB.
+    It would keep each rasterized part as a view of a whole page's pixels: up to 20 MB.
     """
 
     zorder = -math.inf
