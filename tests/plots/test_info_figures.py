@@ -8,6 +8,7 @@ import pytest
 from tests.support.design_folders import axes, design_run, drawn, summarised_run
 from tests.support.folders import after, make_run
 from tfa_monitor import Run, compare, plots
+from tfa_monitor.plots.chart import plot
 from tfa_monitor.plots.style import why_empty
 from tfa_monitor.report.sections.design_tables import step_table
 from tfa_monitor.report.write import build_page
@@ -19,10 +20,11 @@ def labels(ax):
 
 def bars(ax):
     """By label, the foot and the height of each bar."""
-    return {
-        each.get_label(): [(bar.get_y(), bar.get_height()) for bar in each]
-        for each in ax.containers
-    }
+    found = {}
+    for each in ax.collections:
+        ends = [path.vertices[1:3, 1] for path in each.get_paths()]
+        found[each.get_label()] = [(foot, top - foot) for foot, top in ends]
+    return found
 
 
 @pytest.mark.parametrize("sampled", [False, True])
@@ -76,7 +78,7 @@ def test_a_labelled_statistic_has_its_own_panel_and_target(run_dir):
     metrics = {"sum(heat)": {"direction": "min", "target": 5}}
     run = summarised_run(run_dir, [[{"heat": 3}] * 2, [{"heat": 4}]], metrics=metrics)
     (figure,) = (each for each in build_page(run).figures if each.name == "design-metrics")
-    ax = figure.panels[-1](axes())
+    ax = plot(figure.panels[-1], axes())
     assert (drawn(ax, "missed"), drawn(ax, "target met")) == ([[2, 6]], [[3, 4]])
 
 
@@ -130,7 +132,7 @@ def test_gains_stack_up_and_costs_down_and_the_rest_is_shown(run_dir):
     terms = ["speed", "fuel", "alive", "crash", "typo"]
     run = terms_run(run_dir, [episode], terms, -1.5, steps_are_kept=False)
     (figure,) = (each for each in build_page(run).figures if each.name == "reward-terms")
-    ax = figure.panels[0](axes())
+    ax = plot(figure.panels[0], axes())
     assert bars(ax) == {
         "speed": [(0, 5)],
         "fuel": [(0, -2)],

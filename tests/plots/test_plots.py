@@ -220,7 +220,7 @@ def test_health_has_a_line_for_each_network_that_learns_and_time_its_shares(run_
     make_run(run_dir, [2] * 20, health=health)
     (line,) = plots.health(run_dir, quantity="weight_norm").lines
     assert (line.get_label(), line.get_xydata().tolist()) == ("actor", [[20, 10], [40, 20]])
-    assert [bar.get_width() for bar in plots.time_spent(run_dir).patches] == [2, 6, 0, 0, 0, 0]
+    assert [bar.get_width() for bar in plots.time_spent(run_dir).patches] == [2, 6, 0, 0, 0, 0, 12]
 
 
 def test_episodes_in_lockstep_draw_no_pattern_that_the_data_lacks(run_dir):

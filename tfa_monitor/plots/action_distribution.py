@@ -1,28 +1,23 @@
 """Which actions the policy takes."""
 
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
+import polars as pl
 from matplotlib.axes import Axes
 
 from tfa_monitor.analysis import actions, steps
-from tfa_monitor.analysis.action_counts import count_actions
-from tfa_monitor.analysis.actions import Dimension
 from tfa_monitor.analysis.curves import Floats
+from tfa_monitor.analysis.figures.actions import action_edges, distribution_frame
 from tfa_monitor.plots import style
-from tfa_monitor.store.read.run import RunLike, as_run
+from tfa_monitor.plots.chart import Chart, plot
+from tfa_monitor.plots.shared import series
+from tfa_monitor.store.read.run import RunLike, RunReader, as_run
 
 _MAX_BARS = 16
 _SHARE_LABEL = "Share of steps (%)"
-
-
-class _Period(NamedTuple):
-    """The percentage of each action in one period of training, and how it looks."""
-
-    label: str
-    shares: Floats
-    colour: str
-    is_background: bool = False
+_BACKGROUND = "whole run"
+_COLOURS = {_BACKGROUND: style.GREY, "first fifth": style.PINK, "last fifth": style.INK}
 
 
 def action_distribution(run: RunLike, ax: Axes | None = None, *, dimension: int = 0) -> Axes:
@@ -32,80 +27,54 @@ def action_distribution(run: RunLike, ax: Axes | None = None, *, dimension: int 
     ax: the axes to plot on, which are returned. By default, those of a new pyplot figure.
     dimension: which dimension of the action, from 0.
     """
-    run = as_run(run)
-    with style.panel(ax) as ax:
-        summary = steps.require_steps(run)
-        action = actions.dimension(run, dimension)
-        histogram = count_actions(summary, action, max_bins=100)
-        periods = _periods(histogram.counts)
-        if 0 < len(action.choices) <= _MAX_BARS:
-            _plot_bars(ax, action, periods)
-        else:
-            _plot_histograms(ax, action, periods, histogram.action_edges)
-        title = "Actions taken"
-        if not action.discrete:
-            _mark_bounds(ax, action)
-            if len(action.bounds) == 2:
-                title += f": {_share_at_bounds(summary, action):.1%} at or beyond a bound"
-        ax.set_title(style.with_phase(run, title))
-        style.legend(ax)
-    return ax
+    return plot(partial(action_distribution_chart, as_run(run), dimension), ax)
 
 
-def _periods(counts: Floats) -> list[_Period]:
-    fifth = max(1, round(len(counts) / 5))
-    return [
-        _Period("whole run", _percentages(counts), style.GREY, is_background=True),
-        _Period("first fifth", _percentages(counts[:fifth]), style.PINK),
-        _Period("last fifth", _percentages(counts[-fifth:]), style.INK),
-    ]
+def action_distribution_chart(run: RunReader, dimension: int) -> Chart:
+    steps.require_steps(run)
+    action = actions.dimension(run, dimension)
+    frame = distribution_frame(run, action)
+    title = "Actions taken"
+    for share in series.of(frame, "at or beyond a bound")["value"]:
+        title += f": {share:.1%} at or beyond a bound"
+    name = style.escape(action.name, 40, (each.name for each in actions.dimensions(run)))
+    return Chart(frame, partial(_draw, title=style.with_phase(run, title), name=name))
 
 
-def _percentages(counts: Floats) -> Floats:
-    return np.asarray(100 * counts.sum(axis=0) / counts.sum())
+def _draw(ax: Axes, frame: pl.DataFrame, *, title: str, name: str) -> None:
+    whole_run = series.of(frame, _BACKGROUND)
+    if "action_end" not in frame.columns and whole_run.height <= _MAX_BARS:
+        _draw_bars(ax, frame, name)
+    else:
+        _draw_histograms(ax, frame, action_edges(whole_run))
+        ax.set(xlabel=name, ylabel=_SHARE_LABEL)
+    for index, bound in enumerate(series.of(frame, "bound")["action"]):
+        ax.axvline(bound, color=style.INK, ls="--", lw=0.9, label="" if index else "bounds")
+    ax.set_title(title)
+    style.legend(ax)
 
 
-def _plot_bars(ax: Axes, action: Dimension, periods: list[_Period]) -> None:
-    names = [style.escape(action.choice_name(choice), 16) for choice in action.choices]
-    positions = np.arange(len(names))
-    is_horizontal = max(map(len, names)) * len(names) > 50  # or the names would overlap
-    plot_bars = ax.barh if is_horizontal else ax.bar
+def _draw_bars(ax: Axes, frame: pl.DataFrame, name: str) -> None:
+    choices = style.labels(series.of(frame, _BACKGROUND)["name"], 20)
+    positions = np.arange(len(choices))
+    is_horizontal = max(map(len, choices)) * len(choices) > 50  # or the names would overlap
+    draw_bars = ax.barh if is_horizontal else ax.bar
     action_axis = ax.yaxis if is_horizontal else ax.xaxis
     share_axis = ax.xaxis if is_horizontal else ax.yaxis
-    for offset, period in zip((-0.27, 0, 0.27), periods, strict=True):
-        alpha = 0.4 if period.is_background else 1
-        plot_bars(
-            positions + offset,
-            period.shares,
-            0.25,
-            color=period.colour,
-            alpha=alpha,
-            label=period.label,
-        )
-    action_axis.set_ticks(positions, names)
+    for offset, (period, colour) in zip((-0.27, 0, 0.27), _COLOURS.items(), strict=True):
+        alpha = 0.4 if period == _BACKGROUND else 1
+        percentages = 100 * series.of(frame, period)["value"].to_numpy()
+        draw_bars(positions + offset, percentages, 0.25, color=colour, alpha=alpha, label=period)
+    action_axis.set_ticks(positions, choices)
     action_axis.grid(visible=False)
-    action_axis.set_label_text(style.escape(action.name, 40))
+    action_axis.set_label_text(name)
     share_axis.set_label_text(_SHARE_LABEL)
 
 
-def _plot_histograms(ax: Axes, action: Dimension, periods: list[_Period], edges: Floats) -> None:
-    for period in periods:
-        outline = ax.stairs(
-            period.shares, edges, color=period.colour, label=period.label, fill=period.is_background
-        )
-        if period.is_background:
-            outline.set(alpha=0.3, lw=0)
+def _draw_histograms(ax: Axes, frame: pl.DataFrame, edges: Floats) -> None:
+    for period, colour in _COLOURS.items():
+        percentages = 100 * series.of(frame, period)["value"].to_numpy()
+        if period == _BACKGROUND:
+            ax.stairs(percentages, edges, color=colour, label=period, fill=True, alpha=0.3, lw=0)
         else:
-            outline.set(alpha=1, lw=1.4)
-    ax.set(xlabel=style.escape(action.name, 40), ylabel=_SHARE_LABEL)
-
-
-def _mark_bounds(ax: Axes, action: Dimension) -> None:
-    for index, bound in enumerate(action.bounds):
-        label = "bounds" if index == 0 else None
-        ax.axvline(bound, color=style.INK, ls="--", lw=0.9, label=label)
-
-
-def _share_at_bounds(summary: steps.StepSummary, action: Dimension) -> float:
-    at_bounds = summary.bins[f"{action.column}_low"] + summary.bins[f"{action.column}_high"]
-    return int(at_bounds.sum()) / int(summary.bins["steps"].sum())
+            ax.stairs(percentages, edges, color=colour, label=period, lw=1.4)

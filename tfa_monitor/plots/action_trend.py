@@ -1,16 +1,19 @@
 """How the choice of actions moved over training."""
 
+from functools import partial
+
 import numpy as np
+import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
 
 from tfa_monitor.analysis import actions, progress, steps
-from tfa_monitor.analysis.action_counts import count_actions
-from tfa_monitor.analysis.actions import Dimension
 from tfa_monitor.analysis.curves import Floats
+from tfa_monitor.analysis.figures.actions import action_edges, trend_frame
 from tfa_monitor.plots import style
+from tfa_monitor.plots.chart import Chart, plot
 from tfa_monitor.plots.shared import series
-from tfa_monitor.store.read.run import RunLike, as_run
+from tfa_monitor.store.read.run import RunLike, RunReader, as_run
 
 _MAX_NAMED_CHOICES = 16
 _SHARE_LABEL = "Share of steps (%)"
@@ -26,47 +29,49 @@ def action_trend(
     dimension: which dimension of the action, from 0.
     x: the x axis: "env_steps", "episodes", "train_steps" or "seconds".
     """
-    run = as_run(run)
+    return plot(partial(action_trend_chart, as_run(run), dimension, x), ax)
+
+
+def action_trend_chart(run: RunReader, dimension: int, x: str) -> Chart:
     progress.require_axis(x)
-    with style.panel(ax) as ax:
-        summary = steps.require_steps(run)
-        action = actions.dimension(run, dimension)
-        histogram = count_actions(summary, action, max_bins=60)
-        shares = 100 * histogram.counts / histogram.counts.sum(axis=1, keepdims=True)
-        x_edges = progress.from_env_steps(run, histogram.env_step_edges, x)
-        if 0 < len(action.choices) < len(style.COLOURS):
-            _plot_stacked(ax, action, x_edges, shares)
-        else:
-            _plot_heatmap(ax, action, x_edges, histogram.action_edges, shares)
-        ax.grid(visible=False)
-        title = "Actions over training"
-        if action.name != "action":
-            title += f": {style.escape(action.name, 24)}"
-        series.finish(ax, run, x, title)
-    return ax
+    steps.require_steps(run)
+    action = actions.dimension(run, dimension)
+    name = style.escape(action.name, 24, (each.name for each in actions.dimensions(run)))
+    title = "Actions over training"
+    if action.name != "action":
+        title += f": {name}"
+    draw = partial(_draw, x=x, title=style.with_phase(run, title), name=name)
+    return Chart(trend_frame(run, action, x), draw)
 
 
-def _plot_stacked(ax: Axes, action: Dimension, x_edges: Floats, shares: Floats) -> None:
-    at_edges = np.vstack([shares, shares[-1]]).T
-    names = _choice_names(action)
-    ax.stackplot(x_edges, at_edges, labels=names, colors=style.COLOURS, step="post", lw=0)
+def _draw(ax: Axes, frame: pl.DataFrame, *, x: str, title: str, name: str) -> None:
+    bins = series.of(frame, "bin")
+    first_bin = bins.head(bins["action"].n_unique())
+    percentages = 100 * bins["value"].to_numpy().reshape(-1, first_bin.height)
+    x_edges = np.append(bins[x].gather_every(first_bin.height), bins[f"{x}_end"][-1])
+    is_named = "action_end" not in frame.columns and first_bin.height <= _MAX_NAMED_CHOICES
+    choices = style.labels(first_bin["name"], 20) if is_named else []
+    if 0 < len(choices) < len(style.COLOURS):
+        _draw_stacked(ax, x_edges, percentages, choices)
+    else:
+        _draw_heatmap(ax, x_edges, action_edges(first_bin), percentages)
+        ax.set_ylabel(name)
+        if choices:
+            ax.set_yticks(first_bin["action"], choices)
+    for bound in series.of(frame, "bound")["action"]:
+        ax.axhline(bound, color=style.INK, ls="--", lw=0.9)
+    ax.grid(visible=False)
+    series.mark_and_label(ax, frame, x, title)
+
+
+def _draw_stacked(ax: Axes, x_edges: Floats, percentages: Floats, choices: list[str]) -> None:
+    at_edges = np.vstack([percentages, percentages[-1]]).T
+    ax.stackplot(x_edges, at_edges, labels=choices, colors=style.COLOURS, step="post", lw=0)
     ax.set(ylim=(0, 100), ylabel=_SHARE_LABEL)
     ax.margins(x=0)
 
 
-def _plot_heatmap(
-    ax: Axes, action: Dimension, x_edges: Floats, action_edges: Floats, shares: Floats
-) -> None:
+def _draw_heatmap(ax: Axes, x_edges: Floats, y_edges: Floats, percentages: Floats) -> None:
     scale = PowerNorm(0.5, vmin=0)  # or a pile at a bound would hide all else
-    mesh = ax.pcolormesh(x_edges, action_edges, shares.T, cmap="Blues", norm=scale, rasterized=True)
+    mesh = ax.pcolormesh(x_edges, y_edges, percentages.T, cmap="Blues", norm=scale, rasterized=True)
     ax.figure.colorbar(mesh, ax=ax, label=_SHARE_LABEL, pad=0.02)
-    ax.set_ylabel(style.escape(action.name, 30))
-    if not action.choices:
-        for bound in action.bounds:
-            ax.axhline(bound, color=style.INK, ls="--", lw=0.9)
-    elif len(action.choices) <= _MAX_NAMED_CHOICES:
-        ax.set_yticks(action.choices, _choice_names(action))
-
-
-def _choice_names(action: Dimension) -> list[str]:
-    return [style.escape(action.choice_name(choice), 16) for choice in action.choices]

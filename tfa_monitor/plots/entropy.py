@@ -1,18 +1,15 @@
 """How much the policy explores."""
 
+from functools import partial
+
+import polars as pl
 from matplotlib.axes import Axes
 
-from tfa_monitor.analysis import cached, steps, uniform_entropy
+from tfa_monitor.analysis.figures.entropy import entropy_frame
 from tfa_monitor.plots import style
+from tfa_monitor.plots.chart import Chart, plot
 from tfa_monitor.plots.shared import series
-from tfa_monitor.plots.shared.step_ranges import plot_step_ranges
-from tfa_monitor.store.read.run import RunLike, as_run
-
-_UNIFORM_LABELS = {
-    "all": "uniform policy",
-    "allowed": "uniform over the allowed actions",
-    "possible": "uniform over the actions it could take",
-}
+from tfa_monitor.store.read.run import RunLike, RunReader, as_run
 
 
 def entropy(run: RunLike, ax: Axes | None = None, *, x: str = "env_steps") -> Axes:
@@ -24,24 +21,31 @@ def entropy(run: RunLike, ax: Axes | None = None, *, x: str = "env_steps") -> Ax
     ax: the axes to plot on, which are returned. By default, those of a new pyplot figure.
     x: the x axis: "env_steps", "episodes", "train_steps" or "seconds".
     """
-    run = as_run(run)
-    with style.panel(ax) as ax:
-        if steps.scan(run).all_steps.bins.height or not cached.episodes(run).height:
-            why_absent = "the policy gave no finite entropy (train.log says why)"
-            plot_step_ranges(ax, run, "entropy", x, why_absent)
-        else:
-            series.plot_episodes(ax, run, "mean_entropy", x, window=None)
-        if uniform := uniform_entropy.over_training(run, x):
-            _plot_uniform(ax, uniform)
-        ax.set_ylabel("Entropy (nats)")
-        series.finish(ax, run, x, "Policy entropy")
-    return ax
+    return plot(partial(entropy_chart, as_run(run), x), ax)
 
 
-def _plot_uniform(ax: Axes, uniform: uniform_entropy.UniformEntropy) -> None:
-    label = _UNIFORM_LABELS[uniform.among]
-    if len(uniform.nats) == 1:
-        ax.axhline(uniform.nats[0], color=style.INK, ls="--", lw=1, label=label)
+def entropy_chart(run: RunReader, x: str) -> Chart:
+    title = style.with_phase(run, "Policy entropy")
+    return Chart(entropy_frame(run, x), partial(_draw, x=x, title=title))
+
+
+def _draw(ax: Axes, frame: pl.DataFrame, *, x: str, title: str) -> None:
+    if series.of(frame, "bin").height:
+        series.draw_step_bins(ax, frame, x)
     else:
-        ax.plot(uniform.positions, uniform.nats, color=style.INK, ls="--", lw=1, label=label)
-    ax.set_ylim(bottom=-0.03 * uniform.nats.max())
+        series.draw_episodes(ax, frame, x)
+    uniform = series.of(frame, "uniform")
+    if uniform.height:
+        _draw_uniform(ax, uniform, x)
+    ax.set_ylabel("Entropy (nats)")
+    series.mark_and_label(ax, frame, x, title)
+
+
+def _draw_uniform(ax: Axes, rows: pl.DataFrame, x: str) -> None:
+    positions, nats = series.points(rows, x)
+    label = rows["name"][0]
+    if len(nats) == 1:
+        ax.axhline(nats[0], color=style.INK, ls="--", lw=1, label=label)
+    else:
+        ax.plot(positions, nats, color=style.INK, ls="--", lw=1, label=label)
+    ax.set_ylim(bottom=-0.03 * nats.max())

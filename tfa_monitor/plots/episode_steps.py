@@ -1,17 +1,22 @@
 """One episode, step by step."""
 
+from collections.abc import Callable
+from functools import partial
+
 import polars as pl
 from matplotlib.axes import Axes
 
 from tfa_monitor.analysis import actions
+from tfa_monitor.analysis.actions import Dimension
 from tfa_monitor.analysis.env_info.keys import info_metrics
+from tfa_monitor.analysis.figures import one_episode
 from tfa_monitor.analysis.metrics import Metric
-from tfa_monitor.analysis.one_episode import EpisodeChoice, read_episode
-from tfa_monitor.errors import NoData
+from tfa_monitor.analysis.one_episode import Episode, EpisodeChoice, read_episode
 from tfa_monitor.options import require_choice
 from tfa_monitor.plots import style
+from tfa_monitor.plots.chart import Chart, plot
 from tfa_monitor.plots.shared import series
-from tfa_monitor.plots.shared.observations import plot_images, plot_observations
+from tfa_monitor.plots.shared.observations import draw_images, draw_observations
 from tfa_monitor.store.read.run import RunLike, RunReader, as_run
 
 STEP_QUANTITIES = {
@@ -43,83 +48,76 @@ def episode_steps(
     quantity: "reward", "cumulative_reward", "action", "probability", "value", "entropy",
         "observation", "image" for a few of its images, or a key of the env's info.
     """
-    run = as_run(run)
+    return plot(partial(episode_steps_chart, as_run(run), episode, quantity), ax)
+
+
+def episode_steps_chart(run: RunReader, episode: EpisodeChoice, quantity: str) -> Chart:
     metrics = {}
     if quantity not in STEP_QUANTITIES:
         metrics = {metric.name: metric for metric in info_metrics(run)}
         require_choice("quantity", quantity, [*STEP_QUANTITIES, *_OF_OBSERVATIONS, *metrics])
-    with style.panel(ax) as ax:
-        found = read_episode(run, episode)
-        if quantity in metrics:
-            _plot_info(ax, found.info, metrics[quantity])
-        elif quantity == "observation":
-            plot_observations(ax, run, found)
-        elif quantity == "image":
-            plot_images(ax, run, found)
-        elif quantity == "action":
-            _plot_actions(ax, run, found.steps)
-        else:
-            _plot_column(ax, found.steps, quantity)
-        if found.marked_step is not None and ax.axison:
-            ax.axvline(found.marked_step, color=style.VERMILION, linestyle=":", lw=1, label="_mark")
+    found = read_episode(run, episode)
+    steps = _steps_chart(run, found, quantity, metrics)
+    title = style.with_phase(run, style.escape(found.title, 100))
+    return Chart(steps.frame, partial(_draw, draw_steps=steps.draw, title=title))
+
+
+def _steps_chart(
+    run: RunReader, episode: Episode, quantity: str, metrics: dict[str, Metric]
+) -> Chart:
+    """Returns the quantity's frame, and what draws all but the title and the x axis."""
+    if quantity in metrics:
+        draw = partial(_draw_info, metric=metrics[quantity], among=list(metrics))
+        return Chart(one_episode.info_frame(episode, metrics[quantity]), draw)
+    if quantity == "observation":
+        return Chart(one_episode.observations_frame(run, episode), draw_observations)
+    if quantity == "image":
+        return Chart(one_episode.images_frame(run, episode), draw_images)
+    if quantity == "action":
+        actions.dimension(run, 0)  # raises NoData if there is none
+        dimensions = actions.dimensions(run)[: len(style.COLOURS)]
+        frame = one_episode.actions_frame(episode, dimensions)
+        return Chart(frame, partial(_draw_actions, dimensions=dimensions))
+    return Chart(one_episode.column_frame(episode, quantity), _draw_column)
+
+
+def _draw(
+    ax: Axes, frame: pl.DataFrame, *, draw_steps: Callable[[Axes, pl.DataFrame], None], title: str
+) -> None:
+    draw_steps(ax, frame)
+    ax.set_title(title)
+    if ax.axison:
+        for step in series.of(frame, "notable step")["episode_step"]:
+            ax.axvline(step, color=style.VERMILION, linestyle=":", lw=1, label="_mark")
         ax.set_xlabel("Step in the episode")
-        ax.set_title(style.with_phase(run, style.escape(found.title)))
         style.count_axis(ax.xaxis)
-    return ax
 
 
-def _plot_column(ax: Axes, rows: pl.DataFrame, column: str) -> None:
-    if column not in rows.columns or not rows[column].count():
-        raise NoData(f"the episode's steps have no {column}")
-    values = rows[column]
-    label = STEP_QUANTITIES[column]
-    if column == "value" and rows["value_scale"].count():
-        values = values.cast(pl.Float64) * rows["value_scale"]
-    elif column == "value":
-        label = "Value estimate (the critic's units)"
-    _plot_line(ax, rows, values, style.BLUE)
+def _draw_column(ax: Axes, frame: pl.DataFrame) -> None:
+    series.draw_steps(ax, series.of(frame, "step"))
+    label = STEP_QUANTITIES[frame["quantity"][0]]
+    if one_episode.CRITICS_UNITS in frame["unit"]:
+        label = f"Value estimate ({one_episode.CRITICS_UNITS})"
     ax.set_ylabel(label)
 
 
-def _plot_info(ax: Axes, info: pl.DataFrame, metric: Metric) -> None:
-    rows = info.filter(name=metric.name) if info.height else info
-    if not rows.height:
-        raise NoData(f"the episode's steps have no {metric.name}")
-    _plot_line(ax, rows, rows["value"], style.BLUE)
-    target = metric.target
-    if isinstance(target, str):
-        reported = info.filter(name=target)["value"]
-        target = reported[-1] if len(reported) else None
-    if target is not None:
+def _draw_info(ax: Axes, frame: pl.DataFrame, *, metric: Metric, among: list[str]) -> None:
+    series.draw_steps(ax, series.of(frame, "step"))
+    for target in series.of(frame, "target")["value"]:
         ax.axhline(target, color=style.VERMILION, linestyle="--", lw=1.2, label="target")
         ax.legend()
-    style.metric_axis(ax.yaxis, metric)
+    style.metric_axis(ax.yaxis, metric, among)
 
 
-def _plot_actions(ax: Axes, run: RunReader, rows: pl.DataFrame) -> None:
-    first = actions.dimension(run, 0)
-    dimensions = actions.dimensions(run)
-    for action, colour in zip(dimensions, style.COLOURS, strict=False):
-        _plot_line(ax, rows, rows[action.column], colour, style.escape(action.name, 16))
+def _draw_actions(ax: Axes, frame: pl.DataFrame, *, dimensions: list[Dimension]) -> None:
+    steps = series.of(frame, "step")
+    labels = style.labels((action.name for action in dimensions), 16)
+    for action, label, colour in zip(dimensions, labels, style.COLOURS, strict=False):
+        rows = steps.filter(name=action.name)
+        series.draw_steps(ax, rows, colour, label, joined=not action.discrete)
     ax.set_ylabel(STEP_QUANTITIES["action"])
+    first = dimensions[0]
     if len(dimensions) > 1:
         style.legend(ax)
     elif 0 < len(first.choices) <= _MAX_NAMED_CHOICES:
-        names = [style.escape(first.choice_name(choice), 16) for choice in first.choices]
-        ax.set_yticks(first.choices, names)
-
-
-def _plot_line(
-    ax: Axes, rows: pl.DataFrame, values: pl.Series, colour: str, label: str = ""
-) -> None:
-    """Plots real numbers as a line, and whole ones as dots."""
-    is_real = values.dtype.is_float()
-    ax.plot(
-        *series.thinned(rows["episode_step"].to_numpy(), values.cast(pl.Float64).to_numpy()),
-        linestyle="-" if is_real else "",
-        marker=series.marker(len(values)) if is_real else "o",
-        ms=3,
-        lw=1.1,
-        color=colour,
-        label=label,
-    )
+        ax.set_yticks(first.choices, style.labels(map(first.choice_name, first.choices), 20))

@@ -1,5 +1,6 @@
 """One quantity of health.csv, with a line for each optimizer or network."""
 
+from functools import partial
 from itertools import cycle
 from typing import NamedTuple
 
@@ -7,14 +8,12 @@ import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 
-from tfa_monitor.analysis import health as health_table
-from tfa_monitor.analysis import progress
 from tfa_monitor.analysis.curves import Floats
-from tfa_monitor.errors import NoData
+from tfa_monitor.analysis.figures.health import health_frame
 from tfa_monitor.options import require_choice
 from tfa_monitor.plots import style
+from tfa_monitor.plots.chart import Chart, plot
 from tfa_monitor.plots.shared import series
-from tfa_monitor.store import layout
 from tfa_monitor.store.read.run import RunLike, RunReader, as_run
 
 
@@ -55,43 +54,27 @@ def health(
         "learning_rate", "gradient_norm", "weight_norm", "update_norm" or "dormant_share".
     x: the x axis: "env_steps", "episodes", "train_steps" or "seconds".
     """
-    run = as_run(run)
-    progress.require_axis(x)
+    return plot(partial(health_chart, as_run(run), quantity, x), ax)
+
+
+def health_chart(run: RunReader, quantity: str, x: str) -> Chart:
     require_choice("quantity", quantity, list(HEALTH_QUANTITIES))
-    with style.panel(ax) as ax:
-        lines = _lines(run, quantity)
-        names = list(lines)[:_MAX_LINES]
-        for name, dashes in zip(names, cycle(_LINE_STYLES)):
-            rows = lines[name]
-            line = series.thinned(progress.on_axis(run, rows[x], x), rows["value"].to_numpy())
-            marker = series.marker(rows.height)
-            ax.plot(*line, dashes, marker=marker, ms=3, label=style.escape(name, 28))
-
-        rows = pl.concat([lines[name] for name in names], how="vertical_relaxed")
-        values = rows["value"].to_numpy()
-        is_finite = np.isfinite(values)
-        series.mark_non_finite(ax, progress.on_axis(run, rows[x], x)[~is_finite])
-        _scale_y_axis(ax, quantity, values[is_finite])
-        title, y_label = HEALTH_QUANTITIES[quantity]
-        if len(lines) > len(names):
-            title += f": {len(names)} of {len(lines)}"
-        ax.set_ylabel(y_label)
-        series.finish(ax, run, x, title)
-    return ax
+    return Chart(health_frame(run, quantity, x), partial(_draw, quantity=quantity, x=x))
 
 
-def _lines(run: RunReader, quantity: str) -> dict[str, pl.DataFrame]:
-    health_table.require_rows(run)
-    lines = health_table.series(run, quantity)
-    if quantity == "gradient_norm":
-        # An optimizer's norm is that of its networks together, and adds nothing beside theirs.
-        networks = health_table.series(run, "weight_norm")
-        if networks.keys() & lines.keys():
-            lines = {name: rows for name, rows in lines.items() if name in networks}
-    lines = {name: rows for name, rows in lines.items() if not health_table.is_target_network(name)}
-    if not lines:
-        raise NoData(f"{layout.HEALTH} has no {quantity}")
-    return lines
+def _draw(ax: Axes, frame: pl.DataFrame, *, quantity: str, x: str) -> None:
+    lines = series.by_name(series.of(frame, "measurement"))
+    shown = list(lines.values())[:_MAX_LINES]
+    for rows, label, dashes in zip(shown, style.labels(lines, 28), cycle(_LINE_STYLES)):
+        marker = series.marker(rows.height)
+        ax.plot(*series.points(rows, x), dashes, marker=marker, ms=3, label=label)
+    values = pl.concat(shown)["value"].to_numpy()
+    _scale_y_axis(ax, quantity, values[np.isfinite(values)])
+    title, y_label = HEALTH_QUANTITIES[quantity]
+    if len(lines) > len(shown):
+        title += f": {len(shown)} of {len(lines)}"
+    ax.set_ylabel(y_label)
+    series.mark_and_label(ax, frame, x, title)
 
 
 def _scale_y_axis(ax: Axes, quantity: str, values: Floats) -> None:

@@ -1,16 +1,18 @@
 """One of the agent's losses."""
 
+from functools import partial
+
 import numpy as np
+import polars as pl
 from matplotlib.axes import Axes
 
-from tfa_monitor.analysis import cached, progress
+from tfa_monitor.analysis import cached
 from tfa_monitor.analysis.curves import Floats
-from tfa_monitor.errors import NoData
-from tfa_monitor.options import require_choice
+from tfa_monitor.analysis.figures.records import loss_frame
 from tfa_monitor.plots import style
+from tfa_monitor.plots.chart import Chart, plot
 from tfa_monitor.plots.shared import series
-from tfa_monitor.store import layout
-from tfa_monitor.store.read.run import RunLike, as_run
+from tfa_monitor.store.read.run import RunLike, RunReader, as_run
 
 _TITLES = {"loss": "Total loss", "actor_loss": "Actor loss", "critic_loss": "Critic loss"}
 _OUTLIER_FACTOR = 100
@@ -32,22 +34,21 @@ def loss(
     x: the x axis: "env_steps", "episodes", "train_steps" or "seconds".
     window: how many records the trailing mean averages. By default it grows with the run.
     """
-    run = as_run(run)
-    progress.require_axis(x)
-    with style.panel(ax) as ax:
-        if not cached.losses(run).height:
-            raise NoData(f"{layout.LOSSES} has no rows: see record_losses")
-        reported = cached.loss_names(run)
-        require_choice("name", name, list(dict.fromkeys([*_TITLES, *reported])))
-        if name not in reported:
-            raise NoData(f"the agent reported no {name}")
-        rows = cached.losses(run).select(x, name).drop_nulls()
-        values = rows[name].to_numpy()
-        series.plot_smoothed(ax, progress.on_axis(run, rows[x], x), values, window, "record")
-        _scale_y_axis(ax, values)
-        ax.set_ylabel("Share of samples" if name == "clip_fraction" else "Loss (the agent's units)")
-        series.finish(ax, run, x, _TITLES.get(name, style.escape(name)))
-    return ax
+    return plot(partial(loss_chart, as_run(run), name, x, window), ax)
+
+
+def loss_chart(run: RunReader, name: str, x: str, window: int | None) -> Chart:
+    frame = loss_frame(run, name, x, window)
+    title = _TITLES.get(name) or style.escape(name, 48, cached.loss_names(run))
+    return Chart(frame, partial(_draw, x=x, title=style.with_phase(run, title)))
+
+
+def _draw(ax: Axes, frame: pl.DataFrame, *, x: str, title: str) -> None:
+    series.draw_smoothed(ax, frame, x, "record")
+    _scale_y_axis(ax, series.of(frame, "record")["value"].to_numpy())
+    is_share = "share" in frame["unit"]
+    ax.set_ylabel("Share of samples" if is_share else "Loss (the agent's units)")
+    series.mark_and_label(ax, frame, x, title)
 
 
 def _scale_y_axis(ax: Axes, values: Floats) -> None:

@@ -1,14 +1,19 @@
 """One of TF-Agents' metrics, or one given to `record_metrics`."""
 
+from functools import partial
+
+import polars as pl
 from matplotlib.axes import Axes
 
-from tfa_monitor.analysis import cached, progress
+from tfa_monitor.analysis import cached
+from tfa_monitor.analysis.figures.records import metric_frame
 from tfa_monitor.analysis.metrics import Metric, labelled_metrics
 from tfa_monitor.errors import NoData
 from tfa_monitor.options import require_choice
 from tfa_monitor.plots import style
+from tfa_monitor.plots.chart import Chart, plot
 from tfa_monitor.plots.shared import series
-from tfa_monitor.store.read.run import RunLike, as_run
+from tfa_monitor.store.read.run import RunLike, RunReader, as_run
 
 
 def metric(
@@ -29,18 +34,25 @@ def metric(
     x: the x axis: "env_steps", "episodes", "train_steps" or "seconds".
     window: how many records the trailing mean averages. By default it grows with the run.
     """
-    run = as_run(run)
-    progress.require_axis(x)
-    with style.panel(ax) as ax:
-        names = cached.metric_names(run)
-        if not names:
-            raise NoData("no metric was logged: see record_metrics")
-        if name is None:
-            name = names[0]
-        require_choice("name", name, names)
-        rows = cached.logged_metrics(run).filter(name=name).drop_nulls([x, "value"])
-        positions = progress.on_axis(run, rows[x], x)
-        series.plot_smoothed(ax, positions, rows["value"].to_numpy(), window, "record")
-        style.metric_axis(ax.yaxis, labelled_metrics(run).get(name, Metric(name)))
-        series.finish(ax, run, x, style.escape(name, 48))
-    return ax
+    return plot(partial(metric_chart, as_run(run), name, x, window), ax)
+
+
+def metric_chart(run: RunReader, name: str | None, x: str, window: int | None) -> Chart:
+    names = cached.metric_names(run)
+    if not names:
+        raise NoData("no metric was logged: see record_metrics")
+    if name is None:
+        name = names[0]
+    require_choice("name", name, names)
+    shown = labelled_metrics(run).get(name, Metric(name))
+    title = style.with_phase(run, style.escape(name, 48, names))
+    draw = partial(_draw, x=x, title=title, shown=shown, among=names)
+    return Chart(metric_frame(run, shown, x, window), draw)
+
+
+def _draw(
+    ax: Axes, frame: pl.DataFrame, *, x: str, title: str, shown: Metric, among: list[str]
+) -> None:
+    series.draw_smoothed(ax, frame, x, "record")
+    style.metric_axis(ax.yaxis, shown, among)
+    series.mark_and_label(ax, frame, x, title)

@@ -1,15 +1,15 @@
 """The parts of a vector or nested reward."""
 
+from functools import partial
+
+import polars as pl
 from matplotlib.axes import Axes
 
-from tfa_monitor.analysis import cached, curves, progress
-from tfa_monitor.errors import NoData
+from tfa_monitor.analysis.figures.rewards import part_columns, reward_parts_frame
 from tfa_monitor.plots import style
+from tfa_monitor.plots.chart import Chart, plot
 from tfa_monitor.plots.shared import series
-from tfa_monitor.store import layout
 from tfa_monitor.store.read.run import RunLike, RunReader, as_run
-
-_PREFIX = "episode_return_"
 
 
 def reward_parts(
@@ -24,32 +24,24 @@ def reward_parts(
     x: the x axis: "env_steps", "episodes", "train_steps" or "seconds".
     window: how many episodes the trailing mean averages. By default it grows with the run.
     """
-    run = as_run(run)
-    progress.require_axis(x, window)
-    with style.panel(ax) as ax:
-        columns = part_columns(run)
-        if not columns:
-            raise NoData("the reward has no parts")
-        if window is None:
-            window = curves.default_window(cached.require_episodes(run).height)
-        window = int(window)
-        shown = columns[: len(style.COLOURS)]
-        rows = run.tables.read(layout.EPISODES, [x, *shown])
-        positions = progress.on_axis(run, rows[x], x)
-        marker = series.marker(len(positions))
-        for column, colour in zip(shown, style.COLOURS, strict=False):
-            means = curves.trailing_mean(rows[column].to_numpy(), window)
-            label = style.escape(f"reward_{column.removeprefix(_PREFIX)}", 24)
-            line = series.thinned(positions, means)
-            ax.plot(*line, color=colour, marker=marker, ms=3, label=label)
-        title = "Parts of the return"
-        if len(columns) > len(shown):
-            title += f", {len(shown)} of {len(columns)}"
-        ax.set_ylabel("Return (reward)")
-        series.finish(ax, run, x, f"{title}: mean of the last {window:,}")
-    return ax
+    return plot(partial(reward_parts_chart, as_run(run), x, window), ax)
 
 
-def part_columns(run: RunReader) -> list[str]:
-    """Lists the columns of episodes.csv that hold the return of one part of the reward."""
-    return [name for name in run.tables.columns(layout.EPISODES) if name.startswith(_PREFIX)]
+def reward_parts_chart(run: RunReader, x: str, window: int | None) -> Chart:
+    frame = reward_parts_frame(run, x, window, max_parts=len(style.COLOURS))
+    title = "Parts of the return"
+    count = len(part_columns(run))
+    if count > len(style.COLOURS):
+        title += f", {len(style.COLOURS)} of {count}"
+    title += f": mean of the last {frame['window'][0]:,}"
+    return Chart(frame, partial(_draw, x=x, title=style.with_phase(run, title)))
+
+
+def _draw(ax: Axes, frame: pl.DataFrame, *, x: str, title: str) -> None:
+    parts = series.by_name(series.of(frame, "trailing mean"))
+    labels = style.labels(parts, 24)
+    for rows, label, colour in zip(parts.values(), labels, style.COLOURS, strict=False):
+        marker = series.marker(rows.height)
+        ax.plot(*series.points(rows, x), color=colour, marker=marker, ms=3, label=label)
+    ax.set_ylabel("Return (reward)")
+    series.mark_and_label(ax, frame, x, title)

@@ -5,12 +5,9 @@ import polars as pl
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from tfa_monitor.analysis import cached, curves, evaluations, progress
+from tfa_monitor.analysis import curves, progress
 from tfa_monitor.analysis.curves import Floats
-from tfa_monitor.errors import NoData
-from tfa_monitor.options import require_count
 from tfa_monitor.plots import style
-from tfa_monitor.store.policy_names import is_own
 from tfa_monitor.store.read.run import RunReader
 
 _FEW_POINTS = 30
@@ -39,6 +36,11 @@ def thinned(positions: Floats, values: Floats, buckets: int = 1500) -> tuple[Flo
 def of(frame: pl.DataFrame, series: str) -> pl.DataFrame:
     """Returns the rows of one series."""
     return frame.filter(frame["series"] == series)
+
+
+def by_name(rows: pl.DataFrame) -> dict[str, pl.DataFrame]:
+    """Splits rows by their `name`, in order. Those that have none are under an empty one."""
+    return {part["name"][0] or "": part for part in rows.partition_by("name")}
 
 
 def points(rows: pl.DataFrame, x: str, y: str = "value") -> tuple[Floats, Floats]:
@@ -73,6 +75,35 @@ def draw_episodes(ax: Axes, frame: pl.DataFrame, x: str) -> None:
     ax.plot(*points(means, x), color=style.VERMILION, marker=dots, ms=4, label=label)
 
 
+def draw_step_bins(ax: Axes, frame: pl.DataFrame, x: str) -> None:
+    """Draws the rows of `step_series`: each bin's mean, in a band that holds all its steps."""
+    bins = of(frame, "bin")
+    positions, means = points(bins, x)
+    label = "each step"
+    if (bins["steps"] > 1).any():
+        label = f"mean of about {np.median(bins['steps']):,.0f} steps"
+        band = points(bins, "low", "high")
+        ax.fill_between(
+            positions, *band, color=style.SKY, alpha=0.4, lw=0, label="least to greatest"
+        )
+    ax.plot(positions, means, color=style.BLUE, marker=marker(bins.height), ms=3.5, label=label)
+
+
+def draw_steps(
+    ax: Axes, rows: pl.DataFrame, colour: str = style.BLUE, label: str = "", *, joined: bool = True
+) -> None:
+    """Draws a value at each step of an episode, as a line or as dots."""
+    ax.plot(
+        *points(rows, "episode_step"),
+        linestyle="-" if joined else "",
+        marker=marker(rows.height) if joined else "o",
+        ms=3,
+        lw=1.1,
+        color=colour,
+        label=label,
+    )
+
+
 def mark_and_label(
     ax: Axes, frame: pl.DataFrame, x: str, title: str, legend_columns: int = 4
 ) -> None:
@@ -96,60 +127,6 @@ def mark_and_label(
     ax.set_title(title)
     label_x_axis(ax, x)
     style.legend(ax, legend_columns)
-
-
-def plot_smoothed(
-    ax: Axes, positions: Floats, values: Floats, window: int | None, noun: str
-) -> None:
-    """Plots values under their trailing mean. `noun` is what one value belongs to: "episode"."""
-    if window is None:
-        window = curves.default_window(len(values))
-    require_count("window", window)
-    window = int(window)
-    dots = marker(len(values))
-    size = 3.5 if dots else 0
-    ax.plot(
-        *thinned(positions, values),
-        color=style.SKY,
-        lw=0.6,
-        alpha=0.7,
-        marker=dots,
-        ms=size + 2,
-        label=f"each {noun}",
-    )
-    means = curves.trailing_mean(values, window)
-    label = f"mean of the last {window:,}"
-    ax.plot(*thinned(positions, means), color=style.BLUE, marker=dots, ms=size, label=label)
-    mark_non_finite(ax, positions[~np.isfinite(values)])
-
-
-def plot_episodes(ax: Axes, run: RunReader, column: str, x: str, window: int | None) -> None:
-    """Plots a column of episodes.csv: smoothed for training, and by round for evaluation."""
-    progress.require_axis(x)
-    is_training = run.tables.phase == "train"
-    rows = cached.require_episodes(run).drop_nulls([x, column])
-    if not is_training:
-        rows = cached.only_own(run, rows)  # an older run's may hold a baseline's episodes too
-    if not rows.height:
-        raise NoData(f"no episode has a {column}")
-    positions = progress.on_axis(run, rows[x], x)
-    rows = rows.with_columns(pl.Series(x, positions))
-    values = rows[column].cast(pl.Float64).to_numpy()
-    if is_training:
-        plot_smoothed(ax, positions, values, window, "episode")
-        _shade_warm_ups(ax, run, rows, x)
-        return
-    episodes = thinned(positions, values)
-    ax.plot(*episodes, "o", color=style.ORANGE, ms=3, mew=0, alpha=0.6, label="each episode")
-    round_positions, means = evaluations.round_means(rows, column, x)
-    ax.plot(
-        *thinned(round_positions, means),
-        color=style.VERMILION,
-        marker=marker(len(means)),
-        ms=4,
-        label="mean of each evaluation",
-    )
-    mark_non_finite(ax, positions[~np.isfinite(values)])
 
 
 def mark_non_finite(ax: Axes, positions: Floats) -> None:
@@ -186,22 +163,3 @@ def finish(ax: Axes, run: RunReader, x: str, title: str, legend_columns: int = 4
     ax.set_title(style.with_phase(run, title))
     label_x_axis(ax, x)
     style.legend(ax, legend_columns)
-
-
-def _shade_warm_ups(ax: Axes, run: RunReader, rows: pl.DataFrame, x: str) -> None:
-    """Shades each turn of the first policy, unless the agent acts with it. A resume may add one."""
-    first_policy = rows["policy"][0]
-    if first_policy == cached.own_episodes(run)["policy"].last():
-        return
-    previous_end = pl.col(x).shift(fill_value=float(progress.on_axis(run, 0, x)))
-    turns = (
-        rows.select("policy", start=previous_end, end=x, turn=pl.col("policy").rle_id())
-        .filter(pl.col("policy").eq_missing(first_policy))
-        .group_by("turn", maintain_order=True)
-        .agg(pl.first("start"), pl.last("end"))
-    )
-    # Two of the agent's own policies may take turns, which is no warm-up.
-    turns = turns.head(1 if is_own(first_policy) else _MAX_MARKS)
-    for turn, start, end in turns.rows():
-        label = f"by {style.escape(first_policy, 24)}" if turn == 0 else None
-        ax.axvspan(start, end, color=style.GREY, alpha=0.15, lw=0, label=label)

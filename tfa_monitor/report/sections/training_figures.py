@@ -5,16 +5,30 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from tfa_monitor import plots
 from tfa_monitor.analysis import actions, cached, evaluations, health, observations
 from tfa_monitor.analysis.env_info import keys
 from tfa_monitor.analysis.env_info.best_episodes import best_episodes
+from tfa_monitor.analysis.figures.rewards import part_columns
 from tfa_monitor.analysis.one_episode import EpisodeChoice
 from tfa_monitor.errors import NoData
-from tfa_monitor.plots.episode_steps import STEP_QUANTITIES
-from tfa_monitor.plots.health import HEALTH_QUANTITIES
-from tfa_monitor.plots.reward_parts import part_columns
-from tfa_monitor.report.page import Panel, ReportFigure
+from tfa_monitor.plots.action_distribution import action_distribution_chart
+from tfa_monitor.plots.action_trend import action_trend_chart
+from tfa_monitor.plots.cumulative_reward import cumulative_reward_chart
+from tfa_monitor.plots.design_metric import design_metric_chart
+from tfa_monitor.plots.entropy import entropy_chart
+from tfa_monitor.plots.episode_length import episode_length_chart
+from tfa_monitor.plots.episode_return import episode_return_chart
+from tfa_monitor.plots.episode_steps import STEP_QUANTITIES, episode_steps_chart
+from tfa_monitor.plots.health import HEALTH_QUANTITIES, health_chart
+from tfa_monitor.plots.loss import loss_chart
+from tfa_monitor.plots.metric import metric_chart
+from tfa_monitor.plots.reward import reward_chart
+from tfa_monitor.plots.reward_parts import reward_parts_chart
+from tfa_monitor.plots.reward_terms import reward_terms_chart
+from tfa_monitor.plots.time_spent import time_spent_chart
+from tfa_monitor.plots.value_fit import value_fit_chart
+from tfa_monitor.plots.value_trend import value_trend_chart
+from tfa_monitor.report.page import Panel, ReportFigure, Section
 from tfa_monitor.store import schema
 from tfa_monitor.store.quantities import is_success
 from tfa_monitor.store.read.run import RunReader
@@ -33,12 +47,12 @@ def training_figures(
         "return",
         "Return",
         "The undiscounted sum of each training episode's rewards.",
-        [partial(plots.episode_return, run, x=x, window=window)],
+        [partial(episode_return_chart, run, x=x, window=window)],
     )
     for name, evaluation in evaluations.by_name(run).items():
         yield _for_evaluation(name, _evaluation_figure(evaluation, x))
     yield from _reward_figures(run, x, window)
-    length = partial(plots.episode_length, run, x=x, window=window)
+    length = partial(episode_length_chart, run, x=x, window=window)
     yield ReportFigure("length", "Episode length", panels=[length])
     yield from _loss_figures(run, x, window)
     yield from _in_parts(_actions_figure(run, x))
@@ -47,15 +61,20 @@ def training_figures(
         "entropy",
         "Entropy",
         "How uncertain the policy that acted was. For continuous actions it may be below 0.",
-        [partial(plots.entropy, run, x=x)],
+        [partial(entropy_chart, run, x=x)],
+        section=Section.POLICY,
     )
     yield _health_figure(run, x)
     yield from _episode_figures(run, episode)
     metrics = _metric_panels(run, x, window)
-    yield from _in_parts(ReportFigure("metrics", "Metrics", panels=metrics))
+    yield from _in_parts(
+        ReportFigure("metrics", "Metrics", panels=metrics, section=Section.METRICS)
+    )
     for name, evaluation in evaluations.by_name(run).items():
         metrics = _metric_panels(evaluation, x, window)
-        figure = ReportFigure("evaluation-metrics", "Evaluation metrics", panels=metrics)
+        figure = ReportFigure(
+            "evaluation-metrics", "Evaluation metrics", panels=metrics, section=Section.METRICS
+        )
         yield from _in_parts(_for_evaluation(name, figure))
 
 
@@ -68,11 +87,11 @@ def _evaluation_figure(evaluation: RunReader, x: str) -> ReportFigure:
             "more."
         )
     panels: list[Panel] = [
-        partial(plots.episode_return, evaluation, x=x),
-        partial(plots.episode_length, evaluation, x=x),
+        partial(episode_return_chart, evaluation, x=x),
+        partial(episode_length_chart, evaluation, x=x),
     ]
     for key in filter(is_success, cached.reported_info_keys(evaluation)):
-        panels.append(partial(plots.design_metric, evaluation, name=key, x=x))
+        panels.append(partial(design_metric_chart, evaluation, name=key, x=x))
     return ReportFigure("evaluation", "Evaluation", caption, panels)
 
 
@@ -81,7 +100,7 @@ def _reward_figures(run: RunReader, x: str, window: int | None) -> Iterator[Repo
         "reward",
         "Immediate and cumulative reward",
         "What single steps paid, and how that adds up within an episode." + _sampling_note(run),
-        [partial(plots.reward, run, x=x), partial(plots.cumulative_reward, run)],
+        [partial(reward_chart, run, x=x), partial(cumulative_reward_chart, run)],
     )
     if run.info.labels.reward_terms:
         yield ReportFigure(
@@ -89,21 +108,22 @@ def _reward_figures(run: RunReader, x: str, window: int | None) -> Iterator[Repo
             "Terms of the reward",
             "Each term's sum over an episode, averaged over the episodes of each bar. Gains stack "
             "up and costs down. Hatching is reward that the terms do not explain.",
-            [partial(plots.reward_terms, keys.phase_with_info(run), x=x)],
+            [partial(reward_terms_chart, keys.phase_with_info(run), x=x)],
             panel_inches=(4.9, 3.6),
         )
     if part_columns(run):
-        parts = partial(plots.reward_parts, run, x=x, window=window)
+        parts = partial(reward_parts_chart, run, x=x, window=window)
         yield ReportFigure("reward-parts", "Parts of the reward", panels=[parts])
 
 
 def _loss_figures(run: RunReader, x: str, window: int | None) -> Iterator[ReportFigure]:
-    loss = partial(plots.loss, run, x=x, window=window)
+    loss = partial(loss_chart, run, x=x, window=window)
     yield ReportFigure(
         "losses",
         "Actor and critic loss",
         "As the agent reports them. An axis is logarithmic where a few values dwarf the rest.",
         [partial(loss, name=name) for name in _MAIN_LOSSES],
+        section=Section.LEARNING,
     )
     table = cached.losses(run)
     others: list[str] = []
@@ -117,6 +137,7 @@ def _loss_figures(run: RunReader, x: str, window: int | None) -> Iterator[Report
             "Total loss and other terms",
             "Terms that are always 0, or the same as another, are not shown.",
             [partial(loss, name=name) for name in others],
+            section=Section.LEARNING,
         )
 
 
@@ -124,10 +145,12 @@ def _actions_figure(run: RunReader, x: str) -> ReportFigure:
     panels: list[Panel] = []
     # With no dimension, the first two panels say why.
     for index in range(max(1, len(actions.dimensions(run)))):
-        panels.append(partial(plots.action_distribution, run, dimension=index))
-        panels.append(partial(plots.action_trend, run, dimension=index, x=x))
+        panels.append(partial(action_distribution_chart, run, dimension=index))
+        panels.append(partial(action_trend_chart, run, dimension=index, x=x))
     caption = "Which were taken, and how that moved." + _sampling_note(run)
-    return ReportFigure("actions", "Actions", caption, panels, in_pairs=True)
+    return ReportFigure(
+        "actions", "Actions", caption, panels, in_pairs=True, section=Section.POLICY
+    )
 
 
 def _values_figure(run: RunReader, x: str) -> ReportFigure:
@@ -143,14 +166,15 @@ def _values_figure(run: RunReader, x: str) -> ReportFigure:
         "values",
         "Value estimates against realised returns",
         caption,
-        [partial(plots.value_trend, run, x=x), partial(plots.value_fit, run)],
+        [partial(value_trend_chart, run, x=x), partial(value_fit_chart, run)],
+        section=Section.LEARNING,
     )
 
 
 def _health_figure(run: RunReader, x: str) -> ReportFigure:
     # An agent has one measure of its policy's change, and the page need not excuse the others.
     panels: list[Panel] = [
-        partial(plots.health, run, quantity=quantity, x=x)
+        partial(health_chart, run, quantity=quantity, x=x)
         for quantity in HEALTH_QUANTITIES
         if quantity not in schema.POLICY_CHANGES or health.series(run, quantity)
     ]
@@ -159,13 +183,14 @@ def _health_figure(run: RunReader, x: str) -> ReportFigure:
         "Health of training",
         "Each point is one iteration of the loop, measured on up to 64 recent observations. Target "
         "networks are not shown.",
-        [*panels, partial(plots.time_spent, run)],
+        [*panels, partial(time_spent_chart, run)],
+        section=Section.HEALTH,
     )
 
 
 def _episode_figures(run: RunReader, episode: EpisodeChoice) -> Iterator[ReportFigure]:
     def panels(quantities: list[str], of_episode: EpisodeChoice) -> list[Panel]:
-        plot = partial(plots.episode_steps, run, episode=of_episode)
+        plot = partial(episode_steps_chart, run, episode=of_episode)
         return [partial(plot, quantity=quantity) for quantity in quantities]
 
     names = [objective.name for objective in keys.objectives(run)][:_MAX_EPISODE_METRICS]
@@ -178,7 +203,11 @@ def _episode_figures(run: RunReader, episode: EpisodeChoice) -> Iterator[ReportF
     quantities += [name for name in other_info if name not in quantities][:_MAX_EPISODE_METRICS]
     of_steps = panels(quantities, episode)
     yield ReportFigure(
-        "episode", "One episode, step by step", panels=of_steps, panel_inches=(4.9, 2.4)
+        "episode",
+        "One episode, step by step",
+        panels=of_steps,
+        panel_inches=(4.9, 2.4),
+        section=Section.EPISODE,
     )
     if not names:
         return
@@ -188,7 +217,9 @@ def _episode_figures(run: RunReader, episode: EpisodeChoice) -> Iterator[ReportF
     if best_design is not None:
         episode = best_design
         title = "The way to the best design"
-    yield ReportFigure("episode-metrics", title, panels=panels(names, episode))
+    yield ReportFigure(
+        "episode-metrics", title, panels=panels(names, episode), section=Section.EPISODE
+    )
 
 
 def _episode_of_best_design(run: RunReader) -> int | None:
@@ -200,7 +231,7 @@ def _episode_of_best_design(run: RunReader) -> int | None:
 
 
 def _metric_panels(run: RunReader, x: str, window: int | None) -> list[Panel]:
-    plot = partial(plots.metric, run, x=x, window=window)
+    plot = partial(metric_chart, run, x=x, window=window)
     return [partial(plot, name=name) for name in cached.metric_names(run)]
 
 
@@ -231,4 +262,6 @@ def _in_parts(figure: ReportFigure) -> Iterator[ReportFigure]:
             "plot the others"
         )
         title = f"{figure.title}, the rest"
-        yield ReportFigure(f"{figure.name}-rest", title, left_out_because=reason)
+        yield ReportFigure(
+            f"{figure.name}-rest", title, left_out_because=reason, section=figure.section
+        )
