@@ -51,6 +51,16 @@ def require_episode(run: RunReader, episode: EpisodeChoice) -> None:
         raise ValueError(f"each worker has its own episode {episode}: choose a worker as well")
 
 
+def require_recorded(run: RunReader, episode: EpisodeChoice) -> None:
+    """Raises ValueError if `episode` is an id, and the run does not have that episode's steps."""
+    if isinstance(episode, str):
+        return
+    try:
+        read_episode(run, episode)
+    except NoData as reason:
+        raise ValueError(f"episode {episode} cannot be shown, because {reason}") from None
+
+
 def read_episode(run: RunReader, episode: EpisodeChoice) -> Episode:
     """Reads an episode by its id, or the best or worst of the agent's own that were recorded."""
     require_episode(run, episode)
@@ -101,9 +111,7 @@ def _find_key(run: RunReader, episode: EpisodeChoice) -> pl.DataFrame:
     if not isinstance(episode, str):
         found = recorded.filter(episode_id=episode)
         if not found.height:
-            missing = f"{layout.STEPS} holds no episode with the id {episode}"
-            pruned = pruned_steps.short_note(run)
-            raise NoData(f"{missing}: {pruned}" if pruned else missing)
+            raise NoData(_why_absent(run, episode, recorded["episode_id"]))
         return found.tail(1)
     keys = cached.episode_keys(run)
     own = cached.only_own(run, cached.require_episodes(run)).select(*keys, "episode_return")
@@ -111,6 +119,16 @@ def _find_key(run: RunReader, episode: EpisodeChoice) -> pl.DataFrame:
     if not found.height:
         raise NoData("no episode of the agent's has a finite return and its steps recorded")
     return found.select(keys)
+
+
+def _why_absent(run: RunReader, episode: int, recorded: pl.Series) -> str:
+    finished = cached.episodes(run)
+    reason = f"the run has no episode {episode}"
+    if finished.height and episode in finished["episode_id"].to_numpy():
+        cause = pruned_steps.short_note(run) or "see Sampling"
+        reason = f"the steps of episode {episode} were not kept ({cause})"
+    nearest = min(recorded.drop_nulls(), key=lambda other: abs(other - episode), default=None)
+    return reason if nearest is None else f"{reason}; the nearest with steps is {nearest}"
 
 
 @cached.once_per_run

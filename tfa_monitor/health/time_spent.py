@@ -39,7 +39,8 @@ class TimeSpent:
         self._call_events: list[float] = []  # flat, which is the quickest to extend and to convert
         self._pending_events: list[Array] = []
         self._last_timed_event = np.array([[0, time.time(), train_steps, OTHER]])
-        self._seconds = np.zeros(len(ACTIVITIES))
+        self._seconds = np.zeros(len(ACTIVITIES))  # since the last `take`
+        self._seconds_taken = np.zeros(len(ACTIVITIES))
         # These have one number for collecting, and one for evaluating.
         self._steps_since_timed_event = np.zeros(len(_STEPPING), int)
         self._steps_charged_to_training = np.zeros(len(_STEPPING))
@@ -130,17 +131,27 @@ class TimeSpent:
 
         They are None where steps and updates could not be told apart.
         """
-        seconds = self._seconds
-        steps = self._steps_charged_to_training
+        seconds = self._seconds_since_take()
+        self._seconds_taken += np.nan_to_num(seconds)
         self._seconds = np.zeros_like(seconds)
-        self._steps_charged_to_training = np.zeros_like(steps)
+        self._steps_charged_to_training = np.zeros(len(_STEPPING))
+        return {
+            f"{activity}_seconds": None if np.isnan(spent) else round(spent, 6)
+            for activity, spent in zip(ACTIVITIES, seconds.tolist(), strict=True)
+        }
 
+    def totals(self) -> dict[str, float]:
+        """Returns the seconds of each activity so far, without those that are not known."""
+        seconds = self._seconds_taken + np.nan_to_num(self._seconds_since_take())
+        return dict(zip(ACTIVITIES, seconds.round(6).tolist(), strict=True))
+
+    def _seconds_since_take(self) -> Array:
+        """Returns each activity's seconds, with the steps among the updates charged as steps."""
+        seconds = self._seconds.copy()
+        steps = self._steps_charged_to_training
         stepping = np.where(steps > 0, steps * self._seconds_per_step, 0)
         if stepping.sum() > seconds[TRAINING]:
             stepping *= seconds[TRAINING] / stepping.sum()
         seconds[_STEPPING] += stepping
         seconds[TRAINING] -= stepping.sum()
-        return {
-            f"{activity}_seconds": None if np.isnan(spent) else round(max(spent, 0.0), 6)
-            for activity, spent in zip(ACTIVITIES, seconds.tolist(), strict=True)
-        }
+        return seconds.clip(min=0)

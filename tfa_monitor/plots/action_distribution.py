@@ -38,7 +38,7 @@ def action_distribution_chart(run: RunReader, dimension: int) -> Chart:
     for share in series.of(frame, "at or beyond a bound")["value"]:
         title += f": {share:.1%} at or beyond a bound"
     name = style.escape(action.name, 40, (each.name for each in actions.dimensions(run)))
-    return Chart(frame, partial(_draw, title=style.with_phase(run, title), name=name))
+    return Chart(frame, partial(_draw, title=style.steps_title(run, title), name=name))
 
 
 def _draw(ax: Axes, frame: pl.DataFrame, *, title: str, name: str) -> None:

@@ -40,7 +40,7 @@ def action_trend_chart(run: RunReader, dimension: int, x: str) -> Chart:
     title = "Actions over training"
     if action.name != "action":
         title += f": {name}"
-    draw = partial(_draw, x=x, title=style.with_phase(run, title), name=name)
+    draw = partial(_draw, x=x, title=style.steps_title(run, title), name=name)
     return Chart(trend_frame(run, action, x), draw)
 
 

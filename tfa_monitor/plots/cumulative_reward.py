@@ -30,7 +30,7 @@ def cumulative_reward(run: RunLike, ax: Axes | None = None) -> Axes:
 
 
 def cumulative_reward_chart(run: RunReader) -> Chart:
-    title = style.with_phase(run, "Cumulative reward within an episode")
+    title = style.steps_title(run, "Cumulative reward within an episode")
     return Chart(cumulative_reward_frame(run), partial(_draw, title=title))
 
 

@@ -25,7 +25,7 @@ def entropy(run: RunLike, ax: Axes | None = None, *, x: str = "env_steps") -> Ax
 
 
 def entropy_chart(run: RunReader, x: str) -> Chart:
-    title = style.with_phase(run, "Policy entropy")
+    title = style.steps_title(run, "Policy entropy")
     return Chart(entropy_frame(run, x), partial(_draw, x=x, title=title))
 
 

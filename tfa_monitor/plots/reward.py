@@ -23,7 +23,7 @@ def reward(run: RunLike, ax: Axes | None = None, *, x: str = "env_steps") -> Axe
 
 
 def reward_chart(run: RunReader, x: str) -> Chart:
-    title = style.with_phase(run, "Immediate reward")
+    title = style.steps_title(run, "Immediate reward")
     return Chart(reward_frame(run, x), partial(_draw, x=x, title=title))
 
 

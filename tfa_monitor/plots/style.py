@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis, XAxis
 from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
 
-from tfa_monitor.analysis import units
+from tfa_monitor.analysis import pruned_steps, units
 from tfa_monitor.analysis.metrics import Metric
 from tfa_monitor.errors import NoData
 from tfa_monitor.plots import short_names
@@ -106,6 +106,12 @@ def with_phase(run: RunReader, title: str) -> str:
     if name := layout.evaluation_name(run.tables.phase):
         return f"{title} (evaluation: {escape(name, 24, run.evals)})"
     return title if run.tables.phase == "train" else f"{title} (evaluation)"
+
+
+def steps_title(run: RunReader, title: str) -> str:
+    """Completes the title of a figure of all steps: `with_phase`, and whether some were pruned."""
+    note = pruned_steps.short_note(run)
+    return f"{with_phase(run, title)}\n({note})" if note else with_phase(run, title)
 
 
 def dot_size(count: int) -> int:

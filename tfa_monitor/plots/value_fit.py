@@ -25,7 +25,7 @@ def value_fit(run: RunLike, ax: Axes | None = None) -> Axes:
 
 
 def value_fit_chart(run: RunReader) -> Chart:
-    title = style.with_phase(run, "Value estimates against returns")
+    title = style.steps_title(run, "Value estimates against returns")
     return Chart(fit_frame(run), partial(_draw, title=title))
 
 

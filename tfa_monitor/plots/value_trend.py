@@ -25,7 +25,7 @@ def value_trend(run: RunLike, ax: Axes | None = None, *, x: str = "env_steps") -
 
 
 def value_trend_chart(run: RunReader, x: str) -> Chart:
-    title = style.with_phase(run, "Value estimates: mean and middle 80%")
+    title = style.steps_title(run, "Value estimates: mean and middle 80%")
     kind = style.escape(run.info.value_kind or "value")
     return Chart(trend_frame(run, x), partial(_draw, x=x, title=title, kind=kind))
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from tfa_monitor.analysis import actions, cached, evaluations, health, observations
+from tfa_monitor.analysis import actions, cached, evaluations, health, observations, pruned_steps
 from tfa_monitor.analysis.env_info import keys
 from tfa_monitor.analysis.env_info.best_episodes import best_episodes
 from tfa_monitor.analysis.figures.rewards import part_columns
@@ -60,7 +60,7 @@ def training_figures(
     yield ReportFigure(
         "entropy",
         "Entropy",
-        "How uncertain the policy that acted was. For continuous actions it may be below 0.",
+        "How uncertain the policy that acted was. For continuous actions it may be below 0." + _sampling_note(run),
         [partial(entropy_chart, run, x=x)],
         section=Section.POLICY,
     )
@@ -165,7 +165,7 @@ def _values_figure(run: RunReader, x: str) -> ReportFigure:
     return ReportFigure(
         "values",
         "Value estimates against realised returns",
-        caption,
+        caption + _sampling_note(run),
         [partial(value_trend_chart, run, x=x), partial(value_fit_chart, run)],
         section=Section.LEARNING,
     )
@@ -243,7 +243,8 @@ def _for_evaluation(name: str | None, figure: ReportFigure) -> ReportFigure:
 
 
 def _sampling_note(run: RunReader) -> str:
-    return "" if run.info.has_all_steps else " Only the steps that Sampling kept are counted."
+    sampled = " Only the steps that Sampling kept are counted." if run.info.is_sampled else ""
+    return f"{sampled} {pruned_steps.note(run)}".rstrip()
 
 
 def _in_parts(figure: ReportFigure) -> Iterator[ReportFigure]:
