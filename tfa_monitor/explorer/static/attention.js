@@ -2,7 +2,7 @@
 
 import { toNumber } from "./api.js";
 import { element, setChoices } from "./dom.js";
-import { formatNumber, isNotFinite, plotlyText } from "./format.js";
+import { formatNumber, isNotFinite, plotlyText, plotlyTicks } from "./format.js";
 import { PLOT_CONFIG, baseLayout, colour, heatScale } from "./theme.js";
 
 const HEIGHT = 196;
@@ -84,7 +84,8 @@ function trace(z, nodes) {
 function layout(nodes, width) {
   const stride = Math.ceil(nodes.length / MAX_LABELS);
   const tickvals = nodes.map((_, node) => node).filter((node) => node % stride === 0);
-  const ticktext = tickvals.map((node) => plotlyText(nodes[node], 7));
+  const names = tickvals.map((node) => nodes[node]);
+  const ticktext = plotlyTicks(names, 7);
   const axis = {
     tickvals,
     ticktext,

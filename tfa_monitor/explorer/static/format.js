@@ -50,6 +50,19 @@ export function plotlyText(text, maxLength = Infinity) {
   return short.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 }
 
+/** Shortens names for an axis. They lose their middles, and stay long enough to be told apart. */
+export function plotlyTicks(names, maxLength) {
+  const distinct = new Set(names).size;
+  for (let length = maxLength; ; length += 1) {
+    const tail = Math.floor((length - 1) / 2);
+    const head = length - 1 - tail;
+    const ticks = names.map((name) =>
+      name.length > length ? `${name.slice(0, head)}…${name.slice(-tail)}` : name,
+    );
+    if (new Set(ticks).size === distinct) return ticks.map((tick) => plotlyText(tick));
+  }
+}
+
 /** Quotes one word for a POSIX shell, if it needs that. */
 export function shellWord(word) {
   return /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'"'"'`)}'`;

@@ -1,6 +1,6 @@
 // Describes an episode's panels to Plotly, as one figure whose panels share the axis of steps.
 
-import { isNotFinite, plotlyText } from "./format.js";
+import { isNotFinite, plotlyTicks } from "./format.js";
 import { baseAxis, baseLayout, colour, heatScale, seriesColour } from "./theme.js";
 
 export const MARGIN = { l: 64, r: 12, t: 22, b: 24 };
@@ -78,13 +78,14 @@ function yAxis(panel) {
   const count = panel.series.length;
   const stride = Math.ceil(count / MAX_LABELLED_ROWS);
   const rows = panel.series.map((_, row) => row).filter((row) => row % stride === 0);
+  const names = rows.map((row) => panel.series[row].name);
   return {
     ...axis,
     range: [count - 0.5, -0.5],
     showgrid: false,
     zeroline: false,
     tickvals: rows,
-    ticktext: rows.map((row) => plotlyText(panel.series[row].name, 10)),
+    ticktext: plotlyTicks(names, 10),
   };
 }
 

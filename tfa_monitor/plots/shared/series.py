@@ -1,4 +1,4 @@
-"""The parts of a figure over training: its x axis, and raw data under a smoothed line."""
+"""Draws the series that several frames have, and the marks and x axis of a figure over training."""
 
 import numpy as np
 import polars as pl
@@ -8,10 +8,8 @@ from numpy.typing import ArrayLike
 from tfa_monitor.analysis import curves, progress
 from tfa_monitor.analysis.curves import Floats
 from tfa_monitor.plots import style
-from tfa_monitor.store.read.run import RunReader
 
 _FEW_POINTS = 30
-_MAX_MARKS = 200
 LARGEST_PLOTTABLE = 1e150  # matplotlib's tick arithmetic overflows near the greatest float
 
 
@@ -129,37 +127,7 @@ def mark_and_label(
     style.legend(ax, legend_columns)
 
 
-def mark_non_finite(ax: Axes, positions: Floats) -> None:
-    """Puts a cross at the top of the axes for each position, or for an even sample of many."""
-    if not len(positions):
-        return
-    shown = positions[np.unique(np.linspace(0, len(positions) - 1, _MAX_MARKS).astype(int))]
-    ax.plot(
-        shown,
-        [0.98] * len(shown),
-        "x",
-        color=style.VERMILION,
-        ms=4,
-        transform=ax.get_xaxis_transform(),
-        label="NaN or infinite",
-    )
-
-
 def label_x_axis(ax: Axes, x: str) -> None:
     ax.set_xlabel(progress.AXIS_LABELS[x])
     if x != "seconds":
         style.count_axis(ax.xaxis)
-
-
-def finish(ax: Axes, run: RunReader, x: str, title: str, legend_columns: int = 4) -> None:
-    """Marks the resumes and the branch point, and adds the title, the x label and the legend."""
-    for index, position in enumerate(progress.resumes(run, x)):
-        label = "resume" if index == 0 else None
-        ax.axvline(position, color=style.INK, ls=":", lw=0.9, label=label)
-    if run.info.parent and run.info.starts:
-        position = float(progress.on_axis(run, progress.counters_at_starts(run)[0][x], x))
-        label = f"branched at {run.info.parent.checkpoint}"
-        ax.axvline(position, color=style.GREEN, ls="--", lw=0.9, label=label)
-    ax.set_title(style.with_phase(run, title))
-    label_x_axis(ax, x)
-    style.legend(ax, legend_columns)

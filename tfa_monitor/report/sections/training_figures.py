@@ -60,7 +60,8 @@ def training_figures(
     yield ReportFigure(
         "entropy",
         "Entropy",
-        "How uncertain the policy that acted was. For continuous actions it may be below 0." + _sampling_note(run),
+        "How uncertain the policy that acted was. For continuous actions it may be below 0."
+        + _sampling_note(run),
         [partial(entropy_chart, run, x=x)],
         section=Section.POLICY,
     )
