@@ -1,4 +1,4 @@
-"""Smoothing, thinning, intervals and returns, against values worked out on paper."""
+"""Smoothing, thinning and returns, against values worked out on paper."""
 
 import numpy as np
 import pytest
@@ -6,7 +6,6 @@ import pytest
 from tests.support.folders import make_run
 from tfa_monitor import Run
 from tfa_monitor.analysis import curves, returns, step_bins, steps, values
-from tfa_monitor.analysis.comparison import intervals
 from tfa_monitor.store.read import csv
 
 
@@ -34,21 +33,6 @@ def test_thinning_keeps_both_ends_and_any_spike():
         kept = curves.thinned_indices(series)
         assert len(kept) <= 3002
         assert {0, up, down, len(series) - 1} <= set(kept)
-
-
-def test_the_interquartile_mean_drops_a_quarter_at_each_end():
-    assert intervals.interquartile_mean(np.array([1000.0, 2, 4, -50])) == 3
-    assert intervals.interquartile_mean(np.array([1.0, 2, 6])) == 3
-
-
-def test_four_runs_have_no_interval():
-    assert np.isnan(intervals.bootstrap_interval(np.arange(4.0), seed=0)).all()
-
-
-def test_the_seed_alone_decides_the_interval():
-    scores = np.random.default_rng(0).normal(size=9)
-    first, again, other = (intervals.bootstrap_interval(scores, seed) for seed in (1, 1, 2))
-    assert first == again != other
 
 
 def test_returns_are_discounted_and_estimates_are_in_reward_units(run_dir):

@@ -3,6 +3,7 @@
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
+from scipy import stats
 
 from tests.support.design_folders import design_run
 from tests.support.folders import after, logged, make_run
@@ -30,18 +31,21 @@ def runs(scoring):
 
 
 @pytest.mark.parametrize("by", ["adam.rate", None])
-def test_each_group_gets_its_interquartile_mean_and_interval(runs, by):
+def test_each_group_gets_its_mean_and_from_three_runs_an_interval(runs, by):
     scores = compare(runs, by=by).scores
     assert scores[["group", "runs", "env_steps", "score"]].values.tolist() == [
-        ["adam.rate = 0.1", 4, 10, 3],
+        ["adam.rate = 0.1", 4, 10, 26.75],
         ["adam.rate = 0.2", 2, 10, 20],
     ]
-    assert scores[["low", "high"]].isna().all(axis=None)
+    student = stats.ttest_1samp([1, 2, 4, 100], 0).confidence_interval()
+    assert scores.loc[0, ["low", "high"]].tolist() == pytest.approx(list(student))
+    assert scores.loc[1, ["low", "high"]].isna().all()
 
 
-def test_five_runs_have_an_interval_and_fewer_their_own_curves(scoring):
-    runs = [scoring(str(n), score, config={"seed": n}) for n, score in enumerate([1, 1, 5, 9, 9])]
-    assert compare(runs).scores[["low", "score", "high"]].values.tolist() == [[1, 5, 9]]
+def test_three_runs_have_a_band_and_fewer_only_their_own_curves(scoring):
+    runs = [scoring(str(n), score, config={"seed": n}) for n, score in enumerate([1, 1, 5])]
+    ax = compare(runs).plot(Figure().add_subplot())
+    assert len(ax.collections) == 1 and "95% interval" in ax.get_title("left")
     ax = compare(runs[1:3]).plot(Figure().add_subplot())
     assert not ax.collections and "interval" not in ax.get_title("left")
     assert [line.get_ydata()[-1] for line in ax.lines] == [1, 5, 3]

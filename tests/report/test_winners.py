@@ -11,11 +11,9 @@ from filelock import FileLock
 from matplotlib.figure import Figure
 from scipy import stats
 
-from benchmarks.false_winners import share_with_winner
 from tests.support.design_folders import design_run
 from tests.support.folders import logged, make_run
 from tfa_monitor import compare
-from tfa_monitor.analysis.comparison.pairs import probability_higher
 from tfa_monitor.cli import main
 
 pytestmark = pytest.mark.filterwarnings("ignore:tfa_monitor. .* is left out")
@@ -154,8 +152,10 @@ def test_the_terminal_the_page_the_figure_and_the_csv_rank_at_one_x(seeds, tmp_p
     ]
     for shown in (capsys.readouterr().out, html.unescape((out / "index.html").read_text())):
         assert "Best: rate = 2. It has the highest return at 10 env steps" in shown
-    drawn = pd.read_csv(out / "drawn/comparison.csv").query("x == 10").set_index("series").y
-    assert (drawn["rate = 1 (3 runs)"], drawn["rate = 2 (3 runs)"]) == (11, 31)
+    drawn = pd.read_csv(out / "drawn/comparison.csv").query("env_steps == 10")
+    means = drawn.query("series == 'group mean'")[["group", "value", "low", "high"]]
+    scores = pd.read_csv(out / "scores.csv")[["group", "score", "low", "high"]]
+    assert means.values.tolist() == scores.values.tolist()
     legend = compare(runs).plot(Figure().add_subplot()).get_legend()
     assert legend.get_title().get_text() == "Ranked at 10 env steps. Best: rate = 2"
 
@@ -276,7 +276,7 @@ def test_copies_of_one_run_are_one_seed(seeds, tmp_path):
 
 
 def test_pairs_agree_with_scipy(seeds):
-    worse = [1, 4, 9, 9]
+    worse = [4, 5, 5, 9]
     better = [3, 9, 12, 20, 21]
     (pair,) = compare(seeds(1, worse) + seeds(2, better)).pairs.itertuples()
     welch = stats.ttest_ind(better, worse, equal_var=False).confidence_interval()
@@ -285,30 +285,53 @@ def test_pairs_agree_with_scipy(seeds):
     assert pair.probability == pytest.approx(stats.mannwhitneyu(better, worse).statistic / 20)
 
 
-def test_the_probabilitys_interval_holds_the_truth():
-    random = np.random.default_rng(0)
-    truth = stats.norm.cdf(1 / np.sqrt(2))
-    found = [probability_higher(random.normal(1, 1, 5), random.normal(0, 1, 5)) for _ in range(500)]
-    assert 0.93 < np.mean([low < truth < high for _, low, high in found]) < 0.995
+@pytest.mark.parametrize(
+    ("groups", "words"),
+    [
+        ([[9], [1]], "too few runs to tell"),
+        ([[10, 14, 18], [8, 11, 15]], "cannot be told apart"),
+        ([[5, 5, 5], [5, 5, 5]], "cannot be told apart"),
+        ([[1, 1, 1], [0, 0, 0]], "better on average"),
+        ([[90, 91, 92], [1, 2, 3]], "better on average"),
+        ([[90, 91, 92, 93], [1, 2, 3, 4]], "better on average; better run for run"),
+        ([[5, 6, 7, 900], [1, 2, 3, 4]], "cannot be told apart on average; better run for run"),
+        ([[0] * 8 + [900], [*range(1, 10)]], "cannot be told apart on average; worse run for run"),
+    ],
+)
+@pytest.mark.parametrize("direction", ["max", "min"])
+def test_the_words_the_intervals_and_the_winner_agree(seeds, groups, words, direction):
+    sign = 1 if direction == "max" else -1
+    labels = {"metrics": {"episode_return": {"direction": direction}}}
+    better, worse = (sign * np.array(scores) for scores in groups)
+    comparison = compare(seeds(0, better, 2, labels=labels) + seeds(1, worse, 2, labels=labels))
+    (pair,) = comparison.pairs.itertuples()
+    assert (pair.group, pair.verdict) == ("rate = 0", words)
+    assert pair.difference == pytest.approx(better.mean() - worse.mean())
+    leaves_out_zero = pair.difference_low * pair.difference_high > 0
+    assert words.startswith("better") == leaves_out_zero == pair.told_apart
+    assert comparison.scores.winner.tolist() == [leaves_out_zero, False]
+    assert ("better run for run" in words) == (pair.probability_low > 0.5)
+    assert f"| rate = 0 | rate = 1 | {words} |" in comparison.table()
 
 
-@pytest.mark.parametrize("groups", [2, 5])
-def test_equal_groups_seldom_have_a_winner_and_unequal_ones_mostly(groups):
-    sweeps = np.random.default_rng(0).normal(size=(1000, groups, 5))
-    assert share_with_winner(sweeps) < 0.06
-    sweeps[:, 1] += 3
-    assert share_with_winner(sweeps) > 0.85
+def test_pairs_are_corrected_for_their_number_unless_one_group_passes_all_its_tests(seeds):
+    two = seeds(1, [10, 11, 12]) + seeds(2, [7, 8, 9])  # p = 0.021
+    with_a_winner = compare(two + seeds(3, [4, 5, 6]))
+    assert with_a_winner.pairs.told_apart.tolist() == [True, True, False]
+    assert with_a_winner.scores.winner.tolist() == [True, False, False]
+    assert "corrected for 3 pairs, except those of the first group" in str(with_a_winner)
+    without = compare(two + seeds(4, [9, 10, 11]))
+    assert not without.pairs.told_apart.any() and not without.scores.winner.any()
+    assert '(corrected for 3 pairs) does not tell it from "rate = 4", "rate = 2"' in str(without)
 
 
-def test_the_table_keeps_users_text_as_text(seeds):
-    comparison = compare(seeds("a|b_c 5%", [1]) + seeds("*x*", [2]))
-    assert comparison.table().splitlines()[:4] == [
-        "| Group | Runs | At | Score | 95% interval | Rank |",
-        "|---|---|---|---|---|---|",
-        r"| rate = \*x\* | 1 | 10 env steps | 2 | no interval | 1 |",
-        r"| rate = a\|b_c 5% | 1 | 10 env steps | 1 | no interval | 2 |",
-    ]
-    row = r"rate = a\textbar{}b\_c 5\% & 1 & 10 env steps & 1 & no interval & 2 \\"
-    assert row in comparison.table("latex").splitlines()
-    with pytest.raises(ValueError, match="format must be 'markdown' or 'latex'"):
-        comparison.table("html")
+def test_rounding_breaks_no_tie(seeds):
+    pairs = compare(seeds(1, [0.3] * 3) + seeds(2, [0.1 + 0.2] * 3, 17)).pairs
+    assert pairs[["difference", "probability", "told_apart"]].values.tolist() == [[0, 0.5, False]]
+
+
+def test_a_winner_that_lost_runs_says_so_in_the_table(seeds):
+    lost = seeds(1, [0, 0], 3, first=3, status=FAILED)
+    table = compare(seeds(1, [90, 91, 92]) + lost + seeds(2, [1, 2, 3])).table()
+    assert "| rate = 1 | 3 of 5 | 10 env steps | 91 |" in table
+    assert 'The score of "rate = 1" leaves out 2 runs. Failed or died: 1-3, 1-4.' in table

@@ -1,37 +1,92 @@
-"""The interquartile mean over runs, and its bootstrap interval."""
+"""Intervals for a mean, a difference of means, and a probability of improvement."""
+
+import math
+from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
+from tfa_monitor.analysis.comparison.run_curves import rounded
 from tfa_monitor.analysis.curves import Floats
 
 CONFIDENCE = 0.95
-# Even the least and the greatest of four runs hold their median only 88% of the time.
-MIN_RUNS_FOR_INTERVAL = 5
-_RESAMPLES = 2000
-_RESAMPLES_PER_BATCH = 100
+# If each run succeeds or fails by a coin's toss, two runs against two split cleanly one time in 8.
+MIN_RUNS = 3
 
 
-def interquartile_mean(scores: Floats, axis: int = 0) -> Floats:
-    """Averages without the lowest and the highest ⌊n/4⌋. Below four runs it is the mean."""
-    return np.asarray(stats.trim_mean(scores, 0.25, axis=axis))
+class Estimate(NamedTuple):
+    """A value and its interval, which is NaN if the runs are too few or too alike to give one."""
+
+    value: float
+    low: float = math.nan
+    high: float = math.nan
+
+    def side_of(self, point: float) -> int:
+        """Returns 1 if the whole interval is above `point`, -1 if it is below, and otherwise 0."""
+        return (self.low > point) - (self.high < point)
 
 
-def bootstrap_interval(scores: Floats, seed: int) -> tuple[Floats, Floats]:
-    """Returns the percentile interval from resampling whole runs, or NaN if they are too few.
+def mean(scores: Floats) -> Estimate:
+    """Estimates the mean over runs, with Student's t interval."""
+    value, error = _mean_and_standard_error(scores)
+    if len(scores) < MIN_RUNS or not error:
+        return Estimate(value)
+    margin = error * float(special.stdtrit(len(scores) - 1, (1 + CONFIDENCE) / 2))
+    return Estimate(value, value - margin, value + margin)
 
-    scores: [run, …]. Each end of the interval has the shape […].
+
+def difference(scores: Floats, others: Floats, confidence: float) -> Estimate:
+    """Estimates the mean of `scores` less that of `others`, with Welch's t interval."""
+    own_mean, own_error = _mean_and_standard_error(scores)
+    other_mean, other_error = _mean_and_standard_error(others)
+    value = own_mean - other_mean
+    error = math.hypot(own_error, other_error)
+    fewest = min(len(scores), len(others))
+    if fewest < MIN_RUNS or not (error or value):
+        return Estimate(value)
+    tail = (1 - confidence) / 2
+    if error:
+        own_part = (own_error / error) ** 4 / (len(scores) - 1)
+        other_part = (other_error / error) ** 4 / (len(others) - 1)
+        # A few runs that lie close by chance must not borrow a large group's degrees of freedom.
+        # The limit is the most that two groups of equal size can have.
+        degrees_of_freedom = min(1 / (own_part + other_part), 2 * (fewest - 1))
+        margin = error * float(special.stdtrit(degrees_of_freedom, 1 - tail))
+    else:
+        # Each group has one score, as with 1, 1, 1 against 0, 0, 0. Its runs might have had the
+        # other's score too, at the highest rate that leaves so clean a split plausible.
+        unseen_rate = 1 - tail ** (1 / (2 * fewest))
+        margin = 2 * unseen_rate * abs(value)
+    return Estimate(value, value - margin, value + margin)
+
+
+def probability_higher(scores: Floats, others: Floats, confidence: float) -> Estimate:
+    """Estimates the chance that a run of `scores` is above one of `others`. A tie counts as half.
+
+    Whatever the two distributions, the estimate varies no more than a share of as many coin tosses
+    as the smaller group has runs. So the interval is Wilson's for that many. Unlike a bootstrap's,
+    it stays wide when the groups do not overlap.
     """
-    if len(scores) < MIN_RUNS_FOR_INTERVAL:
-        unknown = np.full(scores.shape[1:], np.nan)
-        return unknown, unknown
-    interval = stats.bootstrap(
-        [scores],
-        interquartile_mean,
-        n_resamples=_RESAMPLES,
-        batch=_RESAMPLES_PER_BATCH,
-        confidence_level=CONFIDENCE,
-        method="percentile",
-        random_state=np.random.default_rng(seed),
-    ).confidence_interval
-    return interval.low, interval.high
+    value = float((np.sign(scores[:, None] - others).mean() + 1) / 2)
+    fewest = min(len(scores), len(others))
+    if fewest < MIN_RUNS:
+        return Estimate(value)
+    weight = float(special.ndtri((1 + confidence) / 2)) ** 2 / fewest
+
+    def lower_end(share: float) -> float:
+        # This form of Wilson's formula subtracts nothing, and so gives exactly 0 for a share of 0.
+        root = math.sqrt(weight * share * (1 - share) + weight**2 / 4)
+        return share**2 / (share + weight / 2 + root)
+
+    return Estimate(value, lower_end(value), 1 - lower_end(1 - value))
+
+
+def _mean_and_standard_error(scores: Floats) -> tuple[float, float]:
+    values = scores.tolist()
+    count = len(values)
+    if len(set(values)) == 1:
+        return values[0], 0.0
+    average = sum(values) / count
+    # The squares of a diverging loss would overflow, and `hypot` does not.
+    spread = math.hypot(*(value - average for value in values))
+    return rounded(average), spread / math.sqrt(count * (count - 1))

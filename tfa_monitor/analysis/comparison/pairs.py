@@ -1,77 +1,64 @@
-"""Tests whether one group of runs is better than another."""
+"""Compares each two groups. Every word on which is better is read from these intervals."""
 
 import math
 from collections.abc import Sequence
+from itertools import combinations
 from typing import NamedTuple
 
-import numpy as np
-from scipy import optimize, special
-
-from tfa_monitor.analysis.comparison.intervals import CONFIDENCE
+from tfa_monitor.analysis.comparison import intervals
+from tfa_monitor.analysis.comparison.intervals import CONFIDENCE, MIN_RUNS, Estimate
 from tfa_monitor.analysis.curves import Floats
 
-# If each run succeeds or fails by a coin's toss, two runs against two split cleanly one time in 8.
-MIN_RUNS_FOR_TEST = 3
-_ROUNDING_SHARE = 1e-12
-_UPPER_TAIL = (1 + CONFIDENCE) / 2
 
+class Pair(NamedTuple):
+    """Two groups, by their places in the ranking, from 0. `first` is the better ranked.
 
-class Estimate(NamedTuple):
-    """A value and its interval, which is NaN if there are too few runs for one."""
-
-    value: float
-    low: float = math.nan
-    high: float = math.nan
-
-
-def difference(scores: Floats, others: Floats) -> Estimate:
-    """Estimates the mean of `scores` less that of `others`, with Welch's t interval."""
-    value = float(scores.mean() - others.mean())
-    counts = np.array([len(scores), len(others)])
-    if counts.min() < MIN_RUNS_FOR_TEST:
-        return Estimate(value)
-    variances_of_means = np.array([scores.var(ddof=1), others.var(ddof=1)]) / counts
-    variance = variances_of_means.sum()
-    # Runs that all score the same have no spread, and must not be told apart by rounding.
-    margin = _ROUNDING_SHARE * float(np.abs(scores).max())
-    if variance:
-        degrees_of_freedom = 1 / ((variances_of_means / variance) ** 2 / (counts - 1)).sum()
-        margin += float(special.stdtrit(degrees_of_freedom, _UPPER_TAIL)) * math.sqrt(variance)
-    return Estimate(value, value - margin, value + margin)
-
-
-def probability_higher(scores: Floats, others: Floats) -> Estimate:
-    """Estimates the chance that a run of `scores` is above one of `others`. A tie counts as half.
-
-    The interval is Newcombe's score interval for the Mann-Whitney statistic. Unlike a bootstrap's,
-    it does not shrink to a point when the groups do not overlap.
+    is_tested: both have enough runs for an interval.
+    difference: the mean of `first` less that of `second`.
+    probability: the chance that a run of `first` is better than a run of `second`.
     """
-    value = float((np.sign(scores[:, None] - others).mean() + 1) / 2)
-    if min(len(scores), len(others)) < MIN_RUNS_FOR_TEST:
-        return Estimate(value)
-    low = _newcombe_lower_bound(value, len(scores), len(others))
-    high = 1 - _newcombe_lower_bound(1 - value, len(scores), len(others))
-    return Estimate(value, low, high)
+
+    first: int
+    second: int
+    is_tested: bool
+    difference: Estimate
+    probability: Estimate
+
+    @property
+    def is_told_apart(self) -> bool:
+        """Whether the interval of the difference leaves out 0."""
+        return self.difference.side_of(0) != 0
 
 
-def unbeaten_rivals(best_first: Sequence[Floats]) -> list[int]:
-    """Returns the indices of the groups that the first is not shown to be above.
+def all_pairs(best_first: Sequence[Floats], sign: int) -> list[Pair]:
+    """Compares each two groups, with intervals that are corrected for their number (Bonferroni).
 
-    A winner must pass the two-sided test against every rival. More groups then make a false winner
-    rarer, so the level needs no correction.
+    A leader that beats every rival keeps its uncorrected intervals. It had to pass all of its
+    tests, so more groups make that rarer by chance, and not more common.
+
+    best_first: each group's scores.
+    sign: 1 or -1, so that a score times this is higher if it is better.
     """
-    leader, *rivals = best_first
-    is_beaten = [difference(leader, rival).low > 0 for rival in rivals]
-    return [index for index, beaten in enumerate(is_beaten, start=1) if not beaten]
+
+    def compare(first: int, second: int, confidence: float) -> Pair:
+        scores = best_first[first]
+        others = best_first[second]
+        is_tested = min(len(scores), len(others)) >= MIN_RUNS
+        difference = intervals.difference(scores, others, confidence)
+        probability = intervals.probability_higher(sign * scores, sign * others, confidence)
+        return Pair(first, second, is_tested, difference, probability)
+
+    places = range(len(best_first))
+    of_winner = [compare(0, rival, CONFIDENCE) for rival in places[1:]]
+    if unbeaten_rivals(of_winner):
+        of_winner = []
+    else:
+        places = places[1:]
+    tests = math.comb(sum(len(scores) >= MIN_RUNS for scores in best_first), 2)
+    corrected = 1 - (1 - CONFIDENCE) / max(tests, 1)
+    return of_winner + [compare(*two, corrected) for two in combinations(places, 2)]
 
 
-def _newcombe_lower_bound(observed: float, count: int, other_count: int) -> float:
-    def excess_over_margin(chance: float) -> float:
-        shape = (1 - chance) / (2 - chance) + chance / (1 + chance)
-        spread = 1 + ((count + other_count) / 2 - 1) * shape
-        variance = chance * (1 - chance) * spread / (count * other_count)
-        return observed - chance - float(special.ndtri(_UPPER_TAIL)) * math.sqrt(variance)
-
-    if not observed:
-        return 0.0
-    return float(optimize.brentq(excess_over_margin, 0, observed * (1 - 1e-9)))
+def unbeaten_rivals(pairs: Sequence[Pair]) -> list[int]:
+    """Returns the places of the groups that the leader is not told apart from."""
+    return [pair.second for pair in pairs if pair.first == 0 and not pair.is_told_apart]

@@ -7,13 +7,12 @@ from functools import cached_property
 import numpy as np
 
 from tfa_monitor.analysis import curves
-from tfa_monitor.analysis.comparison import intervals, pairs
-from tfa_monitor.analysis.comparison.pairs import Estimate
+from tfa_monitor.analysis.comparison import intervals
+from tfa_monitor.analysis.comparison.intervals import Estimate
+from tfa_monitor.analysis.comparison.pairs import Pair, all_pairs, unbeaten_rivals
 from tfa_monitor.analysis.comparison.run_curves import ComparedRun, Curve, smoothed
 from tfa_monitor.analysis.curves import Floats
 
-_GRID_POINTS = 200
-_BOOTSTRAP_SEED = 0
 _STEADY_WINDOW = 20
 # A run is a straggler below this share of the median length of the runs like it.
 _STRAGGLER_SHARE_IF_FINISHED = 0.25
@@ -22,27 +21,26 @@ _STRAGGLER_SHARE_IF_UNFINISHED = 0.75
 
 @dataclass(frozen=True)
 class Group:
-    """Runs with the same settings. Its arrays are empty if none of them has a score.
+    """Runs with the same settings.
 
     curves, scores: by name, the smoothed curve of each run that counts, and its value at the
         ranking's x.
     uncounted: the smoothed curves of the runs that have no value there.
-    grid: positions over the span that all counted runs share.
-    mean, low, high: the interquartile mean and its interval, at each point of `grid`.
     """
 
     label: str
     curves: dict[str, Curve]
     scores: dict[str, float]
     uncounted: dict[str, Curve]
-    grid: Floats
-    mean: Floats
-    low: Floats
-    high: Floats
 
     @property
     def run_scores(self) -> Floats:
         return np.array(list(self.scores.values()))
+
+    @cached_property
+    def score(self) -> Estimate:
+        """The mean of its runs' scores, or NaN if none counts."""
+        return intervals.mean(self.run_scores) if self.scores else Estimate(np.nan)
 
 
 @dataclass(frozen=True)
@@ -60,17 +58,6 @@ class Ranking:
     window: int
     sign: int
 
-    def score(self, group: Group) -> Estimate:
-        """Returns the group's interquartile mean and interval at `position`."""
-        if not group.scores:
-            return Estimate(np.nan)
-        index = int(np.searchsorted(group.grid, self.position))
-        return Estimate(float(group.mean[index]), float(group.low[index]), float(group.high[index]))
-
-    def probability_better(self, group: Group, other: Group) -> Estimate:
-        """Estimates the chance that a run of `group` is better than a run of `other`."""
-        return pairs.probability_higher(self.sign * group.run_scores, self.sign * other.run_scores)
-
     @cached_property
     def run_scores(self) -> dict[str, float]:
         """By name, the score of each run that counts."""
@@ -80,7 +67,7 @@ class Ranking:
     def best_first(self) -> list[Group]:
         """The groups that have a score."""
         scored = [group for group in self.groups if group.scores]
-        return sorted(scored, key=lambda group: -self.sign * self.score(group).value)
+        return sorted(scored, key=lambda group: -self.sign * group.score.value)
 
     @property
     def unscored(self) -> list[Group]:
@@ -88,10 +75,14 @@ class Ranking:
         return [group for group in self.groups if not group.scores]
 
     @cached_property
+    def pairs(self) -> list[Pair]:
+        """Each two of `best_first`, compared."""
+        return all_pairs([group.run_scores for group in self.best_first], self.sign)
+
+    @cached_property
     def unbeaten(self) -> list[Group]:
         """The rivals that the first of `best_first` is not shown to beat."""
-        scores = [self.sign * group.run_scores for group in self.best_first]
-        return [self.best_first[index] for index in pairs.unbeaten_rivals(scores)]
+        return [self.best_first[place] for place in unbeaten_rivals(self.pairs)]
 
     @cached_property
     def ranks(self) -> dict[str, int]:
@@ -99,7 +90,7 @@ class Ranking:
         rank_by_score: dict[float, int] = {}
         ranks = {}
         for place, group in enumerate(self.best_first, start=1):
-            ranks[group.label] = rank_by_score.setdefault(self.score(group).value, place)
+            ranks[group.label] = rank_by_score.setdefault(group.score.value, place)
         return ranks
 
 
@@ -163,24 +154,11 @@ def _default_window(runs: Sequence[ComparedRun], position: float) -> int:
 def _score_group(label: str, runs: Sequence[ComparedRun], position: float, window: int) -> Group:
     counted = {}
     uncounted = {}
-    # By name, so that the order in which the runs were given does not move the interval.
+    # By name, so that the order in which the runs were given changes nothing.
     for run in sorted(runs, key=lambda run: run.name):
         if run.has_value_at(position):
             counted[run.name] = smoothed(run.curve, window, position)
         else:
             uncounted[run.name] = smoothed(run.curve, window, np.inf)
-    if not counted:
-        empty = np.empty(0)
-        return Group(label, {}, {}, uncounted, grid=empty, mean=empty, low=empty, high=empty)
-
-    start = max(curve.start for curve in counted.values())
-    end = min(curve.end for curve in counted.values())
-    grid = np.union1d(np.linspace(start, end, _GRID_POINTS), [position])
-    aligned = np.array([np.interp(grid, each.positions, each.values) for each in counted.values()])
-    scores = {
-        name: float(np.interp(position, curve.positions, curve.values))
-        for name, curve in counted.items()
-    }
-    mean = intervals.interquartile_mean(aligned)
-    low, high = intervals.bootstrap_interval(aligned, _BOOTSTRAP_SEED)
-    return Group(label, counted, scores, uncounted, grid, mean, low, high)
+    scores = {name: curve.at([position])[0] for name, curve in counted.items()}
+    return Group(label, counted, scores, uncounted)

@@ -5,12 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import ArrayLike
 
 from tfa_monitor.analysis import cached, curves, evaluations, progress
 from tfa_monitor.analysis.curves import Floats
 from tfa_monitor.errors import NoData
 from tfa_monitor.store import layout
 from tfa_monitor.store.read.run import RunReader
+
+_SIGNIFICANT_DIGITS = 12
 
 
 class Curve(NamedTuple):
@@ -28,6 +31,11 @@ class Curve(NamedTuple):
     def end(self) -> float:
         return float(self.positions[-1])
 
+    def at(self, positions: ArrayLike) -> list[float]:
+        """Interpolates the curve at each of `positions`."""
+        values = np.interp(np.asarray(positions, float), self.positions, self.values)
+        return [rounded(value) for value in values]
+
 
 @dataclass(frozen=True)
 class ComparedRun:
@@ -44,10 +52,15 @@ class ComparedRun:
 
     @property
     def is_under_way(self) -> bool:
-        return not self.curve.diverged and self.state in ("running", "paused")
+        return not self.curve.diverged and self.state in ("running", "paused", "exported")
 
     def has_value_at(self, position: float) -> bool:
         return self.curve.start <= position <= self.curve.end
+
+
+def rounded(score: float) -> float:
+    """Drops the last digits, so that the rounding in a sum cannot break a tie."""
+    return float(f"{score:.{_SIGNIFICANT_DIGITS}g}")
 
 
 def read_curve(run: RunReader, quantity: str, x: str) -> Curve:

@@ -1,67 +1,140 @@
-"""Plots the curves of a comparison's groups."""
+"""Draws the lines of a comparison, and names each at the right."""
+
+from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 from matplotlib.axes import Axes
 
-from tfa_monitor.analysis.comparison.ranking import Group, Ranking
+from tfa_monitor.analysis.comparison.lines import (
+    MAX_GROUPS_IN_FULL,
+    MEAN,
+    RANKED_HERE,
+    RUN,
+    UNCOUNTED,
+)
+from tfa_monitor.analysis.curves import Floats
+from tfa_monitor.analysis.metrics import Metric
 from tfa_monitor.plots import style
 from tfa_monitor.plots.shared import series
 from tfa_monitor.wording import counted
 
 _COLOURS = [colour for colour in style.COLOURS if colour != style.YELLOW]  # too pale for a line
-MAX_NAMED_GROUPS = len(_COLOURS)
-_BUCKETS_PER_RUN = 300
+_NAME_POINTS = 6.5
+_SMALLEST_NAME_POINTS = 4.0
+_NAME_SPACING = 1.2
+_MAX_AXES_INCHES = 12.0
+# About what the axes keep of their height, once the layout has made room for the legend.
+_HEIGHT_AFTER_LAYOUT = 0.9
 
 
-def plot_ranking(ax: Axes, ranking: Ranking, x: str, verdict: str) -> None:
-    """Plots each group. Of more than seven, the best get a colour and a name; the rest are grey."""
-    groups = ranking.groups
-    if len(groups) > MAX_NAMED_GROUPS:
-        groups = [*ranking.best_first, *ranking.unscored]
-    named = groups[:MAX_NAMED_GROUPS]
-    unnamed = groups[MAX_NAMED_GROUPS:]
-    for group in unnamed:
-        label = _csv_only(group.label)
-        ax.plot(group.grid, group.mean, color=style.GREY, lw=0.6, alpha=0.4, label=label)
-    for group, colour in zip(named, _COLOURS, strict=False):
-        _plot_band_and_runs(ax, group, colour)
-        _plot_mean(ax, group, colour)
-    if unnamed:
-        ax.plot([], [], color=style.GREY, lw=0.6, label=f"{len(unnamed)} more")
-    if ax.dataLim.xmax > ranking.position:
-        ax.axvline(ranking.position, color=style.INK, ls=":", lw=1, label="ranked here")
+class _LineEnd(NamedTuple):
+    y: float
+    x: float
+    name: str
+    colour: str
+
+
+def inches_needed(frame: pl.DataFrame) -> tuple[float, float]:
+    """Returns the size of a figure that has room for the legend, and for each line's name."""
+    groups = frame["group"].drop_nulls().n_unique()
+    names = frame["run"].drop_nulls().n_unique() + max(groups - MAX_GROUPS_IN_FULL, 0)
+    axes_inches = np.clip(names * _NAME_POINTS * _NAME_SPACING / 72, 2.8, _MAX_AXES_INCHES)
+    return 6.4, float(axes_inches) + 1.1 + 0.17 * min(groups, MAX_GROUPS_IN_FULL + 1)
+
+
+def draw_ranking(
+    ax: Axes, frame: pl.DataFrame, *, x: str, metric: Metric, title: str, verdict: str
+) -> None:
+    """Draws the rows of `comparison_lines`. The groups after the seventh are grey."""
+    groups = frame.drop_nulls("group").partition_by("group", maintain_order=True)
+    in_full = [rows for rows in groups if rows["run"].is_not_null().any()]
+    others = [rows for rows in groups if rows["run"].is_null().all()]
+    ends = []
+    for rows in others:
+        ax.plot(*series.points(rows, x), color=style.GREY, lw=0.6, alpha=0.4)
+        ends.append(_end(rows, x, rows["group"][0], style.GREY))
+    labels = style.labels([rows["group"][0] for rows in in_full], 70)
+    for rows, label, colour in zip(in_full, labels, _COLOURS, strict=False):
+        ends += _draw_runs(ax, rows, x, colour)
+        _draw_mean(ax, rows, x, label, colour)
+    if others:
+        ax.plot([], [], color=style.GREY, lw=0.6, label=f"{len(others)} more")
+    position = series.of(frame, RANKED_HERE)[x].item()
+    if ax.dataLim.xmax > position:
+        ax.axvline(position, color=style.INK, ls=":", lw=1, label=RANKED_HERE)
+    _name_lines(ax, ends)
+
+    ax.set_title(title)
     series.label_x_axis(ax, x)
-    has_long_labels = any(len(group.label) > 30 for group in named)
+    if metric.name == "episode_return":
+        ax.set_ylabel("Return (reward)")
+    else:
+        style.metric_axis(ax.yaxis, metric)
+    has_long_labels = any(len(label) > 30 for label in labels)
     style.legend(ax, columns=1 if has_long_labels else 2, title=style.escape(verdict, 90))
 
 
-def _plot_band_and_runs(ax: Axes, group: Group, colour: str) -> None:
-    has_band = not np.isnan(group.low).all()
-    if has_band:
-        label = _csv_only(f"{group.label}: interval")
-        ax.fill_between(
-            group.grid, group.low, group.high, color=colour, alpha=0.18, lw=0, label=label
+def _draw_runs(ax: Axes, group: pl.DataFrame, x: str, colour: str) -> list[_LineEnd]:
+    ends = []
+    for rows in group.drop_nulls("run").partition_by("run", maintain_order=True):
+        line = series.points(rows, x)
+        if rows["series"][0] == UNCOUNTED:
+            ax.plot(*line, "x--", color=colour, lw=0.9, ms=5, markevery=[-1])
+        else:
+            ax.plot(*line, ".-", color=colour, lw=0.6, alpha=0.7, ms=4, markevery=[-1])
+        ends.append(_end(rows, x, f"#{rows['run_number'][0]} {rows['run'][0]}", colour))
+    return ends
+
+
+def _draw_mean(ax: Axes, group: pl.DataFrame, x: str, label: str, colour: str) -> None:
+    runs = counted(series.of(group, RUN)["run"].n_unique(), "run")
+    if uncounted := series.of(group, UNCOUNTED)["run"].n_unique():
+        runs += f"; {uncounted} dashed, not counted"
+    mean = series.of(group, MEAN)
+    if mean["low"].is_not_null().any():
+        low = series.plottable(mean["low"])
+        high = series.plottable(mean["high"])
+        ax.fill_between(mean[x].to_numpy(), low, high, color=colour, alpha=0.12, lw=0)
+    marker = series.marker(mean.height) if mean.height else ""
+    ax.plot(*series.points(mean, x), color=colour, lw=1.8, marker=marker, label=f"{label} ({runs})")
+
+
+def _end(rows: pl.DataFrame, x: str, name: str, colour: str) -> _LineEnd:
+    positions, values = series.points(rows, x)
+    return _LineEnd(values[-1], positions[-1], name, colour)
+
+
+def _name_lines(ax: Axes, ends: list[_LineEnd]) -> None:
+    """Stacks the names beside the axes, each as near to its line's end as the others allow."""
+    height_points = _HEIGHT_AFTER_LAYOUT * 72 * ax.bbox.height / ax.figure.dpi
+    size = min(_NAME_POINTS, height_points / len(ends) / _NAME_SPACING)
+    if size < _SMALLEST_NAME_POINTS:
+        style.add_legend_note(ax, "too many lines to name in a figure of this size")
+        return
+    ends = sorted(ends)
+    bottom, top = ax.get_ylim()
+    wanted = np.array([(end.y - bottom) / (top - bottom) for end in ends])
+    heights = _spread(wanted, gap=size * _NAME_SPACING / height_points)
+    names = style.labels([end.name for end in ends], 28)
+    for end, name, height in zip(ends, names, heights, strict=True):
+        leader = {"color": end.colour, "arrowstyle": "-", "ls": ":", "lw": 0.5, "relpos": (0, 0.5)}
+        ax.annotate(
+            name,
+            (end.x, end.y),
+            (1.02, height),
+            textcoords="axes fraction",
+            arrowprops=leader | {"shrinkB": 0, "patchA": None},
+            color=end.colour,
+            size=size,
+            va="center",
         )
-    if len(group.curves) > 1:
-        alpha = 0.3 if has_band else 0.6
-        for name, curve in group.curves.items():
-            line = series.thinned(curve.positions, curve.values, _BUCKETS_PER_RUN)
-            ax.plot(*line, color=colour, lw=0.6, alpha=alpha, label=_csv_only(name))
-    for name, curve in group.uncounted.items():
-        line = series.thinned(curve.positions, curve.values, _BUCKETS_PER_RUN)
-        label = _csv_only(f"{name}: not counted")
-        ax.plot(*line, "x--", color=colour, lw=0.9, ms=5, markevery=[-1], label=label)
 
 
-def _plot_mean(ax: Axes, group: Group, colour: str) -> None:
-    runs = counted(len(group.curves), "run")
-    if group.uncounted:
-        runs += f"; {len(group.uncounted)} dashed, not counted"
-    label = f"{style.escape(group.label, 70)} ({runs})"
-    marker = series.marker(len(group.grid)) if group.curves else ""
-    ax.plot(group.grid, group.mean, color=colour, lw=1.8, marker=marker, label=label)
-
-
-def _csv_only(text: str) -> str:
-    """Makes a label that is in the figure's CSV, and not in its legend."""
-    return f"_{style.escape(text, 200)}"
+def _spread(rising: Floats, gap: float) -> Floats:
+    """Moves heights between 0 and 1 apart, until each two are `gap` apart."""
+    steps = gap * np.arange(len(rising))
+    pushed_up = np.maximum.accumulate(rising - steps)
+    pushed_down = np.minimum.accumulate((rising - steps)[::-1])[::-1]
+    heights: Floats = steps + ((pushed_up + pushed_down) / 2).clip(0, 1 - steps[-1])
+    return heights

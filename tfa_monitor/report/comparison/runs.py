@@ -3,7 +3,7 @@
 import os
 import textwrap
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tfa_monitor.analysis.comparison import settings
@@ -11,7 +11,7 @@ from tfa_monitor.analysis.comparison.run_curves import ComparedRun, Curve, read_
 from tfa_monitor.analysis.comparison.settings import Settings
 from tfa_monitor.errors import NoData, RunFolderError
 from tfa_monitor.report.status.read import read_state
-from tfa_monitor.store import layout
+from tfa_monitor.store import layout, opening
 from tfa_monitor.store.read.run import RunLike, RunReader, as_run, in_phase
 
 _MAX_ERROR_LENGTH = 120
@@ -19,7 +19,9 @@ _MAX_ERROR_LENGTH = 120
 
 @dataclass
 class RunSet:
-    """The runs that were given to `compare`. Each dict is by the run's name.
+    """The runs that were given to `compare`, with their curves of one quantity.
+
+    Each dict is by the run's name.
 
     states: of every run; "broken" if its folder cannot be read.
     opened, settings: of the runs whose folders can be read.
@@ -38,6 +40,10 @@ class RunSet:
     @property
     def is_evaluation(self) -> bool:
         return all(run.tables.phase != "train" for run in self.opened.values())
+
+    def size_of(self, group: str) -> int:
+        """Counts the runs of a group, whether or not they have a score."""
+        return list(self.groups.values()).count(group)
 
     def differences(self) -> dict[str, list[str]]:
         """Returns, for each setting that differs, its value in each opened run."""
@@ -59,52 +65,66 @@ class RunSet:
 
 
 def read_runs(
-    given: Sequence[RunLike], phase: str, by: str | None, quantity: str, x: str
-) -> RunSet:
-    """Reads and groups the runs. It raises if no run has both a group and a curve."""
+    given: Sequence[RunLike], phase: str, by: str | None, quantities: Sequence[str], x: str
+) -> dict[str, RunSet]:
+    """Reads and groups the runs, for each quantity. The groups are the same for all.
+
+    It raises if a quantity has no run with both a group and a curve.
+    """
     by_name = _by_name(given)
     runs = RunSet(states=dict.fromkeys(by_name, "broken"))
     curves = {}
     errors = []
     for name, run in by_name.items():
         try:
-            curves[name] = _read_run(runs, name, run, phase, quantity, x)
+            curves[name] = _read_run(runs, name, run, phase, quantities, x)
         except (RunFolderError, OSError) as error:
             runs.problems[name] = str(error)
             errors.append(error)
     if not runs.opened:
         raise errors[0]
-
     _assign_groups(runs, by)
+    return {
+        quantity: _with_curves(runs, {name: own[quantity] for name, own in curves.items()})
+        for quantity in quantities
+    }
+
+
+def _read_run(
+    runs: RunSet, name: str, given: RunLike, phase: str, quantities: Sequence[str], x: str
+) -> dict[str, Curve | str]:
+    """Adds one run to `runs`. Returns its curve of each quantity, or why it has none."""
+    run = as_run(given)
+    if phase != "train":
+        run = in_phase(run, phase)
+    state = read_state(run.sources[0])
+    run_settings = settings.read_settings(run)
+    # Through a copy, so that the tables which are cached for it are not kept for every run.
+    reader = in_phase(run, run.tables.phase)
+    curves: dict[str, Curve | str] = {}
+    for quantity in quantities:
+        try:
+            curves[quantity] = read_curve(reader, quantity, x)
+        except NoData as reason:
+            curves[quantity] = str(reason)
+    runs.opened[name] = run
+    runs.states[name] = state
+    runs.settings[name] = run_settings
+    return curves
+
+
+def _with_curves(grouped: RunSet, curves: dict[str, Curve | str]) -> RunSet:
+    runs = replace(grouped, compared={}, problems=dict(grouped.problems))
     for name, curve in curves.items():
-        if curve is not None and name in runs.groups:
+        if isinstance(curve, str):
+            runs.problems.setdefault(name, curve)
+        elif name in runs.groups:
             runs.compared[name] = ComparedRun(name, runs.groups[name], runs.states[name], curve)
     _drop_repeats(runs)
     if not runs.compared:
         name, problem = next(iter(runs.problems.items()))
         raise ValueError(f"no run can be compared; {name}: {problem}")
     return runs
-
-
-def _read_run(
-    runs: RunSet, name: str, given: RunLike, phase: str, quantity: str, x: str
-) -> Curve | None:
-    """Adds one run to `runs`, and returns its curve if it has one."""
-    run = as_run(given)
-    if phase != "train":
-        run = in_phase(run, phase)
-    state = read_state(run.sources[0])
-    run_settings = settings.read_settings(run)
-    try:
-        # Through a copy, so that the tables which are cached for it are not kept for every run.
-        curve = read_curve(in_phase(run, run.tables.phase), quantity, x)
-    except NoData as reason:
-        curve = None
-        runs.problems[name] = str(reason)
-    runs.opened[name] = run
-    runs.states[name] = state
-    runs.settings[name] = run_settings
-    return curve
 
 
 def _assign_groups(runs: RunSet, by: str | None) -> None:
@@ -139,7 +159,7 @@ def _by_name(runs: Sequence[RunLike]) -> dict[str, RunLike]:
     """Names each run by the part of its path in which it differs from the others."""
     if not runs:
         raise ValueError("runs must hold at least one run, got none")
-    paths = [_resolved_path(run) for run in runs]
+    paths = [_address(run) for run in runs]
     shared_folder = os.path.commonpath([path.parent for path in paths])
     phases = {run.tables.phase if isinstance(run, RunReader) else "train" for run in runs}
     if "train" in phases and len(phases) > 1:
@@ -157,6 +177,5 @@ def _by_name(runs: Sequence[RunLike]) -> dict[str, RunLike]:
     return by_name
 
 
-def _resolved_path(run: RunLike) -> Path:
-    path = run.path if isinstance(run, RunReader) else layout.local_path(run)
-    return path.resolve()
+def _address(run: RunLike) -> Path:
+    return run.origin.address if isinstance(run, RunReader) else opening.address(run)

@@ -1,19 +1,19 @@
 """Decides whether a comparison has a winner, and says why or why not."""
 
-from tfa_monitor.analysis.comparison.intervals import CONFIDENCE
-from tfa_monitor.analysis.comparison.pairs import MIN_RUNS_FOR_TEST
+from tfa_monitor.analysis.comparison.intervals import CONFIDENCE, MIN_RUNS
+from tfa_monitor.analysis.comparison.pairs import Pair
 from tfa_monitor.analysis.comparison.ranking import Group, Ranking
 from tfa_monitor.analysis.metrics import Metric
 from tfa_monitor.report.comparison.runs import RunSet
 from tfa_monitor.report.facts import Tile
-from tfa_monitor.wording import amount, listed
+from tfa_monitor.wording import amount, counted, listed
 
-_TEST = f"Welch's t-test at {1 - CONFIDENCE:.0%}"
 _STATE_VERBS = {
     "failed": "failed",
     "dead": "died",
     "paused": "is paused",
     "running": "is still running",
+    "exported": "was exported unfinished",
 }
 
 
@@ -21,6 +21,8 @@ class Verdict:
     """The outcome of a comparison, in the words that the terminal, page and notebook all show.
 
     quantity, ranked_at, extreme: words for what is ranked, where, and which end of it leads.
+    better, worse: words for its two directions, which pass no judgement if `Labels` does not.
+    tests: how many pairs of groups are tested.
     winner: the group that beats every other, if the quantity has a direction.
     notes: by name, a sentence on each run that is left out or did not finish.
     """
@@ -33,6 +35,12 @@ class Verdict:
         self.quantity = "return" if metric.name == "episode_return" else metric.name
         self.ranked_at = amount(x, ranking.position)
         self.extreme = "lowest" if metric.sign < 0 else "highest"
+        self.better = "better" if self._has_direction else "higher"
+        self.worse = "worse" if self._has_direction else "lower"
+        self.tests = sum(pair.is_tested for pair in ranking.pairs)
+        self._test = f"Welch's t-test at {1 - CONFIDENCE:.0%}"
+        if self.tests > 1 and ranking.unbeaten:
+            self._test += f" (corrected for {self.tests:,} pairs)"
 
     @property
     def winner(self) -> Group | None:
@@ -54,6 +62,10 @@ class Verdict:
     def in_full(self) -> str:
         """Says which group won, or why none did; and what a reader must know to trust that."""
         sentences = [self._outcome()]
+        leader = self._ranking.best_first[0]
+        if missing := self._runs.size_of(leader.label) - len(leader.scores):
+            left_out = counted(missing, "run")
+            sentences.append(f"The score of {_quoted([leader])} leaves out {left_out}.")
         if self._ranking.unscored:
             sentences.append(f"Not ranked, as no run counts: {_quoted(self._ranking.unscored)}.")
         broken = [name for name, state in self._runs.states.items() if state in ("failed", "dead")]
@@ -70,6 +82,19 @@ class Verdict:
             return f"{ranked}. No winner: {tile.value}"
         return ranked
 
+    def of_pair(self, pair: Pair) -> str:
+        """Says what the two intervals of a pair show of its first group."""
+        if not pair.is_tested:
+            return "too few runs to tell"
+        by_side = {1: f"{self.better} run for run", -1: f"{self.worse} run for run"}
+        run_for_run = by_side.get(pair.probability.side_of(0.5))
+        if pair.is_told_apart:
+            on_average = f"{self.better} on average"
+            return f"{on_average}; {run_for_run}" if run_for_run else on_average
+        if run_for_run:
+            return f"cannot be told apart on average; {run_for_run}"
+        return "cannot be told apart"
+
     def no_winner_tile(self) -> Tile | None:
         """Says why none of several groups won. None if one did, or if there is only one."""
         if self.winner or not self._has_rivals:
@@ -77,9 +102,7 @@ class Verdict:
         if not self._has_direction:
             return Tile("No winner", "no direction", f"Labels gives {self.quantity} none")
         reason = "too few runs" if self._groups_too_small() else "too close to call"
-        return Tile(
-            "No winner", reason, f"by {_TEST}, which needs {MIN_RUNS_FOR_TEST} runs a group"
-        )
+        return Tile("No winner", reason, f"by {self._test}, which needs {MIN_RUNS} runs a group")
 
     @property
     def _has_rivals(self) -> bool:
@@ -87,7 +110,7 @@ class Verdict:
 
     def _groups_too_small(self) -> list[Group]:
         scored = self._ranking.best_first
-        return [group for group in scored if len(group.scores) < MIN_RUNS_FOR_TEST]
+        return [group for group in scored if len(group.scores) < MIN_RUNS]
 
     def _outcome(self) -> str:
         if not self._has_rivals:
@@ -95,7 +118,9 @@ class Verdict:
         leader, runner_up, *_ = self._ranking.best_first
         lead = f"the {self.extreme} {self.quantity} at {self.ranked_at}"
         if self.winner:
-            return f"Best: {leader.label}. It has {lead}, and beats every other group by {_TEST}."
+            return (
+                f"Best: {leader.label}. It has {lead}, and beats every other group by {self._test}."
+            )
         verb = "shares" if self._ranking.ranks[runner_up.label] == 1 else "has"
         leads = f"{_quoted([leader])} {verb} {lead}"
         too_small = self._groups_too_small()
@@ -106,15 +131,15 @@ class Verdict:
         if too_small:
             counts = listed([f"{_quoted([group])} has {len(group.scores)}" for group in too_small])
             return (
-                f"No winner: too few runs. {leads}, but a test needs {MIN_RUNS_FOR_TEST} runs in "
+                f"No winner: too few runs. {leads}, but a test needs {MIN_RUNS} runs in "
                 f"each group, and {counts}."
             )
         return f"No winner: too close to call. {leads}{self._test_result()}."
 
     def _test_result(self) -> str:
         if self._ranking.unbeaten:
-            return f", but {_TEST} does not tell it from {_quoted(self._ranking.unbeaten)}"
-        return f", above every other group by {_TEST}"
+            return f", but {self._test} does not tell it from {_quoted(self._ranking.unbeaten)}"
+        return f", above every other group by {self._test}"
 
     def _note(self, name: str) -> str:
         """Says why a run is left out, or how it stopped. "" for one that finished and counts."""
