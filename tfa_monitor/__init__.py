@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 # Not lazy: the function must take the place of the package that has its name.
 from tfa_monitor.autolog import autolog
+from tfa_monitor.installation import naming_what_to_install
 
 if TYPE_CHECKING:
     from tfa_monitor.checkpoints.restoring.restore import load_checkpoint
@@ -66,8 +67,9 @@ if "tensorflow" not in sys.modules and importlib.util.find_spec("tf_keras"):
 
 
 def __getattr__(name: str) -> Any:
-    if name in _PUBLIC_PACKAGES:
-        return importlib.import_module(f"{__name__}.{name}")
-    if name in _MODULE_OF:
-        return getattr(importlib.import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
+    with naming_what_to_install(f"{__name__}.{name}"):
+        if name in _PUBLIC_PACKAGES:
+            return importlib.import_module(f"{__name__}.{name}")
+        if name in _MODULE_OF:
+            return getattr(importlib.import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -8,6 +8,7 @@ from tfa_monitor.commands import (
     compare,
     demo,
     evaluate,
+    export,
     pause,
     prune,
     replay,
@@ -17,8 +18,12 @@ from tfa_monitor.commands import (
     tensorboard,
 )
 from tfa_monitor.errors import RunFolderError
+from tfa_monitor.installation import NeedsFullInstall, naming_what_to_install
 
-_COMMANDS = (run, demo, report, status, compare, evaluate, replay, pause, prune, tensorboard)
+_COMMANDS = (
+    *(run, demo, report, status, compare, export),
+    *(evaluate, replay, pause, prune, tensorboard),
+)
 _INTERRUPTED_STATUS = 130
 
 
@@ -26,8 +31,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Runs the subcommand that `argv` names, and returns the exit status."""
     arguments = _parser().parse_args(argv)
     try:
-        users_program = arguments.main(arguments)
-    except (RunFolderError, OSError, ValueError) as error:
+        with naming_what_to_install("this command"):
+            users_program = arguments.main(arguments)
+    except (RunFolderError, NeedsFullInstall, OSError, ValueError) as error:
         print(f"tfa-monitor: {' '.join(str(error).splitlines())}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:

@@ -14,6 +14,8 @@ from tfa_monitor.checkpoints.saved_graph import SavedGraph
 from tfa_monitor.errors import RunFolderError
 
 REMEDY = "Change that back, or give it another name in trackables to start it afresh"
+# In an export's weights, the only child of an object whose state was not copied. It is stored.
+LEFT_OUT = "tfa_monitor_left_out"
 
 
 def does_not_fit(prefix: Path, cause: str) -> RunFolderError:
@@ -56,21 +58,28 @@ class Fit:
     matched: the live variables that were saved, by id.
     late: the routes to saved state whose owner has not created it yet.
     conversions: for the objects that TensorFlow cannot restore by itself.
+    left_out: the live objects whose state an export did not copy, by route. They stay as they are.
     """
 
     mismatch: str | None = None
     matched: dict[int, Match] = field(default_factory=dict)
     late: list[Route] = field(default_factory=list)
     conversions: list[Conversion] = field(default_factory=list)
+    left_out: dict[Route, object] = field(default_factory=dict)
 
     def note_mismatch(self, mismatch: str | None) -> None:
         if self.mismatch is None:
             self.mismatch = mismatch
 
     def variable_ids(self) -> set[int]:
-        """Returns the ids of the live variables that get a value, restored or converted."""
+        """Returns the ids of the live variables that are restored, converted or left out."""
         converted = [getattr(c.owner, name) for c in self.conversions for name in c.attributes]
-        return set(self.matched) | {id(v) for part in converted for _, v in walk(part)}
+        parts = [*converted, *self.left_out.values()]
+        return set(self.matched) | {id(v) for part in parts for _, v in walk(part)}
+
+    def warn_of_left_out(self, warn: Callable[[str], None]) -> None:
+        for route in self.left_out:
+            warn(f"tfa_monitor: An export does not hold {'/'.join(route)}, which stays as it is.")
 
 
 class _Pair(NamedTuple):
@@ -97,6 +106,9 @@ def compare(root: object, saved: SavedGraph, start: int, convert: Convert | None
     queue = [_Pair((), root, start, may_grow=True)]
     unpaired = []
     for route, part, node, holder_may_grow in queue:
+        if saved.find(LEFT_OUT, start=node) is not None:
+            fit.left_out[route] = part
+            continue
         if isinstance(part, tf.Variable):
             if key := saved.key(start=node):
                 fit.matched[id(part)] = Match(part, key)

@@ -14,6 +14,7 @@ from tfa_monitor.checkpoints import pickling, python_state
 from tfa_monitor.checkpoints.fit import REMEDY, does_not_fit
 from tfa_monitor.checkpoints.trackables import LARGE_BYTES, PICKLES, SavedTrackables
 from tfa_monitor.errors import RunFolderError
+from tfa_monitor.store.archive.contents import is_export
 
 # The kinds. These names are stored.
 TRACKABLE = "trackable "
@@ -24,6 +25,8 @@ NOTABLE = "notable"
 
 def read(prefix: Path, kind: str) -> dict[str, bytes]:
     """Returns a checkpoint's pickles of one kind, by name. Nothing is unpickled here."""
+    if is_export(prefix.parent.parent):  # it has none, unless somebody has planted one
+        return {}
     found = {}
     for place in SavedTrackables(prefix).places:
         node = place.find(PICKLES)

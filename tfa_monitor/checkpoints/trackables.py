@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from tfa_monitor.checkpoints.saved_graph import SavedGraph, exists
 from tfa_monitor.store import layout
+from tfa_monitor.store.archive.contents import is_export
 
 LARGE_BYTES = 10_000_000
 
@@ -43,6 +44,8 @@ class SavedTrackables:
     def lacks(self, name: str) -> str:
         """Says that the checkpoint does not hold `name`, and why if that is known."""
         lacking = f"{self.main.prefix.name} does not hold {name!r}"
+        if is_export(self.main.prefix.parent.parent):
+            return f"An export holds only the trackables that --trackables named, so {lacking}"
         if name not in self.main.inventory.large:
             return lacking
         return (

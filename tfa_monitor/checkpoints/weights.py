@@ -1,5 +1,6 @@
 """Reads saved values for live variables, and changes nothing. `evaluate` loads weights so."""
 
+import warnings
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -18,7 +19,7 @@ def read_agent(prefix: Path, agent: Agent) -> list[Assignment]:
     contents = SavedGraph(prefix)
     node = contents.find("agent")
     fit = Fit("it holds no agent") if node is None else compare(agent, contents, node)
-    if mismatch := fit.mismatch or first_unsaved(agent, fit.matched):
+    if mismatch := fit.mismatch or first_unsaved(agent, fit.variable_ids()):
         raise does_not_fit(prefix, mismatch)
     return _assignments(contents, fit)
 
@@ -37,5 +38,6 @@ def read_trackable(prefix: Path, name: str, live: object) -> list[Assignment]:
 
 
 def _assignments(contents: SavedGraph, fit: Fit) -> list[Assignment]:
+    fit.warn_of_left_out(warnings.warn)
     matches = fit.matched.values()
     return [partial(match.variable.assign, contents.tensor(match.key)) for match in matches]

@@ -87,7 +87,7 @@ class WriterStatus(Progress):
 class _RequiredKeys(msgspec.Struct):
     """What every release has written. A file that lacks any of it is damaged."""
 
-    state: Literal["running", "paused", "finished", "failed"]
+    state: Literal["running", "paused", "finished", "failed", "exported"]
     wall_time: _Finite
     episodes: int
     env_steps: int

@@ -12,7 +12,7 @@ from tfa_monitor.store import layout
 from tfa_monitor.store.read.run import RunReader
 from tfa_monitor.wording import listed
 
-_REFUSED_LOSS = re.compile(r"(?P<kind>\w+ |)loss is inf or nan", re.IGNORECASE)
+REFUSED_LOSS = re.compile(r"(?P<kind>\w+ |)loss is inf or nan", re.IGNORECASE)
 
 
 class _Sighting(NamedTuple):
@@ -49,7 +49,7 @@ def _seen_by_writers(run: RunReader) -> Iterator[_Sighting]:
             env_steps = run.tables.run_env_steps(source, seen["env_steps"])
             yield _Sighting(f"{seen['column']} ({seen['table']})", env_steps)
         # An agent refuses such a loss before it can be recorded.
-        if refused := _REFUSED_LOSS.search(source.status.error or ""):
+        if refused := REFUSED_LOSS.search(source.status.error or ""):
             env_steps = run.tables.run_env_steps(source, source.status.env_steps)
             yield _Sighting(f"the {refused['kind'].lower()}loss, which ended the run", env_steps)
 

@@ -176,6 +176,7 @@ class Restore:
         if optimizers.is_optimizer(live):
             return Fit()
         fit = compare(live, *location, conversions.conversion)
+        fit.warn_of_left_out(self._warn)
         if not self._is_earlier:
             fit.note_mismatch(first_unsaved(live, fit.variable_ids() | self._plan.restored_ids))
         return fit

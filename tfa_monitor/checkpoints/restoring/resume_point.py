@@ -12,6 +12,7 @@ from tfa_monitor.checkpoints.state import RunState
 from tfa_monitor.checkpoints.trackables import has_all_files
 from tfa_monitor.errors import RunFolderError
 from tfa_monitor.store import layout
+from tfa_monitor.store.archive.contents import is_export
 from tfa_monitor.store.log import Log
 from tfa_monitor.store.manifest import Manifest
 
@@ -52,6 +53,11 @@ def choose(
     is_seeded: bool,
 ) -> ResumePoint:
     """Returns where to start: at the path in `resume`, or else the newest usable checkpoint."""
+    if is_export(run_dir):
+        raise RunFolderError(
+            f"{run_dir} is an export, which lacks what a resume needs. To train on from its "
+            "weights, choose a new folder and pass this one as resume="
+        )
     directory = CheckpointDirectory(run_dir)
     if not isinstance(resume, bool):
         # A script that began a run from outside is run again unchanged, and then means "resume".

@@ -1,4 +1,4 @@
-"""Judges a zip file by its list of entries, before anything is unpacked."""
+"""Judges a zip file by its list of entries, and then the sizes that its JSON files declare."""
 
 import io
 import shutil
@@ -7,11 +7,16 @@ import zipfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from tfa_monitor.store import evaluations, layout
 from tfa_monitor.store.archive import contents
+from tfa_monitor.store.files import read_json
+from tfa_monitor.store.manifest import Manifest
 
 MAX_ENTRIES = 50_000
 MAX_BYTES = 50 * 10**9
 MAX_RATIO = 250
+MAX_COLUMNS = 2_000_000
+_MAX_AXES = 32
 _MAX_LIST_BYTES = 10 * 10**6
 _MAX_BYTES_AT_ANY_RATIO = 100 * 10**6
 _MAX_JSON_BYTES = 50 * 10**6  # since one is read whole
@@ -63,6 +68,39 @@ def require_room(entries: Iterable[zipfile.ZipInfo], folder: Path) -> None:
             f"it unpacks to {needed:,} bytes, over half of the {free:,} that are free in "
             f"{folder.parent}. Set TMPDIR to a folder with more room"
         )
+
+
+def require_readable(folder: Path) -> None:
+    """Raises Refused if an unpacked export would lead a reader astray.
+
+    A few bytes of JSON can name a table outside the folder, or declare a billion columns.
+    """
+    version = read_json(folder / contents.MARK, contents.Mark).format_version
+    if version > contents.FORMAT_VERSION:
+        raise Refused(f"it is an export of version {version}: upgrade tfa_monitor")
+    for writer in (folder, *layout.worker_folders(folder).values()):
+        if (writer / layout.MANIFEST).is_file():
+            _require_sane_tables(Manifest.read(writer))
+    for each in evaluations.folders(folder):
+        _require_columns(read_json(each / layout.EVALUATION, evaluations.EvaluationSummary).width)
+
+
+def _require_sane_tables(manifest: Manifest) -> None:
+    for name in manifest.tables:
+        if not contents.is_table(name):
+            raise Refused(f"its {layout.MANIFEST} lists {name[:200]!r}, which is no table")
+    listed = [*manifest.tables.values(), *manifest.specs.values()]
+    fields = [field for each in listed for field in each]
+    for field in fields:
+        has_shape = len(field.shape) <= _MAX_AXES and min(field.shape, default=0) >= 0
+        if not has_shape:
+            raise Refused(f"its {layout.MANIFEST} gives {field.name[:200]!r} no possible shape")
+    _require_columns(sum(field.width for field in fields))
+
+
+def _require_columns(count: int) -> None:
+    if count > MAX_COLUMNS:
+        raise Refused(f"its tables have more columns than the limit of {MAX_COLUMNS:,}")
 
 
 def _top_folder(entries: Sequence[zipfile.ZipInfo]) -> str:

@@ -9,11 +9,17 @@ import zlib
 from functools import cache
 from pathlib import Path
 
-from tfa_monitor.errors import RunFolderError
-from tfa_monitor.store.archive import checks
+import msgspec
 
-# What zipfile raises for a file that is cut short, or whose headers are wrong.
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError, OverflowError)
+from tfa_monitor.errors import RunFolderError
+from tfa_monitor.store.archive import checks, contents
+
+# What is raised for a file that is cut short, has wrong headers, or holds JSON nested without end.
+_DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError),
+    *(ValueError, OverflowError, RecursionError),
+)
+_MARK_BYTES = 4096
 
 
 def unpacked(path: Path) -> Path:
@@ -32,6 +38,17 @@ def unpacked(path: Path) -> Path:
         ) from None
 
 
+def read_mark(path: Path) -> contents.Mark | None:
+    """Returns what a zip file says of itself, or None if it is no export. Nothing is unpacked."""
+    try:
+        with checks.ListLimitedFile(path) as file, zipfile.ZipFile(file) as archive:
+            entries = checks.run_entries(archive.infolist(), path.stat().st_size)
+            with archive.open(entries[contents.MARK]) as mark:
+                return msgspec.json.decode(mark.read(_MARK_BYTES), type=contents.Mark)
+    except (checks.Refused, OSError, msgspec.DecodeError, *_DAMAGE):
+        return None
+
+
 @cache
 def _unpacked(path: Path, version: object) -> Path:
     """`version` only tells the cache that a file has been replaced."""
@@ -43,6 +60,7 @@ def _unpacked(path: Path, version: object) -> Path:
             checks.require_room(entries.values(), temporary)
             for name, entry in entries.items():
                 _extract(archive, entry, folder / name)
+            checks.require_readable(folder)
         except BaseException:
             shutil.rmtree(temporary)
             raise

@@ -6,6 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from tfa_monitor.store import best, evaluations, layout, old_formats
+from tfa_monitor.store.archive.contents import is_export
 from tfa_monitor.store.kept import Ledger
 from tfa_monitor.store.read.evaluations import joint_evaluations
 from tfa_monitor.store.read.source import Source
@@ -28,17 +29,25 @@ def _on_disk(run_dir: Path) -> set[str]:
     return {path.stem for path in (run_dir / layout.CHECKPOINT_FOLDER).glob("*.index")}
 
 
-def _find_best(run_dir: Path) -> best.Best | None:
-    """Returns the best of the checkpoints that are on the disk now, or None if none has a score."""
+def candidates(run_dir: Path) -> Ledger:
+    """Returns the checkpoints among which the best is chosen: those that are on the disk now."""
     on_disk = _on_disk(run_dir)
     if not on_disk:
-        return None
+        return Ledger()
     ledger = Ledger.read(run_dir)
     if ledger is None:
         source = Source(run_dir)
         ledger = old_formats.ledger_of_run(run_dir, source.manifest.best_by, source.table)
+    if is_export(run_dir):  # it has only the winner's files, but the reason rests on its rivals
+        return ledger
     kept = [entry for entry in ledger.kept if layout.checkpoint_name(entry.number) in on_disk]
-    return best.best(replace(ledger, kept=kept), joint_evaluations(run_dir))
+    return replace(ledger, kept=kept)
+
+
+def _find_best(run_dir: Path) -> best.Best | None:
+    """Returns None if no checkpoint has a score."""
+    ledger = candidates(run_dir)
+    return best.best(ledger, joint_evaluations(run_dir)) if ledger.kept else None
 
 
 class BestCheckpoint:

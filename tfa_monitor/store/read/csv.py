@@ -97,9 +97,9 @@ class TableReader:
         frames = [batch.frame for batch in self._batches(start, end, columns)]
         return self._concatenate(frames, columns)
 
-    def after(self, start: int, columns: Sequence[str]) -> Iterator[Batch]:
-        """Yields the rows from a byte on, which is 0 or the end of a row."""
-        return self._batches(start, None, columns)
+    def after(self, start: int, columns: Sequence[str], stop: int | None = None) -> Iterator[Batch]:
+        """Yields the rows from a byte on, which is 0 or the end of a row, that end by `stop`."""
+        return self._batches(start, stop, columns)
 
     def end_of_complete_rows(self, start: int) -> int:
         """Returns the byte at which the last complete row ends. `start` is an earlier row's end."""

@@ -12,9 +12,11 @@ from tfa_monitor.store import layout, notable, policy_names
 from tfa_monitor.store.notable import Entry
 from tfa_monitor.store.policy_names import Player
 from tfa_monitor.store.read import episode_info
+from tfa_monitor.store.read.csv import TableReader
 from tfa_monitor.store.read.source import Source
 from tfa_monitor.store.read.tables import Tables
 from tfa_monitor.store.rows import Array
+from tfa_monitor.store.schema import STEP_KEYS, column_dtypes
 from tfa_monitor.wording import number
 
 _COLUMNS = {
@@ -188,7 +190,10 @@ class KeptEpisode:
         fields = self._source.manifest.tables.get(table)
         if not fields or episode_step not in steps:
             return None
-        values = self._read(table, row=steps.index(episode_step)).to_series(-1)
+        row = self._read(table, row=steps.index(episode_step))
+        if fields[-1].shape and row.columns[len(STEP_KEYS) :] == fields[-1].columns:  # from CSV
+            return row.select(fields[-1].columns).to_numpy().reshape(fields[-1].shape)
+        values = row.to_series(-1)
         if not isinstance(values.dtype, pl.Array) or values.dtype.size != math.prod(
             fields[-1].shape
         ):
@@ -201,6 +206,10 @@ class KeptEpisode:
         path = self._path(table)
         if self._note is None:
             return pl.DataFrame()
+        if path.suffix == ".csv":
+            stored = column_dtypes(self._source.manifest.tables.get(table, []))
+            frame = TableReader(path, stored, {}, closed=True).read(columns)
+            return frame if row is None else frame.slice(row, 1)
         try:
             with path.open("rb") as file:  # polars would take a path for a pattern
                 rows = pl.scan_ipc(file).select(columns or pl.all())
@@ -211,4 +220,5 @@ class KeptEpisode:
             raise RunFolderError(f"{path} is not as tfa_monitor wrote it: {error}") from None
 
     def _path(self, table: str) -> Path:
-        return self.folder / layout.notable_file(table)
+        as_exported = self.folder / table
+        return as_exported if as_exported.is_file() else self.folder / layout.notable_file(table)
