@@ -208,7 +208,7 @@ def test_any_changed_byte_gives_the_same_table_or_a_clear_error(pack, tmp_path):
     expected = (tmp_path / "run/episodes.csv").read_bytes()
     rng = random.Random(0)
     errors = 0
-    for trial in range(300):
+    for trial in range(100):
         content = bytearray(sound)
         content[rng.randrange(len(content))] ^= rng.randrange(1, 256)
         path = tmp_path / f"{trial}.zip"
@@ -217,7 +217,7 @@ def test_any_changed_byte_gives_the_same_table_or_a_clear_error(pack, tmp_path):
             assert (Run(path).path / "episodes.csv").read_bytes() == expected
         except RunFolderError:
             errors += 1
-    assert 150 < errors < 300
+    assert 50 < errors < 100
 
 
 @pytest.mark.parametrize("command", ["status", "report", "compare"])

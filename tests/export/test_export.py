@@ -60,6 +60,9 @@ class Telling(envs.Env):
     def get_state(self):
         return {"file": f"/{MARKER}/state"}
 
+    def set_state(self, state):
+        pass
+
     def get_info(self):
         return {"gain": float(self.taken), f"/{MARKER}/key": 1.0}
 
@@ -317,7 +320,7 @@ def test_the_manuals_way_gives_the_best_checkpoints_actions(scored_run, no_repor
     monkeypatch.chdir(scored_run.parent.parent)
     export(scored_run, scored_run.parent.parent / "lander.zip")
     _, fresh = agents.build("dqn", seed=2)
-    names = run_page("how-to/share-a-run.md", agent=fresh, eval_env=worth.PaysTheAction(4))
+    names = run_page("how-to/share-a-run.md", agent=fresh, eval_env=worth.PaysTheAction())
     assert fresh.policy.action(ts.restart(tf.ones([2, 2]), 2)).action.numpy().tolist() == [1, 1]
     assert set(names["scores"].checkpoint) == {"ckpt-2"}
     assert set(names["scores"].episode_return) == {4}

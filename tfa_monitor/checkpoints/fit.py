@@ -79,7 +79,7 @@ class Fit:
 
     def warn_of_left_out(self, warn: Callable[[str], None]) -> None:
         for route in self.left_out:
-            warn(f"tfa_monitor: An export does not hold {'/'.join(route)}, which stays as it is.")
+            warn(f"An export does not hold {'/'.join(route)}, which stays as it is.")
 
 
 class _Pair(NamedTuple):

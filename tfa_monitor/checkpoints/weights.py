@@ -38,6 +38,6 @@ def read_trackable(prefix: Path, name: str, live: object) -> list[Assignment]:
 
 
 def _assignments(contents: SavedGraph, fit: Fit) -> list[Assignment]:
-    fit.warn_of_left_out(warnings.warn)
+    fit.warn_of_left_out(lambda text: warnings.warn(f"tfa_monitor: {text}", stacklevel=1))
     matches = fit.matched.values()
     return [partial(match.variable.assign, contents.tensor(match.key)) for match in matches]

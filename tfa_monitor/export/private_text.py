@@ -45,8 +45,8 @@ _PUBLIC_NAME = re.compile(
 )
 _CODE = re.compile(r"\blambda\b[\w, =*]{0,80}:|\bdef \w+\(|^import |^from \w+ import ")
 _PRIVATE_KEY = re.compile(
-    r"(?:^|[^a-z])(?:host|hostname|machine|node|server|address|addr|user|username|owner|author"
-    r"|cwd|cmd|command|argv|script|code|url|uri|file|filename|folder|directory)s?$|(?:dir|path)s?$"
+    r"(?:^|[^a-z])(?:host|machine|node|server|address|addr|user|login|owner|author"
+    r"|cwd|cmd|command|argv|script|code|url|uri|file|folder|directory)(?:_?name)?s?$|(?:dir|path)s?$"
 )
 _ERROR_CLASS = re.compile(r"[A-Z]\w{0,60}(?=[:(]|$)")
 

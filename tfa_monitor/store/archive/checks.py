@@ -1,6 +1,7 @@
 """Judges a zip file by its list of entries, and then the sizes that its JSON files declare."""
 
 import io
+import re
 import shutil
 import stat
 import zipfile
@@ -17,6 +18,7 @@ MAX_BYTES = 50 * 10**9
 MAX_RATIO = 250
 MAX_COLUMNS = 2_000_000
 _MAX_AXES = 32
+_DTYPE = re.compile(r"string|bool|bfloat16|float(?:16|32|64)|u?int(?:8|16|32|64)")
 _MAX_LIST_BYTES = 10 * 10**6
 _MAX_BYTES_AT_ANY_RATIO = 100 * 10**6
 _MAX_JSON_BYTES = 50 * 10**6  # since one is read whole
@@ -86,7 +88,9 @@ def require_readable(folder: Path) -> None:
 
 
 def _require_sane_tables(manifest: Manifest) -> None:
-    for name in manifest.tables:
+    for name, fields in manifest.tables.items():
+        if not all(_DTYPE.fullmatch(field.dtype) for field in fields):
+            raise Refused(f"its {layout.MANIFEST} gives {name[:200]!r} no possible dtype")
         if not contents.is_table(name):
             raise Refused(f"its {layout.MANIFEST} lists {name[:200]!r}, which is no table")
     listed = [*manifest.tables.values(), *manifest.specs.values()]
@@ -121,8 +125,6 @@ def _require_plain_file(name: str, entry: zipfile.ZipInfo) -> None:
         raise Refused(f"{name} is encrypted")
     if entry.compress_type not in _METHODS:
         raise Refused(f"{name} is compressed by another method than deflate")
-    if entry.header_offset < 0:
-        raise zipfile.BadZipFile(f"{name} begins before the file does")
     if name.endswith(".json") and entry.file_size > _MAX_JSON_BYTES:
         raise Refused(f"{name} is over the limit of {_MAX_JSON_BYTES:,} bytes for a JSON file")
 

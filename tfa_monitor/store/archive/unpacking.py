@@ -69,6 +69,8 @@ def _unpacked(path: Path, version: object) -> Path:
 
 
 def _extract(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, target: Path) -> None:
+    if entry.header_offset < 0:
+        raise zipfile.BadZipFile(f"{entry.filename!r} begins before the file does")
     target.parent.mkdir(parents=True, exist_ok=True)
     # zipfile stops at the size that the list of entries gave, and then compares the checksum.
     with archive.open(entry) as packed, target.open("xb") as file:
