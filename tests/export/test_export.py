@@ -23,7 +23,7 @@ from tf_agents.replay_buffers.tf_uniform_replay_buffer import TFUniformReplayBuf
 from tf_agents.specs import ArraySpec
 from tf_agents.trajectories import time_step as ts
 
-from tests.support import agents, envs, worth
+from tests.support import agents, envs
 from tests.support.folders import make_run
 from tests.support.marks import slow_except
 from tests.support.paths import ROOT
@@ -60,9 +60,6 @@ class Telling(envs.Env):
     def get_state(self):
         return {"file": f"/{MARKER}/state"}
 
-    def set_state(self, state):
-        pass
-
     def get_info(self):
         return {"gain": float(self.taken), f"/{MARKER}/key": 1.0}
 
@@ -73,6 +70,11 @@ class Telling(envs.Env):
         if self.fails and self.taken == 2:
             raise OSError(f"/{MARKER}/simulator is gone")
         return 1.0
+
+
+class PaysTheAction(envs.Env):
+    def pay(self):
+        return float(self.actions[-1])
 
 
 def filled_buffer():
@@ -123,7 +125,7 @@ def telling_run(tmp_path_factory):
             Monitor(run_dir, agent, sampling=sampling, **ONE_EPISODE, **options) as monitor,
         ):
             driver = episode_driver(TFPyEnvironment(game), agent.collect_policy, traced=False)
-            evaluation = episode_driver(envs.tf_env(2), agent.policy, traced=False)
+            evaluation = episode_driver(TFPyEnvironment(Telling(2)), agent.policy, traced=False)
             monitor.attach(driver, info=True)
             monitor.attach(evaluation, phase="eval", name=f"/{MARKER}/levels")
             for iteration in monitor.iterations():
@@ -216,6 +218,9 @@ def test_the_command_adds_a_report_that_tells_nothing_either(telling_run, tmp_pa
         assert {f"shared/report/{link}".replace("%25", "%") for link in links} <= set(
             archive.namelist()
         )
+        archive.extractall(tmp_path)
+    assert main(["report", str(tmp_path / "shared"), "--formats", "csv"]) == 0  # over its own files
+    capfd.readouterr()
     assert main(["report", str(path), "--formats", "csv"]) == 0
     assert capfd.readouterr().out.strip() == str(tmp_path / "shared-report/index.html")
     assert "<title>shared.zip" in (tmp_path / "shared-report/index.html").read_text()
@@ -320,7 +325,7 @@ def test_the_manuals_way_gives_the_best_checkpoints_actions(scored_run, no_repor
     monkeypatch.chdir(scored_run.parent.parent)
     export(scored_run, scored_run.parent.parent / "lander.zip")
     _, fresh = agents.build("dqn", seed=2)
-    names = run_page("how-to/share-a-run.md", agent=fresh, eval_env=worth.PaysTheAction())
+    names = run_page("how-to/share-a-run.md", agent=fresh, eval_env=PaysTheAction(4))
     assert fresh.policy.action(ts.restart(tf.ones([2, 2]), 2)).action.numpy().tolist() == [1, 1]
     assert set(names["scores"].checkpoint) == {"ckpt-2"}
     assert set(names["scores"].episode_return) == {4}

@@ -51,7 +51,10 @@ def main(arguments: Namespace) -> None:
     print(score_table(run, episodes))
     if run.best_checkpoint:
         print(f"\nThe best is {Path(run.best_checkpoint).name}, with {run.best_by}.", end="")
-    print(f"\nDraw it with: tfa-monitor report {arguments.run_dir}")
+    if run.origin.is_copy:
+        print(f"\nThe scores are not stored, since {run.origin.given} is only read.")
+    else:
+        print(f"\nDraw it with: tfa-monitor report {arguments.run_dir}")
 
 
 def _chosen_checkpoints(words: list[str]) -> str | list[int | str]:

@@ -70,6 +70,7 @@ def status(stored: WriterStatus, is_running: bool, private: PrivateText) -> Writ
         next_checkpoint=stored.next_checkpoint,
         error=stored.error and _error(stored.error),
         first_non_finite=private.names_in(stored.first_non_finite),
+        time_spent=stored.time_spent,
     )
 
 

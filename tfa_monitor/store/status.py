@@ -44,6 +44,7 @@ class WriterStatus(Progress):
     limits: where the loop ends, by unit.
     next_checkpoint: where the next save is due, by unit.
     lengths: the bytes of each table, by its path, at which the counts hold.
+    time_spent: the seconds of each activity since the latest start.
     """
 
     train_steps: int = 0
@@ -54,6 +55,7 @@ class WriterStatus(Progress):
     error: str | None = None
     first_non_finite: NonFinite | None = None
     lengths: dict[str, int] = field(default_factory=dict)
+    time_spent: dict[str, float] = field(default_factory=dict)
 
     @classmethod
     def read(cls, folder: Path) -> "WriterStatus":

@@ -43,7 +43,7 @@ _OF_THE_RUN = [
     rf"{layout.EVALUATIONS}/{_NUMBER}/{_OF_AN_EVALUATION}",
 ]
 _RUN_FILE = re.compile("|".join(_OF_THE_RUN), re.ASCII)
-_REPORT_FILE = re.compile(rf"{layout.REPORT}/(?:{_NAME}/)?{_NAME}(?:\.\w+)+", re.ASCII)
+_REPORT_FILE = re.compile(rf"{layout.REPORT}/(?:{_NAME}/)?\.?{_NAME}(?:\.\w+)+", re.ASCII)
 
 
 def is_export(run_dir: Path) -> bool:
