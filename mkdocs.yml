@@ -35,6 +35,7 @@ nav:
       - how-to/explore-episodes.md
       - how-to/ship-the-best-checkpoint.md
       - how-to/compare-runs.md
+      - how-to/share-a-run.md
       - how-to/read-with-pandas.md
       - how-to/plot-a-figure.md
       - how-to/find-the-best-design.md
@@ -67,6 +68,7 @@ nav:
       - reference/sinks.md
       - reference/launches.md
       - reference/run-folder.md
+      - reference/exports.md
       - reference/patches.md
       - reference/costs.md
   - Contributing:

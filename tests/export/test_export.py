@@ -4,9 +4,9 @@ import base64
 import dataclasses
 import io
 import json
+import platform
 import re
 import shutil
-import socket
 import sys
 import zipfile
 from types import SimpleNamespace
@@ -113,7 +113,7 @@ def telling_run(tmp_path_factory):
         "scale": tf.Variable(7.0),
     }
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(socket, "gethostname", lambda: f"{MARKER}-host")
+        patch.setattr(platform, "node", lambda: f"{MARKER}-host")
         patch.setattr(sys, "orig_argv", ["python", f"{MARKER}.py"])
         with Monitor(home / "parent", agent, config=config) as parent:
             start = parent.save()

@@ -3,8 +3,8 @@
 import dataclasses
 import getpass
 import hashlib
+import platform
 import re
-import socket
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -53,7 +53,7 @@ _ERROR_CLASS = re.compile(r"[A-Z]\w{0,60}(?=[:(]|$)")
 
 def known_names(launches: Iterable[Launch]) -> set[str]:
     """Returns the names of the hosts and the users, both of the launches and of this process."""
-    hosts = {socket.gethostname()}
+    hosts = {platform.node()}
     users = set()
     with suppress(KeyError, OSError):  # a container's user may have no name
         users.add(getpass.getuser())

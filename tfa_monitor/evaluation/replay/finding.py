@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tfa_monitor.store import layout
+from tfa_monitor.store.archive.contents import is_export
 from tfa_monitor.store.read.episode import EpisodeReader, find_episode
 from tfa_monitor.store.read.run import RunReader
 from tfa_monitor.wording import listed, printable
@@ -22,6 +23,10 @@ class FoundEpisode(NamedTuple):
 
 def find(run: RunReader, episode_id: int | str) -> FoundEpisode:
     """Returns the episode of the run's phase, or raises a ValueError that says what to do."""
+    if is_export(run.path):
+        raise ValueError(
+            f"{run.origin.given} is an export, which has no snapshot of the env to replay"
+        )
     if isinstance(episode_id, str) and layout.is_error_name(episode_id):
         return _find_error(run, episode_id)
     if isinstance(episode_id, bool) or not isinstance(episode_id, Integral):
