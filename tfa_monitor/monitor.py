@@ -57,6 +57,8 @@ class Monitor:
     save_code: True copies the script and git's diff to launches/. Secrets in them are not masked.
     replay: Whether each notable episode keeps the env as it was at its start, for `replay`. That
         pickles the env. None means True under `seed_everything`, and otherwise False.
+    mirror: A URL such as "s3://bucket/run", or a path on a mounted drive. The run is copied there
+        in the background, and comes back from there if `run_dir` is empty.
     """
 
     def __init__(
@@ -76,6 +78,7 @@ class Monitor:
         sinks: Sequence[Sink | MLflow] = (),
         save_code: bool = False,
         replay: bool | None = None,
+        mirror: str | os.PathLike[str] | None = None,
     ) -> None:
         self._settings = Settings(
             run_dir=run_dir,
@@ -92,6 +95,7 @@ class Monitor:
             sinks=sinks,
             save_code=save_code,
             replay=replay,
+            mirror=mirror,
         )
         self._session = open_session(self._settings)
         self._guard = self._session.guard

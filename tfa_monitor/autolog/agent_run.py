@@ -58,7 +58,7 @@ class AgentRun:
             "flags": config.script_flags(),
             "args": config.script_arguments(),
         }
-        arguments = dict(options.for_monitor)
+        arguments = options.monitor_options(folder)
         arguments["config"] = {name: part for name, part in found.items() if part}
         arguments["config"] |= options.for_monitor.get("config") or {}
         self.monitor = Monitor(folder, agent, **arguments)

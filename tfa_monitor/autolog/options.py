@@ -7,6 +7,8 @@ from typing import Any
 
 from tfa_monitor.autolog.roles import Role, parse_role
 from tfa_monitor.options import Every, Keep, Labels, Sampling, require_type
+from tfa_monitor.store.discovery import find_runs
+from tfa_monitor.store.mirror.remote import Remote, mirror_address
 
 _MONITOR_OPTIONS: dict[str, type] = {
     "metrics": object,
@@ -21,6 +23,7 @@ _MONITOR_OPTIONS: dict[str, type] = {
     "sinks": object,
     "save_code": bool,
     "replay": bool,
+    "mirror": object,
 }
 _ATTACH_OPTIONS: dict[str, type] = {"info": object, "embeddings": Mapping, "attention": Mapping}
 
@@ -34,6 +37,13 @@ class Options:
     for_attach: dict[str, Any]
     overrides: dict[str, Role]
 
+    def monitor_options(self, folder: Path) -> dict[str, Any]:
+        """Returns the options of one agent's run. Its mirror is nested as its folder is."""
+        options = dict(self.for_monitor)
+        if options.get("mirror") and folder != self.run_dir:
+            options["mirror"] += f"/{folder.name}"
+        return options
+
 
 def check_options(run_dir: Path, phases: Mapping[str, str], given: Mapping[str, object]) -> Options:
     """Refuses a bad option now, since a Monitor that fails later does not stop the script."""
@@ -44,10 +54,22 @@ def check_options(run_dir: Path, phases: Mapping[str, str], given: Mapping[str, 
             raise TypeError(f"autolog has no option {name!r}. It takes phases, {', '.join(types)}")
         if value is not None:
             require_type(name, value, types[name])
+    for_monitor = {name: given[name] for name in _MONITOR_OPTIONS if name in given}
+    if given.get("mirror") is not None:
+        for_monitor["mirror"] = _checked_mirror(given["mirror"], run_dir)
     return Options(
         run_dir=run_dir,
-        for_monitor={name: given[name] for name in _MONITOR_OPTIONS if name in given},
+        for_monitor=for_monitor,
         for_attach={"info": True}
         | {name: given[name] for name in _ATTACH_OPTIONS if name in given},
         overrides={where: parse_role(phase) for where, phase in phases.items()},
     )
+
+
+def _checked_mirror(given: object, run_dir: Path) -> str:
+    """Returns the mirror's address. On a new machine, the store must answer."""
+    remote = Remote(mirror_address(given, run_dir))
+    if not any(find_runs(run_dir)):
+        with remote.explained():
+            remote.mark()
+    return remote.address

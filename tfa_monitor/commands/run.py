@@ -33,6 +33,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     saving.add_argument("--keep-best", metavar="QUANTITY", help="what is best; default: the return")
     saving.add_argument("--resume", metavar="CHECKPOINT", help="default: the run's latest")
     saving.add_argument("--no-resume", action="store_true", help="record only in a new folder")
+    saving.add_argument(
+        "--mirror", metavar="URL", help="copy the run to a bucket or a drive, and resume from there"
+    )
     recording = parser.add_argument_group("what is recorded")
     recording.add_argument(
         "--phase",
@@ -94,6 +97,8 @@ def _options(arguments: Namespace) -> dict[str, object]:
         options["info"] = arguments.info or ()
     if arguments.steps_every_episodes is not None:
         options["sampling"] = Sampling(steps_every_episodes=arguments.steps_every_episodes)
+    if arguments.mirror is not None:
+        options["mirror"] = arguments.mirror
     if arguments.worker is not None:
         options["worker"] = arguments.worker
     return options

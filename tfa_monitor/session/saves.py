@@ -18,6 +18,7 @@ from tfa_monitor.session.signals.held import SIGNALS
 from tfa_monitor.session.status_file import StatusFile
 from tfa_monitor.session.writing.counters import RunCounters
 from tfa_monitor.session.writing.outputs import Outputs
+from tfa_monitor.sinks.mirror import Mirror
 from tfa_monitor.store.log import Log
 from tfa_monitor.store.schema import Counters
 from tfa_monitor.wording import amounts
@@ -38,6 +39,7 @@ class Saves:
     metric_log: BuiltInMetrics
     status: StatusFile
     guard: RunGuard
+    mirror: Mirror | None
     log: Log
 
     def flush(self) -> Counters:
@@ -143,6 +145,8 @@ class Saves:
         with SIGNALS.postponed(), self.counters.timed(SAVING):
             path = self._require_saver().save(reason, number, options, in_a_crash=in_a_crash)
         self.status.write()
+        if self.mirror:
+            self.mirror.copy_soon()
         self.guard.after_save()
         return path
 

@@ -116,6 +116,8 @@ class Session:
             finally_.callback(self.outputs.mlflow.finish)
             finally_.callback(open_runs.update_signal_guard)
             finally_.callback(self.cleanup.close)
+            if self.saves.mirror:  # while the folder is still locked
+                finally_.callback(self.saves.mirror.finish)
             finally_.callback(checkpointer_hooks.update)
             finally_.callback(self.settings.objects.hyperparameters.remember)
             try:

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from typing import Any, TypedDict
 
 from tfa_monitor.analysis import cached, findings, progress, steps
+from tfa_monitor.report.status.mirror import MirrorStatus, read_mirror
 from tfa_monitor.store import layout, lock
 from tfa_monitor.store.kept import Score
+from tfa_monitor.store.mirror.state import MirrorState
 from tfa_monitor.store.opening import Location
 from tfa_monitor.store.read.last_episodes import RECENT_EPISODES
 from tfa_monitor.store.read.run import RunReader, skim
@@ -15,7 +17,7 @@ from tfa_monitor.store.status import WriterStatus
 
 _SKIM_BYTES = 6 << 20
 _MAX_SKIM_DIVISOR = 12
-_MOST_ALIVE_FIRST = ("running", "dead", "failed", "paused", "finished", "unknown")
+_MOST_ALIVE_FIRST = ("running", "exported", "dead", "failed", "paused", "finished", "unknown")
 
 
 class WorkerStatus(TypedDict):
@@ -46,6 +48,7 @@ class Status:
     next_checkpoint: dict[str, float]
     parent: dict[str, Any] | None
     workers: dict[str, WorkerStatus]
+    mirror: MirrorStatus | None
     findings: list[findings.Finding]
     missing_rows: dict[str, int]
     sampled: bool
@@ -89,6 +92,7 @@ def read_status(run: RunReader) -> Status:
         next_checkpoint=written.next_checkpoint,
         parent={"name": parent.name, **parent.offsets} if parent else None,
         workers=_workers(run, states),
+        mirror=read_mirror(lead),
         findings=findings.find(run),
         missing_rows={} if is_sampled else _missing_rows(run),
         sampled=is_sampled,
@@ -100,6 +104,9 @@ def read_state(source: Source) -> str:
     state = source.status.state
     if state not in ("running", "unknown"):
         return state
+    mirror = MirrorState.read(source.folder)
+    if mirror.is_copy:  # its lock is on another machine
+        return "unknown" if mirror.is_silent else state
     if lock.in_use(source.folder):
         return "running"
     # It may have ended in good order since its status.json was read.

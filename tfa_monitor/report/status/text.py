@@ -9,6 +9,7 @@ from dataclasses import asdict
 
 from tfa_monitor.analysis.findings import Finding
 from tfa_monitor.report.facts import Fact, Tile
+from tfa_monitor.report.status.mirror import describe_mirror
 from tfa_monitor.report.status.read import Status
 from tfa_monitor.wording import COUNTER_NOUNS, amounts, counted, duration, number, printable
 
@@ -86,6 +87,8 @@ def checkpoint_facts(status: Status) -> Iterator[Fact]:
         yield Fact("Branched from", f"{parent['name']}, at {counts}, which the figures' axes add")
     if status.next_checkpoint and status.state != "finished":
         yield Fact("Next checkpoint", f"at {amounts(status.next_checkpoint, ' or ')}")
+    if status.mirror:
+        yield Fact("Mirror", describe_mirror(status.mirror))
     if status.workers:
         states = Counter(worker["state"] for worker in status.workers.values())
         yield Fact("Workers", ", ".join(f"{count} {state}" for state, count in states.items()))
@@ -154,8 +157,12 @@ def _describe_state(status: Status) -> str:
             ending = " … (train.log has it all)"
             error = textwrap.shorten(status.error or "", _MAX_ERROR_LENGTH, placeholder=ending)
             return f"failed: {error}"
+        case "unknown" if status.seconds_since_update is not None:
+            return f"unknown: nothing has reached the mirror for a while; {last_heard}"
         case "unknown":
             return "unknown: status.json is missing or damaged"
+        case "exported":
+            return "exported while it was running"
         case "running":
             return f"running, {last_heard}"
         case "dead":

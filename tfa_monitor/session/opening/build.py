@@ -14,6 +14,7 @@ from tfa_monitor.session.attaching.evaluator import Evaluator
 from tfa_monitor.session.loop import Loop
 from tfa_monitor.session.loop_state import LoopState
 from tfa_monitor.session.opening.folder import OpenFolder, open_folder
+from tfa_monitor.session.opening.mirror import open_mirror
 from tfa_monitor.session.opening.recording import Recording, build_recording
 from tfa_monitor.session.provenance import launch
 from tfa_monitor.session.provenance.gin_config import gin_settings
@@ -28,6 +29,7 @@ from tfa_monitor.session.status_file import StatusFile
 from tfa_monitor.session.user_records import UserRecords
 from tfa_monitor.session.writing.outputs import Outputs
 from tfa_monitor.session.writing.snapshots import Snapshots
+from tfa_monitor.sinks.mirror import Mirror
 from tfa_monitor.store import lock
 from tfa_monitor.store.log import Log
 
@@ -61,12 +63,13 @@ def _build_session(settings: Settings, cleanup: ExitStack) -> Session:
     log = Log(settings.folder)
     config = _given_config(settings, log)
     secrets.remember(config)
+    mirror = open_mirror(settings, log)
     script_state = _find_script_state(settings, log)
     opened = _open_and_record_launch(settings, config, log)
     start = opened.resume_point
     recording = build_recording(settings, opened, log, cleanup)
     loop_state = LoopState(start.state.progress, recording.counters)
-    saves = _build_saves(settings, start, recording, loop_state, log)
+    saves = _build_saves(settings, start, recording, loop_state, mirror, log)
     attachments = Attachments(
         settings,
         recording.outputs,
@@ -150,7 +153,12 @@ def _open_and_record_launch(settings: Settings, config: dict[str, object], log: 
 
 
 def _build_saves(
-    settings: Settings, start: ResumePoint, recording: Recording, loop_state: LoopState, log: Log
+    settings: Settings,
+    start: ResumePoint,
+    recording: Recording,
+    loop_state: LoopState,
+    mirror: Mirror | None,
+    log: Log,
 ) -> Saves:
     outputs = recording.outputs
     counters = recording.counters
@@ -185,6 +193,7 @@ def _build_saves(
         metric_log=recording.metric_log,
         status=StatusFile(settings, outputs, counters, loop_state, saver, log),
         guard=RunGuard(settings.folder, outputs, counters, saver, log),
+        mirror=mirror,
         log=log,
     )
 
@@ -258,3 +267,5 @@ def _start_writing(outputs: Outputs, saves: Saves) -> None:
     saves.status.write()
     outputs.mlflow.start()
     outputs.writer.start(outputs.drain_if_crowded, saves.each_second)
+    if saves.mirror:
+        saves.mirror.start()

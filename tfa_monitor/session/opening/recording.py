@@ -100,7 +100,7 @@ def _write_report(run_dir: Path, worker: str | None, out_dir: Path) -> Path:
     from tfa_monitor.report.write import write_report
     from tfa_monitor.store.read.run import RunReader
 
-    return write_report(RunReader(run_dir, worker=worker), out_dir)
+    return write_report(RunReader(run_dir, worker=worker), out_dir, formats=())
 
 
 def _adopt_config(

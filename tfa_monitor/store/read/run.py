@@ -89,8 +89,7 @@ class RunReader:
         best = self.best()
         if best is None:
             return None
-        folder = self.path.resolve() / layout.CHECKPOINT_FOLDER
-        return str(folder / layout.checkpoint_name(best.number))
+        return self._checkpoint_path(best.number)
 
     @property
     def best_by(self) -> str | None:
@@ -104,8 +103,12 @@ class RunReader:
         saves = checkpoint_table(self)
         if not saves.height:
             return None
-        paths = saves.filter("kept")["path"].to_list()
-        return paths[-1] if paths else None
+        names = saves.filter("kept")["checkpoint"].to_list()
+        return self._checkpoint_path(layout.checkpoint_number(names[-1]) or 0) if names else None
+
+    def _checkpoint_path(self, number: int) -> str:
+        self.origin.fetch_checkpoint(number)
+        return str(self.path.resolve() / layout.CHECKPOINT_FOLDER / layout.checkpoint_name(number))
 
 
 RunLike = RunReader | Location
