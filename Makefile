@@ -56,6 +56,7 @@ bench: $(VENV)/.installed
 crash-test: $(VENV)/.installed
 	$(BIN)/python -m benchmarks.crashes
 	$(BIN)/python -m benchmarks.exact_kills
+	$(BIN)/python -m benchmarks.lost_machines
 
 # A lock is complete, and --no-deps ignores tf-agents' pins, which Python 3.12 cannot meet.
 define install

@@ -23,7 +23,7 @@ CONTEXT = multiprocessing.get_context("forkserver")
 CONTEXT.set_forkserver_preload(["benchmarks", "tests.support.scripts"])  # imports TensorFlow once
 
 
-def train(name, run_dir, iterations, every, parent):
+def train(name, run_dir, iterations, every, parent, mirror):
     """Runs in a child. Sends the weights or an error; an endless run says that it is training."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
     must_report = iterations is None
@@ -35,15 +35,15 @@ def train(name, run_dir, iterations, every, parent):
             parent.send("training")
 
     try:
-        script = scripts.ALL[name]
-        parent.send(scripts.train(script, run_dir, iterations, report_once, checkpoint_every=every))
+        options = {"checkpoint_every": every, "mirror": mirror}
+        parent.send(scripts.train(scripts.ALL[name], run_dir, iterations, report_once, **options))
     except Exception as error:
         parent.send(error)
 
 
-def start(*arguments):
+def start(*arguments, mirror=None):
     messages, sender = CONTEXT.Pipe(duplex=False)
-    process = CONTEXT.Process(target=train, args=(*arguments, sender))
+    process = CONTEXT.Process(target=train, args=(*arguments, sender, mirror))
     process.start()
     sender.close()
     return process, messages
