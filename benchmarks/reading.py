@@ -1,17 +1,22 @@
 """Times the report and `status` on the op-amp example, a very long run, 64 workers and a sweep.
 
-python -m benchmarks.reading [--out DIR] [--repeats 3]
+python -m benchmarks.reading [--out DIR] [--repeats 3] [--only-pages]
 
 The example is trained once, and needs ngspice. The other tables are generated, in the monitor's
-format and with CartPole's columns. They take 4.5 GB.
+format and with CartPole's columns. They take 4.5 GB. The reports are timed beside those of an
+earlier release, which is taken from git.
 """
 
 import argparse
+import io
 import multiprocessing
 import os
+import select
+import shutil
 import statistics
 import subprocess
 import sys
+import tarfile
 import time
 from pathlib import Path
 
@@ -24,6 +29,8 @@ from tfa_monitor.store.rows import Rows
 from tfa_monitor.store.schema import Field
 from tfa_monitor.store.status import WriterStatus
 
+RELEASE = "d45f67f"
+REPOSITORY = Path(__file__).resolve().parents[1]
 LENGTH = 10
 EPISODES = 1_000_000
 WORKERS = 64
@@ -127,6 +134,15 @@ def generate(folder, episodes, tables, seed, config=None):
     WriterStatus(**ended, **counters).write(folder)
 
 
+def generate_many(many, sweep):
+    for worker in range(WORKERS):
+        folder = layout.worker_folder(many, f"actor-{worker}")
+        generate(folder, WORKER_EPISODES, (layout.STEPS, layout.EPISODES), worker)
+    for seed, folder in enumerate(sweep):
+        config = {"learning_rate": 10.0 ** -(seed % 10), "seed": seed}
+        generate(folder, SWEEP_EPISODES, TABLES, seed, config)
+
+
 def timed(label, code):
     """Returns the seconds, CPU seconds and peak MiB in a new process, imports included."""
     began = time.perf_counter()
@@ -138,7 +154,7 @@ def timed(label, code):
 
 
 def measure(commands, repeats):
-    """Times the commands in turns, so that a slow minute affects a report and its floor alike."""
+    """Times the commands in turns, so that a slow minute affects all alike."""
     rounds = [
         {label: timed(label, code) for label, code in commands.items()} for _ in range(repeats)
     ]
@@ -154,8 +170,60 @@ def command(*arguments):
     return f"from tfa_monitor.cli import main; raise SystemExit(main({list(map(str, arguments))}))"
 
 
-def floor(run_dir):
-    return f"from benchmarks.report_floor import main; main({str(run_dir)!r})"
+def released_code(folder):
+    archive = ["git", "archive", RELEASE, "tfa_monitor"]
+    packed = subprocess.run(archive, cwd=REPOSITORY, check=True, stdout=subprocess.PIPE).stdout
+    with tarfile.open(fileobj=io.BytesIO(packed)) as files:
+        files.extractall(folder, filter="data")
+    subprocess.run([sys.executable, "-m", "compileall", "-q", folder], check=True)
+    return folder
+
+
+def timed_report(code_folder, run_dir, out):
+    """Returns the seconds to the page and to the end, the CPU seconds, the peak MiB and the MB.
+
+    The CPU seconds are of both processes, and the peak is that of the larger.
+    """
+    shutil.rmtree(out, ignore_errors=True)
+    page = out / "index.html"
+    code = command("report", run_dir, "--out", out)
+    began = time.perf_counter()
+    process = subprocess.Popen(
+        [sys.executable, "-c", code],
+        cwd=code_folder,
+        env=os.environ | {"TQDM_DISABLE": "1"},
+        stdout=subprocess.PIPE,
+    )
+    while not page.exists() and not select.select([process.stdout], [], [], 0.02)[0]:
+        pass
+    to_page = time.perf_counter() - began
+    _, failed, usage = os.wait4(process.pid, 0)
+    if failed:
+        raise SystemExit(f"the report on {run_dir} failed")
+    to_end = time.perf_counter() - began
+    cpu = usage.ru_utime + usage.ru_stime
+    return to_page, to_end, cpu, usage.ru_maxrss / 1024, page.stat().st_size / 1e6
+
+
+def measure_pages(runs, out, repeats):
+    """Times each run's report by the released code and by this code, in turns."""
+    codes = {RELEASE: released_code(out / "released"), "now": REPOSITORY}
+    for label, run_dir in runs.items():
+        rounds = [
+            [timed_report(folder, run_dir, out / "report") for folder in codes.values()]
+            for _ in range(repeats)
+        ]
+        for name, figures in zip(codes, np.median(rounds, axis=0), strict=True):
+            to_page, to_end, cpu, peak, size = figures
+            print(
+                f"{label:<16} {name:<7} page after {to_page:4.1f} s, all after {to_end:4.1f} s, "
+                f"CPU {cpu:4.1f} s, peak {peak:4.0f} MiB, page {size:4.1f} MB"
+            )
+        shares = [now[0] / released[0] for released, now in rounds]
+        print(
+            f"{label}: the page takes {statistics.median(shares):.2f} of the time "
+            f"({min(shares):.2f}–{max(shares):.2f})"
+        )
 
 
 def check_spike(run_dir):
@@ -173,29 +241,26 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default="runs/reading")
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--only-pages", action="store_true", help="time only the two reports")
     options = parser.parse_args()
+    options.out = options.out.resolve()
     long = options.out / "long"
     many = options.out / "many"
     sweep = [options.out / "sweep" / f"{seed:03d}" for seed in range(SWEEP_RUNS)]
     # Elsewhere, because a child's peak memory is reported as at least its parent's.
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         pool.apply(generate, (long, EPISODES, TABLES, 0))
-        for worker in range(WORKERS):
-            folder = layout.worker_folder(many, f"actor-{worker}")
-            pool.apply(generate, (folder, WORKER_EPISODES, (layout.STEPS, layout.EPISODES), worker))
-        for seed, folder in enumerate(sweep):
-            config = {"learning_rate": 10.0 ** -(seed % 10), "seed": seed}
-            pool.apply(generate, (folder, SWEEP_EPISODES, TABLES, seed, config))
+        if not options.only_pages:
+            pool.apply(generate_many, (many, sweep))
     small = options.out / "opamp"
     if not small.exists():
         train = [sys.executable, "-m", "examples.opamp.train", "--run-dir", small]
         subprocess.run(train, check=True, capture_output=True)
+    measure_pages({"op-amp example": small, "10 million steps": long}, options.out, options.repeats)
+    if options.only_pages:
+        return
     frame = f"from tfa_monitor import Run; Run({str(many)!r})"
     commands = {
-        "op-amp example: report": command("report", small),
-        "op-amp example: floor": floor(small),
-        "10 million steps: report": command("report", long),
-        "10 million steps: floor": floor(long),
         "10 million steps: status": command("status", long),
         "64 workers: Run.episodes": f"{frame}.episodes",
         "64 workers: Run.steps": f"{frame}.steps",

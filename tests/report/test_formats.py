@@ -87,3 +87,11 @@ def test_an_unknown_format_is_refused_before_anything_is_written(run_dir, capsys
         main(["report", str(run_dir), "--formats", "png,jpg"])
     assert "'jpg' is not one of png, svg, pdf, csv or none" in capsys.readouterr().err
     assert not (run_dir / "report").exists()
+
+
+def test_an_episode_that_the_run_lacks_is_an_error(run_dir, capsys):
+    assert main(["report", str(make_run(run_dir)), "--episode", "99999"]) == 1
+    assert "the run has no episode 99999" in capsys.readouterr().err
+    with pytest.raises(ValueError, match="the run has no episode 99999"):
+        write_report(run_dir, episode=99999)
+    assert not (run_dir / "report").exists()

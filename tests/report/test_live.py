@@ -5,7 +5,6 @@ import os
 import shutil
 import subprocess
 import sys
-from dataclasses import replace
 from functools import partial
 
 import pandas as pd
@@ -31,14 +30,16 @@ def held(run_dir):
     held.release()
 
 
-def watch(run_dir, *names, out_dir=None, formats=("csv",)):
-    """Watches with only these figures, which is quick."""
+@pytest.fixture
+def watch(monkeypatch):
+    """Watches a run with only the figures of these names, which is quick."""
 
-    def short_page(run):
-        page = write.build_page(run)
-        return replace(page, figures=[figure for figure in page.figures if figure.name in names])
+    def watch(run_dir, *names, out_dir=None):
+        plot_only(monkeypatch, *names)
+        monkeypatch.setattr(live, "build_page", write.build_page)
+        return live.watch(str(run_dir), None, out_dir, 0.01, formats=["csv"])
 
-    return live.watch(str(run_dir), None, out_dir, 0.01, build=short_page, formats=formats)
+    return watch
 
 
 def drawn_returns(run_dir):
@@ -65,7 +66,7 @@ def test_only_new_rows_are_read_and_the_figures_are_those_of_a_fresh_report(
 
 @pytest.mark.parametrize("most_bytes", [row_cache.MOST_BYTES, 0])
 @pytest.mark.slow
-def test_a_rewind_and_a_half_written_row_and_the_end(run_dir, held, monkeypatch, most_bytes):
+def test_a_rewind_and_a_half_written_row_and_the_end(run_dir, held, monkeypatch, most_bytes, watch):
     monkeypatch.setattr(row_cache, "MOST_BYTES", most_bytes)
     pages = watch(run_dir, "return")
     next(pages)
@@ -82,6 +83,7 @@ def test_a_rewind_and_a_half_written_row_and_the_end(run_dir, held, monkeypatch,
 
 def test_the_command_draws_an_ended_run_once_and_shows_its_progress(run_dir, monkeypatch, capsys):
     plot_only(monkeypatch, "return")
+    monkeypatch.setattr(live, "build_page", write.build_page)
     assert main(["report", str(make_run(run_dir)), "--watch"]) == 0
     printed = capsys.readouterr()
     assert printed.out == f"{run_dir / 'report/index.html'}\n"
@@ -90,7 +92,7 @@ def test_the_command_draws_an_ended_run_once_and_shows_its_progress(run_dir, mon
 
 @needs_chromium
 @pytest.mark.slow
-def test_the_open_page_follows_and_keeps_its_place_below_a_new_finding(run_dir, held):
+def test_the_open_page_follows_and_keeps_its_place_below_a_new_finding(run_dir, held, watch):
     pages = watch(run_dir, "return", "reward", "length", "entropy")
     with opened(next(pages), width=390, height=600) as tab:
         tab.evaluate("document.querySelector('#figure-length').scrollIntoView(); scrollBy(0, 40)")
@@ -111,7 +113,7 @@ def test_the_open_page_follows_and_keeps_its_place_below_a_new_finding(run_dir, 
         tab.get_by_text("It no longer follows the run.").wait_for(timeout=5000)
 
 
-def test_it_waits_for_a_run_to_begin_and_follows_it_across_a_kill_and_a_failure(run_dir):
+def test_it_waits_for_a_run_to_begin_and_follows_it_across_a_kill_and_a_failure(run_dir, watch):
     events = watch(run_dir, "return")
     assert "Waiting for the run" in next(events)
     assert not run_dir.exists()
@@ -134,7 +136,7 @@ def test_it_waits_for_a_run_to_begin_and_follows_it_across_a_kill_and_a_failure(
     assert drawn_returns(run_dir) == [7]
 
 
-def test_a_page_outside_the_run_folder_is_there_before_the_run(run_dir, tmp_path):
+def test_a_page_outside_the_run_folder_is_there_before_the_run(run_dir, tmp_path, watch):
     events = watch(run_dir, out_dir=tmp_path / "out")
     next(events)
     page = next(events)

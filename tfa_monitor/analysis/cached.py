@@ -13,6 +13,7 @@ from tfa_monitor.options import UNITS
 from tfa_monitor.store import layout, policy_names
 from tfa_monitor.store.read import episode_info
 from tfa_monitor.store.read.checkpoints import with_files
+from tfa_monitor.store.read.notable import notable_episodes
 from tfa_monitor.store.read.run import RunReader
 
 T = TypeVar("T")
@@ -141,6 +142,12 @@ def episode_quantity(run: RunReader, quantity: str) -> pl.DataFrame:
     keys = episode_keys(run)
     values = run.tables.read(layout.EPISODES, ["episode_id", quantity]).select(*keys, value=value)
     return join_in_order(rows, values, keys)
+
+
+@once_per_run
+def notable(run: RunReader) -> pl.DataFrame:
+    """Lists the notable episodes. For an older run, that takes a read of all of episodes.csv."""
+    return notable_episodes(run.sources, run.tables.phase)
 
 
 @once_per_run

@@ -50,21 +50,20 @@ def _write_once(arguments: Namespace) -> None:
 
     # A wrong folder fails before matplotlib is imported.
     run = RunReader(arguments.run_dir, worker=arguments.worker)
+    from tfa_monitor.analysis.one_episode import require_recorded
     from tfa_monitor.report.page import PageWriter
     from tfa_monitor.report.write import build_page, report_folder
 
     writer = PageWriter(report_folder(run, arguments.out), _chosen_formats(arguments))
+    require_recorded(run, arguments.episode)
     page = build_page(run, arguments.x, arguments.window, arguments.episode)
     writer.write(page, partial(print, flush=True))
 
 
 def _watch(arguments: Namespace) -> None:
-    from tfa_monitor.analysis.progress import require_axis
     from tfa_monitor.report.live import watch
-    from tfa_monitor.report.write import build_page
 
     require_seconds("--watch", arguments.watch)
-    require_axis(arguments.x, arguments.window)
 
     @cache
     def print_once(page: Path) -> None:
@@ -75,7 +74,9 @@ def _watch(arguments: Namespace) -> None:
         arguments.worker,
         arguments.out,
         arguments.watch,
-        build=lambda run: build_page(run, arguments.x, arguments.window, arguments.episode),
+        x=arguments.x,
+        window=arguments.window,
+        episode=arguments.episode,
         formats=_chosen_formats(arguments),
         on_page=print_once,
     )

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
+from tfa_monitor.analysis.one_episode import EpisodeChoice, require_recorded
+from tfa_monitor.analysis.progress import require_axis
 from tfa_monitor.errors import RunFolderError
 from tfa_monitor.options import FIGURE_FORMATS
 from tfa_monitor.report.page import Page, PageWriter
@@ -25,7 +27,9 @@ def watch(
     out_dir: Path | None,
     seconds: float,
     *,
-    build: Callable[[RunReader], Page] = build_page,
+    x: str = "env_steps",
+    window: int | None = None,
+    episode: EpisodeChoice = "best",
     formats: Iterable[str] = FIGURE_FORMATS,
     on_page: Callable[[Path], object] | None = None,
 ) -> Iterator[Path | str]:
@@ -35,9 +39,11 @@ def watch(
     begins to wait: for a run that has not begun, or for a stopped one to be started again.
 
     location: the run, as the user gave it.
-    build: gathers the page.
     on_page: called with the page's path as soon as it is there, before the other files.
+
+    The other options are those of `write_report`.
     """
+    require_axis(x, window)
     memory = RowCache()  # so that only new rows are parsed
     writer = None
     shown = None
@@ -53,10 +59,11 @@ def watch(
                     for source in run.sources:
                         source.memory = memory
                     writer = writer or PageWriter(folder, formats, stamp=stamp)
-                    page = build(run)
+                    page = build_page(run, x, window, episode)
                     yield writer.write(page, on_page)
                     shown = current
                     if _has_finished(run):
+                        require_recorded(run, episode)  # until now, it might still have come
                         return
                     if not page.is_running:
                         yield f"{location} is not running. Waiting for it to be started again"

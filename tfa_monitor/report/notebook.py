@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from functools import partial
 
-from tfa_monitor import plots
 from tfa_monitor.analysis import cached
 from tfa_monitor.analysis.findings import Finding, Verdict
+from tfa_monitor.plots.episode_return import episode_return_chart
 from tfa_monitor.report.facts import Alert, Tile
 from tfa_monitor.report.page import templates
 from tfa_monitor.report.page.figure import ReportFigure, draw
@@ -20,7 +20,9 @@ from tfa_monitor.wording import counted
 
 def run_html(run: RunReader) -> str:
     """Shows a run's tiles, findings and return. An evaluation has only its return."""
-    figure = ReportFigure("return", "Return", panels=[partial(plots.episode_return, run)])
+    figure = ReportFigure(
+        "return", "Return", panels=[partial(episode_return_chart, run, "env_steps")]
+    )
     if run.tables.phase != "train":
         return render_html(f"{run!r}: {counted(cached.episodes(run).height, 'episode')}", figure)
     status = quick_status(run.origin.given, run.worker)

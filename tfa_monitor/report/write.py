@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tfa_monitor.analysis import progress
 from tfa_monitor.analysis.env_info.keys import phase_with_info
-from tfa_monitor.analysis.one_episode import EpisodeChoice, require_episode
+from tfa_monitor.analysis.one_episode import EpisodeChoice, require_episode, require_recorded
 from tfa_monitor.options import FIGURE_FORMATS
 from tfa_monitor.report.page import Page, PageWriter
 from tfa_monitor.report.sections import summary
@@ -21,6 +21,8 @@ from tfa_monitor.report.sections.training_figures import training_figures
 from tfa_monitor.report.status.read import is_running, read_status
 from tfa_monitor.store import layout
 from tfa_monitor.store.read.run import RunLike, RunReader, as_run
+
+_MANY_ENV_STEPS = 1_000_000
 
 
 def write_report(
@@ -49,6 +51,7 @@ def write_report(
     if run.tables.phase != "train":
         raise ValueError(f"run must be a whole run, whose report shows evaluation too, got {run!r}")
     writer = PageWriter(report_folder(run, out_dir), formats)
+    require_recorded(run, episode)
     return writer.write(build_page(run, x, window, episode))
 
 
@@ -87,4 +90,5 @@ def build_page(
         tables=[*designs[1:], *run_tables(run, status)],
         drawn_at=drawn_at,
         is_running=is_running(status),
+        is_slow_to_read=status.env_steps >= _MANY_ENV_STEPS,
     )

@@ -9,7 +9,6 @@ from tfa_monitor.analysis.findings import courses, verdict
 from tfa_monitor.analysis.findings.agent import updates
 from tfa_monitor.analysis.findings.finding import Evidence
 from tfa_monitor.store import notable
-from tfa_monitor.store.read.notable import notable_episodes
 from tfa_monitor.store.read.run import RunReader
 from tfa_monitor.wording import number
 
@@ -73,7 +72,7 @@ def outlying_episodes(run: RunReader) -> Evidence | None:
     if episodes.height < _MIN_EPISODES:
         return None
     episodes = episodes.filter(pl.col("episode_return").is_finite())
-    listed = notable_episodes(run.sources, "train").filter(reason=notable.OUTLIER)
+    listed = cached.notable(run).filter(reason=notable.OUTLIER)
     for sign in (1, -1):
         ranked = episodes.sort(sign * pl.col("episode_return"), descending=True)
         count = _count_apart(sign * ranked["episode_return"].to_numpy())

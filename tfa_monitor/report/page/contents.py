@@ -29,6 +29,7 @@ class Page:
     files: more files to write beside the page, by name.
     drawn_at: when the run was read, for a page that can go out of date.
     is_running: whether the run was training then.
+    is_slow_to_read: a second process would have started by the time that the figures are read.
     """
 
     title: str
@@ -45,6 +46,7 @@ class Page:
     files: Mapping[str, bytes] = field(default_factory=dict)
     drawn_at: datetime | None = None
     is_running: bool = False
+    is_slow_to_read: bool = False
 
 
 @dataclass

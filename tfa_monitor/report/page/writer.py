@@ -66,7 +66,7 @@ class PageWriter:
         on_page: called with that path as soon as the HTML is there.
         """
         with rendering(), TwoProcesses() as processes:
-            figures = self._draw_pictures(page.figures, processes)
+            figures = self._draw_pictures(page, processes)
             folder = OutputFolder(self._out_dir)
             names = self._file_names(page, figures.values())
             folder.prepare([PAGE, *names, *([STAMP] if self._stamp else [])], figures)
@@ -83,14 +83,12 @@ class PageWriter:
         self._earlier = figures
         return self._out_dir / PAGE
 
-    def _draw_pictures(
-        self, unread: Sequence[ReportFigure], processes: TwoProcesses
-    ) -> dict[str, PageFigure]:
+    def _draw_pictures(self, page: Page, processes: TwoProcesses) -> dict[str, PageFigure]:
         """Reads each figure's data, while the second process draws those before it."""
         figures = {}
-        panels_left = sum(len(figure.panels) for figure in unread)
-        with self._bar("Page", len(unread)) as bar:
-            for stem, figure in _by_unique_stem(unread).items():
+        panels_left = sum(len(figure.panels) for figure in page.figures)
+        with self._bar("Page", len(page.figures)) as bar:
+            for stem, figure in _by_unique_stem(page.figures).items():
                 shown = PageFigure(stem, figure, *read_charts(figure))
                 figures[stem] = shown
                 earlier = self._earlier.get(stem)
@@ -102,7 +100,7 @@ class PageWriter:
                 if shown.pictures or not shown.grid.charts:
                     bar.update()
                 else:
-                    if panels_left >= _MIN_PANELS_FOR_TWO_PROCESSES:
+                    if page.is_slow_to_read or panels_left >= _MIN_PANELS_FOR_TWO_PROCESSES:
                         processes.start_second()
                     hold = bool(self._drawn_formats)
                     job = partial(Renderer.pictures, stem=stem, grid=shown.grid, hold=hold)

@@ -4,11 +4,10 @@ import shlex
 
 import polars as pl
 
-from tfa_monitor.analysis import evaluations
+from tfa_monitor.analysis import cached, evaluations
 from tfa_monitor.report.table import Table
 from tfa_monitor.store import layout, notable
 from tfa_monitor.store.best import phase_in_words
-from tfa_monitor.store.read.notable import notable_episodes
 from tfa_monitor.store.read.run import RunReader
 
 _MAX_ROWS_PER_REASON = 10
@@ -20,7 +19,7 @@ def notable_table(run: RunReader) -> Table:
     rows = []
     hidden = 0
     for phase in [run, *evaluations.by_name(run).values()]:
-        listed = notable_episodes(run.sources, phase.tables.phase)
+        listed = cached.notable(phase)
         shown = listed.filter(pl.int_range(pl.len()).over("reason") < _MAX_ROWS_PER_REASON)
         hidden += listed.height - shown.height
         for _, reasons in shown.group_by("worker", "episode_id", maintain_order=True):
