@@ -9,14 +9,14 @@ T = TypeVar("T")
 U = TypeVar("U")
 
 
-def _may_start_threads() -> bool:
-    # Python starts no thread once it is exiting, and a run may be closed then.
+def may_start_threads() -> bool:
+    """Python starts no thread once it is exiting, and a run may be closed then."""
     return threading.main_thread().is_alive()
 
 
 def side_by_side(elsewhere: Callable[[], T], here: Callable[[], U]) -> tuple[T, U]:
     """Calls `elsewhere` in a second thread and `here` in this one, and returns both results."""
-    if not _may_start_threads():
+    if not may_start_threads():
         return elsewhere(), here()
     with ThreadPoolExecutor(1) as pool:
         future = pool.submit(elsewhere)
@@ -26,7 +26,7 @@ def side_by_side(elsewhere: Callable[[], T], here: Callable[[], U]) -> tuple[T, 
 
 def one_ahead(items: Iterator[T]) -> Iterator[T]:
     """Yields the same items and errors, in order. A second thread makes each one in advance."""
-    if not _may_start_threads():
+    if not may_start_threads():
         yield from items
         return
     with ThreadPoolExecutor(1) as pool:

@@ -10,11 +10,14 @@ import tensorflow as tf
 from google.protobuf import text_format
 
 from tfa_monitor.adapters.tensorflow_internals import CheckpointState
+from tfa_monitor.checkpoints.large_files import Deleter, early_writeback
+from tfa_monitor.checkpoints.listing import Listing
 from tfa_monitor.checkpoints.paths import for_tensorflow
 from tfa_monitor.checkpoints.saved_graph import damage, exists
 from tfa_monitor.errors import RunFolderError
 from tfa_monitor.store import layout
 from tfa_monitor.store.files import replace_file, sync
+from tfa_monitor.store.opening import open_run
 
 _STATE_FILE = "checkpoint"
 _STAGING = ".staging"
@@ -22,7 +25,7 @@ _STAGING = ".staging"
 
 def valid_prefix(path: str | os.PathLike[str]) -> Path:
     """Returns the checkpoint that `path` names, or a folder's latest. Refuses a damaged one."""
-    given = _absolute(layout.local_path(path))
+    given = _absolute(open_run(layout.local_path(path)).folder)
     prefix = given.with_suffix("") if given.suffix == ".index" else given
     if given.is_dir():
         inside = given / layout.CHECKPOINT_FOLDER
@@ -49,7 +52,10 @@ class CheckpointDirectory:
 
     def __init__(self, run_dir: Path) -> None:
         self.folder = run_dir / layout.CHECKPOINT_FOLDER
+        self.listing = Listing(self.folder)
         self._checked_tensors: set[frozenset[str]] = set()
+        self._state_lines: dict[int, tuple[str, str]] = {}  # each checkpoint's path and time
+        self._deleter = Deleter()
 
     def prefix(self, number: int) -> Path:
         return self.folder / layout.checkpoint_name(number)
@@ -87,23 +93,28 @@ class CheckpointDirectory:
         staging = self.folder / _STAGING
         shutil.rmtree(staging, ignore_errors=True)
         staging.mkdir(parents=True)
+        self._deleter.wait()
         try:
-            for name, checkpoint in checkpoints.items():
-                checkpoint.write(for_tensorflow(staging / name), options=options)
-                self._read_back(staging / name)
+            with early_writeback(staging):
+                # The large file goes first, so that the disk takes it during the rest.
+                for name, checkpoint in reversed(list(checkpoints.items())):
+                    checkpoint.write(for_tensorflow(staging / name), options=options)
+                    self._read_back(staging / name, is_large=name == layout.trackables_name(number))
             # The index goes last: until it is there, the checkpoint does not exist.
-            for path in reversed(layout.checkpoint_files(staging)[number]):
+            staged = layout.checkpoint_files(staging)[number]
+            for path in reversed(staged):
                 sync(path)
                 path.replace(self.folder / path.name)
             sync(self.folder)
+            self.listing.add(number, [self.folder / path.name for path in staged])
         finally:
             shutil.rmtree(staging, ignore_errors=True)
 
-    def _read_back(self, prefix: Path) -> None:
-        """Checks each set of tensors once, since reading a replay buffer back is expensive."""
+    def _read_back(self, prefix: Path, *, is_large: bool) -> None:
+        """Checks once for each set of tensors that TensorFlow can read what it has written."""
         tensors = frozenset(name for name, _ in tf.train.list_variables(for_tensorflow(prefix)))
         if tensors not in self._checked_tensors:
-            if cause := damage(prefix):
+            if cause := damage(prefix, skips_arrays=is_large):
                 raise ValueError(f"it could not be read back: {cause}")
             self._checked_tensors.add(tensors)
 
@@ -112,21 +123,22 @@ class CheckpointDirectory:
         if not numbers:
             (self.folder / _STATE_FILE).unlink(missing_ok=True)
             return
-        state = CheckpointState(
-            model_checkpoint_path=self.prefix(numbers[-1]).name,
-            all_model_checkpoint_paths=[self.prefix(number).name for number in numbers],
-            all_model_checkpoint_timestamps=[
-                Path(f"{self.prefix(number)}.index").stat().st_mtime for number in numbers
-            ],
-            last_preserved_timestamp=1.0,
+        # Protobuf's own printer would take longer than the rest of a save.
+        known = self._state_lines
+        lines = {number: known.get(number) or self._lines_of(number) for number in numbers}
+        self._state_lines = lines
+        paths, times = zip(*lines.values(), strict=True)
+        latest = f'model_checkpoint_path: "{layout.checkpoint_name(numbers[-1])}"'
+        text = "\n".join([latest, *paths, *times, "last_preserved_timestamp: 1.0\n"])
+        replace_file(self.folder / _STATE_FILE, text.encode())
+
+    def _lines_of(self, number: int) -> tuple[str, str]:
+        written_at = Path(f"{self.prefix(number)}.index").stat().st_mtime
+        return (
+            f'all_model_checkpoint_paths: "{layout.checkpoint_name(number)}"',
+            f"all_model_checkpoint_timestamps: {written_at}",
         )
-        replace_file(self.folder / _STATE_FILE, text_format.MessageToBytes(state))
 
     def prune(self, kept: Collection[int], with_large_file: Collection[int]) -> None:
         """Deletes each ckpt-N that is not `kept`, and each trackables-N that is not listed."""
-        for number, paths in self.files().items():
-            for path in paths:
-                is_large_file = path.name.startswith(layout.trackables_name(number))
-                staying = with_large_file if is_large_file else kept
-                if number not in staying:
-                    path.unlink()
+        self._deleter.delete(self.listing.remove_all_but(kept, with_large_file))

@@ -22,13 +22,18 @@ def exists(prefix: Path) -> bool:
     return Path(f"{prefix}.index").exists()
 
 
-def damage(prefix: Path) -> str | None:
+def damage(prefix: Path, *, skips_arrays: bool = False) -> str | None:
     """Says why a checkpoint cannot be read, or returns None if it can.
 
     It reads every tensor, since a restore would meet a damaged slot only at the next update.
+
+    skips_arrays: reads only the tensors that need decoding, such as an iterator's state, and the
+        object graph. That comes last in the file, so a file that was cut short is still found.
     """
     try:
         dtypes = tf.train.load_checkpoint(for_tensorflow(prefix)).get_variable_to_dtype_map()
+        if skips_arrays:
+            dtypes = {key: dtype for key, dtype in dtypes.items() if dtype == tf.variant}
         for key, dtype in {_OBJECT_GRAPH: tf.string, **dtypes}.items():
             # The op that a restore uses: the reader cannot give lists or an iterator's state.
             tf.raw_ops.RestoreV2(

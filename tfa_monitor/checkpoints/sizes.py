@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection
 
+import numpy as np
 import tensorflow as tf
 
 from tfa_monitor.adapters.networks import optimizers, variables
@@ -37,7 +38,8 @@ def _own_bytes(part: Trackable) -> float:
     if isinstance(part, tf.Variable):
         return _tensor_bytes(part)
     if isinstance(part, tf.train.experimental.PythonState):
-        return len(part.serialize())
+        array = getattr(part, "array", None)  # of a NumPy replay buffer, which is slow to serialize
+        return array.nbytes if isinstance(array, np.ndarray) else len(part.serialize())
     return sum(map(_tensor_bytes, tf.nest.flatten(part._serialize_to_tensors())))
 
 

@@ -87,8 +87,12 @@ class RunState(Struct):
 
     def to_json(self) -> str:
         # msgspec's own JSON would turn a score of NaN into null.
-        fields = msgspec.to_builtins(self, enc_hook=lambda numpy_number: numpy_number.item())
-        return json.dumps({"format": SCHEMA_FORMAT, **fields})
+        rest = msgspec.structs.replace(self, ledger=None)
+        fields = msgspec.to_builtins(rest, enc_hook=lambda numpy_number: numpy_number.item())
+        del fields["ledger"]
+        start = json.dumps({"format": SCHEMA_FORMAT, **fields}).removesuffix("}")
+        ledger = "null" if self.ledger is None else self.ledger.to_json()
+        return f'{start}, "ledger": {ledger}}}'
 
     @classmethod
     def from_stored(cls, stored: dict[str, object]) -> Self:

@@ -1,7 +1,7 @@
 """Decides which checkpoint is the best. Retention, `Run`, `status` and the report all ask here."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from tfa_monitor.store import layout
@@ -65,21 +65,20 @@ def best(ledger: Ledger, joint_evaluations: Sequence[JointEvaluation]) -> Best |
 
 def by_value(scores: Mapping[int, Score], mode: str) -> list[int]:
     """Orders the checkpoints that have a finite score, best first. Equals keep their order."""
-    finite = [number for number, score in scores.items() if math.isfinite(score.value)]
-    return sorted(finite, key=lambda number: scores[number].value, reverse=mode == "max")
+    values = {number: score.value for number, score in scores.items() if math.isfinite(score.value)}
+    return sorted(values, key=values.__getitem__, reverse=mode == "max")
 
 
 def ranking(scores: Mapping[int, Score], mode: str, phase: str) -> list[int]:
     """Orders the checkpoints as `by_value` does, but puts scores from too few episodes last."""
     numbers = by_value(scores, mode)
     enough = _ENOUGH_TRAINING_EPISODES if phase == "train" else _ENOUGH_EVALUATION_EPISODES
-    needed = _episodes_needed([scores[number].episodes or 0 for number in numbers], enough)
-
-    def has_too_few(number: int) -> bool:
-        episodes = scores[number].episodes
-        return episodes is not None and 0 < episodes < needed
-
-    return sorted(numbers, key=has_too_few)
+    counts = {score.episodes or 0 for score in scores.values() if math.isfinite(score.value)}
+    needed = _episodes_needed(counts, enough)
+    too_few = {count for count in counts if 0 < count < needed}
+    if too_few:
+        numbers.sort(key=lambda number: scores[number].episodes in too_few)
+    return numbers
 
 
 def joint_ranking(ledger: Ledger, contest: JointEvaluation) -> list[int]:
@@ -114,7 +113,7 @@ def phase_in_words(phase: str) -> str:
     return "evaluation" if name is None else f"evaluation {name!r}"
 
 
-def _episodes_needed(counts: Sequence[int], enough: int) -> float:
+def _episodes_needed(counts: Iterable[int], enough: int) -> float:
     """Returns how many episodes a score needs: `enough`, or half as many as its longest rival."""
     return min(enough, max(counts, default=0) / 2)
 
@@ -123,7 +122,7 @@ def _deciding_phase(ledger: Ledger) -> str:
     """Returns the ledger's phase. If that has no score and `Keep` named none, another will do."""
     if not ledger.asked_phase:
         for phase in (ledger.phase, ledger.evaluation, "train"):
-            if phase and ledger.scores(phase):
+            if phase and any(phase in entry.scores for entry in ledger.kept):
                 return phase
     return ledger.phase
 
@@ -133,7 +132,7 @@ def _deciding_contest(
 ) -> JointEvaluation | None:
     """Returns the latest that all kept checkpoints played, unless `Keep` wants another score."""
     names_an_evaluation = layout.evaluation_name(ledger.asked_phase or "") is not None
-    if ledger.quantity not in (RETURN, None) or names_an_evaluation:
+    if not joint_evaluations or ledger.quantity not in (RETURN, None) or names_an_evaluation:
         return None
     kept = {entry.number for entry in ledger.kept}
     complete = [

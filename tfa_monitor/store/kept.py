@@ -3,12 +3,14 @@
 Each checkpoint holds a copy of it too. The fields' names are the stored keys.
 """
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from tfa_monitor.store import layout
-from tfa_monitor.store.files import read_json, write_json
+from tfa_monitor.store.files import read_json, replace_file
 
 RETURN = "episode_return"
 TRAINING_EPISODES = 100  # how many a training score is the mean of
@@ -46,6 +48,11 @@ class KeptCheckpoint:
     needs: Sequence[str] = ()
     provisional: bool = False
 
+    @cached_property
+    def as_json(self) -> str:
+        """The entry as it is stored. Each save writes every entry, so it is encoded only once."""
+        return json.dumps(asdict(self))
+
 
 @dataclass(frozen=True)
 class Ledger:
@@ -74,6 +81,12 @@ class Ledger:
         path = run_dir / layout.KEPT
         return read_json(path, cls) if path.is_file() else None
 
+    def to_json(self) -> str:
+        """Returns the ledger as it is stored, with a line for each checkpoint."""
+        start = json.dumps(asdict(replace(self, kept=[]))).removesuffix("]}")
+        entries = ",\n".join([entry.as_json for entry in self.kept])
+        return f"{start}\n{entries}\n]}}"
+
     def write(self, run_dir: Path) -> None:
         # It need not be durable: a resume writes it anew from the checkpoint's copy.
-        write_json(run_dir / layout.KEPT, asdict(self), durable=False)
+        replace_file(run_dir / layout.KEPT, f"{self.to_json()}\n".encode(), durable=False)

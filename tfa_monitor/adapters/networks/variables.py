@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tf_agents.utils.numpy_storage import NumpyStorage
 
 from tfa_monitor.adapters.networks import optimizers
 
@@ -77,11 +78,19 @@ def checksum(root: object) -> int:
     if root is None:
         return 0
     total = 0
-    for route, part in parts(root):
+    for route, part in parts(root, skip=_is_large_storage):
         content = _content(part)
         if content is not None:
             total ^= zlib.crc32(content, zlib.crc32("/".join(route).encode()))
     return total
+
+
+def _is_large_storage(part: object) -> bool:
+    """Whether it holds the items of a large NumPy replay buffer."""
+    if not isinstance(part, NumpyStorage):
+        return False
+    arrays = [each.array for _, each in parts(part) if hasattr(each, "array")]
+    return any(array.size > _MAX_CHECKSUMMED_SIZE for array in arrays)
 
 
 def _content(part: object) -> bytes | None:

@@ -32,7 +32,8 @@ class KeptCheckpoints:
             self.ledger.write(run_dir)
 
     def _without_deleted(self, ledger: Ledger) -> Ledger:
-        committed = self.directory.committed()
+        self.directory.listing.refresh()
+        committed = self.directory.listing.committed
         return replace(ledger, kept=[entry for entry in ledger.kept if entry.number in committed])
 
     def update_scores(self, ledger: Ledger) -> None:

@@ -28,7 +28,8 @@ class Manager(tf.train.CheckpointManager):
 
     @property
     def latest_checkpoint(self) -> str | None:
-        return next(reversed(self.checkpoints), None)
+        latest = self._saver.latest
+        return None if latest is None else str(latest)
 
     def save(
         self,

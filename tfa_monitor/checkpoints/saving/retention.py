@@ -46,17 +46,13 @@ def survivors(
         return list(ledger.kept)
     planned = replace(ledger, kept=[entry for entry in ledger.kept if not entry.provisional])
     oldest_of_last = min(_last(planned.kept, keep))
-    wanted = {
-        *_training_leaders(ledger, keep),
-        *_training_leaders(planned, keep),
-        *_evaluation_leaders(ledger, keep),
-        *_winners(ledger, keep, joint_evaluations),
-    }
-    return [
-        entry
-        for entry in ledger.kept
-        if entry.for_good or entry.number in wanted or entry.number >= oldest_of_last
-    ]
+    going = {e.number for e in ledger.kept if e.number < oldest_of_last and not e.for_good}
+    if going:
+        going.difference_update(_training_leaders(ledger, keep), _evaluation_leaders(ledger, keep))
+        if planned != ledger:
+            going.difference_update(_training_leaders(planned, keep))
+        going -= _winners(going, ledger, keep, joint_evaluations)
+    return [entry for entry in ledger.kept if entry.number not in going]
 
 
 def with_large_files(kept: Sequence[KeptCheckpoint], keep: Keep) -> list[int]:
@@ -86,12 +82,14 @@ def _evaluation_leaders(ledger: Ledger, keep: Keep) -> list[int]:
     return [*leaders, *best.by_value(scores, ledger.mode)[:1]]
 
 
-def _winners(ledger: Ledger, keep: Keep, joint_evaluations: Sequence[JointEvaluation]) -> set[int]:
-    """Returns the checkpoints that led the latest call of `evaluate` in which they had a rival."""
+def _winners(
+    numbers: set[int], ledger: Ledger, keep: Keep, joint_evaluations: Sequence[JointEvaluation]
+) -> set[int]:
+    """Returns those of `numbers` that led the latest `evaluate` in which they had a rival."""
     found = set()
-    for entry in ledger.kept:
-        played = [c for c in joint_evaluations if entry.number in c.returns and len(c.returns) > 1]
+    for number in numbers:
+        played = [c for c in joint_evaluations if number in c.returns and len(c.returns) > 1]
         latest = best.latest_with_enough_episodes(played)
-        if latest and entry.number in best.joint_ranking(ledger, latest)[: int(keep.top)]:
-            found.add(entry.number)
+        if latest and number in best.joint_ranking(ledger, latest)[: int(keep.top)]:
+            found.add(number)
     return found

@@ -107,7 +107,7 @@ class Saver:
             self.last = self.last._replace(train_steps=int(agent.train_step_counter.numpy()))
         self.due = schedule.first_due(self._every, self.last)
         self._saved = self._fingerprint(self.last, state.progress.iterations, self._tables.lengths)
-        plain = pickles.dump_trackables(self.objects.plain) if self.paths else {}
+        plain = pickles.dump_trackables(self.objects.plain) if self.latest else {}
         self._saved_plain = _checksums(plain)
         self._saved_mid_iteration = False
 
@@ -136,15 +136,21 @@ class Saver:
         """The kept checkpoints. The last is the one that was saved, or resumed from, last."""
         return [str(self.directory.prefix(entry.number)) for entry in self._kept.ledger.kept]
 
+    @property
+    def latest(self) -> Path | None:
+        """The last of `paths`, or None if there is none."""
+        kept = self._kept.ledger.kept
+        return self.directory.prefix(kept[-1].number) if kept else None
+
     def _fingerprint(
         self, counters: Counters, iterations: int, lengths: Mapping[str, int]
     ) -> _Fingerprint:
-        checksum = variables.checksum(self.objects.root) if self.paths else None
+        checksum = variables.checksum(self.objects.root) if self.latest else None
         return _Fingerprint(counters.counts, iterations, checksum, dict(lengths))
 
     def is_current(self, counters: Counters, iterations: int, reason: str) -> bool:
         """Whether the latest checkpoint already holds all that a save for `reason` would."""
-        if not self.paths or (self._saved_mid_iteration and reason == "exit"):
+        if not self.latest or (self._saved_mid_iteration and reason == "exit"):
             return False
         if self._fingerprint(counters, iterations, self._tables.lengths) != self._saved:
             return False
@@ -180,7 +186,7 @@ class Saver:
             if evaluation is not None:
                 evaluation.saved_as = entry.number
             self._note_save(state, plain)
-            return self.paths[-1]
+            return str(self.directory.prefix(entry.number))
 
     def _note_save(self, state: RunState, plain: Mapping[str, bytes]) -> None:
         self.last = state.counters
@@ -277,11 +283,11 @@ class Saver:
         """
         if now.counts != self.last.counts:
             raise RunFolderError(
-                f"the run has moved on since {self.paths[-1]}, and its tables must go back with "
+                f"the run has moved on since {self.latest}, and its tables must go back with "
                 "the weights: close this Monitor, and build one with resume=<that path>"
             )
         number = self._kept.ledger.kept[-1].number
-        start = ResumePoint(Path(self.paths[-1]), number, is_seeded=self._start.is_seeded)
+        start = ResumePoint(self.latest, number, is_seeded=self._start.is_seeded)
         restore(self._tables.folder, start, self.objects, self._log)
         self._restores = start.restores
 
