@@ -159,12 +159,12 @@ def test_each_line_is_named_and_no_two_names_overlap(tmp_path):
 def test_the_tables_keep_users_text_as_text(tmp_path):
     comparison = named(tmp_path, ["a|b_c 5%", "*x* <b>"])
     assert comparison.table().splitlines()[:4] == [
-        "| Group | Runs | At | Score | 95% interval | Rank |",
+        "| Group | Score | 95% interval | Runs | At | Rank |",
         "|---|---|---|---|---|---|",
-        r"| n = a\|b_c 5% | 3 | 4 env steps | 1 | -1.484 to 3.484 | 1 |",
-        r"| n = \*x\* \<b\> | 3 | 4 env steps | -9 | -11.48 to -6.516 | 2 |",
+        r"| n = a\|b_c 5% | 1 | -1.484 to 3.484 | 3 | 4 env steps | 1 |",
+        r"| n = \*x\* \<b\> | -9 | -11.48 to -6.516 | 3 | 4 env steps | 2 |",
     ]
-    row = r"n = a\textbar{}b\_c 5\% & 3 & 4 env steps & 1 & $-$1.484 to 3.484 & 1 \\"
+    row = r"n = a\textbar{}b\_c 5\% & 1 & $-$1.484 to 3.484 & 3 & 4 env steps & 1 \\"
     assert row in comparison.table("latex").splitlines()
     formula = compare([scoring(tmp_path / "=1+1", 1)]).table("csv")
     assert pd.read_csv(io.StringIO(formula)).group.tolist() == ["'=1+1"]

@@ -91,6 +91,7 @@ def test_a_change_that_all_runs_share_or_that_groups_nothing_leaves_them_in(seed
         (FAILED, "it failed at 36 env steps (RuntimeError: out of memory)"),
         ({"state": "running"}, "it died at 36 env steps"),
         ({"state": "paused"}, "it is paused at 36 env steps"),
+        ({"state": "exported"}, "it was exported unfinished at 36 env steps"),
     ],
 )
 def test_a_run_that_stopped_early_is_named_and_cuts_no_other_short(seeds, status, words):
@@ -333,5 +334,5 @@ def test_rounding_breaks_no_tie(seeds):
 def test_a_winner_that_lost_runs_says_so_in_the_table(seeds):
     lost = seeds(1, [0, 0], 3, first=3, status=FAILED)
     table = compare(seeds(1, [90, 91, 92]) + lost + seeds(2, [1, 2, 3])).table()
-    assert "| rate = 1 | 3 of 5 | 10 env steps | 91 |" in table
+    assert "| rate = 1 | 91 | 88.52 to 93.48 | 3 of 5 |" in table
     assert 'The score of "rate = 1" leaves out 2 runs. Failed or died: 1-3, 1-4.' in table

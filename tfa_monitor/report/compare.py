@@ -179,14 +179,20 @@ class Comparison:
             "table.tex": self.table("latex"),
         }
         hint = _NO_REPORT if len(urls) < len(self._runs.opened) else ""
+        first = [tables.overview(results)]
+        last = [tables.all_runs(results, urls, hint), tables.config_differences(self._runs)]
+        if len(results) == 1:
+            first = self._evidence()
+        else:  # so many tables would push the figures out of sight
+            last = [*self._evidence(), *last]
         page = Page(
             title="Comparison",
             figures=figures.ranking_figures(results),
             tiles=tables.tiles(results),
             facts=[fact for result in results for fact in tables.facts(result)],
             lead=self._verdicts(),
-            answers=self._answers(),
-            tables=[tables.all_runs(results, urls, hint), tables.config_differences(self._runs)],
+            answers=[*first, tables.notes(results)],
+            tables=last,
             files={name: content.encode() for name, content in files.items()},
         )
         return write_page(folder, page, quiet=True)
@@ -204,15 +210,20 @@ class Comparison:
     def _verdicts(self) -> str:
         return "\n".join(printable(result.verdict.in_full()) for result in self._results)
 
-    def _answers(self) -> list[Table]:
-        shown = [tables.overview(self._results)]
+    def _evidence(self) -> list[Table]:
+        shown = []
         for result in self._results:
             shown += [tables.scores(result), tables.pairs(result)]
-        return [*shown, tables.notes(self._results)]
+        return shown
 
     def _all_tables(self) -> list[Table]:
-        runs = tables.all_runs(self._results, links={})
-        return [runs, tables.config_differences(self._runs), *self._answers()]
+        return [
+            tables.all_runs(self._results, links={}),
+            tables.config_differences(self._runs),
+            tables.overview(self._results),
+            *self._evidence(),
+            tables.notes(self._results),
+        ]
 
 
 def _as_csv(frames: Iterable[pl.DataFrame]) -> str:

@@ -33,6 +33,7 @@ class _LineEnd(NamedTuple):
     x: float
     name: str
     colour: str
+    prefix: str
 
 
 def inches_needed(frame: pl.DataFrame) -> tuple[float, float]:
@@ -83,7 +84,7 @@ def _draw_runs(ax: Axes, group: pl.DataFrame, x: str, colour: str) -> list[_Line
             ax.plot(*line, "x--", color=colour, lw=0.9, ms=5, markevery=[-1])
         else:
             ax.plot(*line, ".-", color=colour, lw=0.6, alpha=0.7, ms=4, markevery=[-1])
-        ends.append(_end(rows, x, f"#{rows['run_number'][0]} {rows['run'][0]}", colour))
+        ends.append(_end(rows, x, rows["run"][0], colour, prefix=f"#{rows['run_number'][0]} "))
     return ends
 
 
@@ -100,9 +101,9 @@ def _draw_mean(ax: Axes, group: pl.DataFrame, x: str, label: str, colour: str) -
     ax.plot(*series.points(mean, x), color=colour, lw=1.8, marker=marker, label=f"{label} ({runs})")
 
 
-def _end(rows: pl.DataFrame, x: str, name: str, colour: str) -> _LineEnd:
+def _end(rows: pl.DataFrame, x: str, name: str, colour: str, prefix: str = "") -> _LineEnd:
     positions, values = series.points(rows, x)
-    return _LineEnd(values[-1], positions[-1], name, colour)
+    return _LineEnd(values[-1], positions[-1], name, colour, prefix)
 
 
 def _name_lines(ax: Axes, ends: list[_LineEnd]) -> None:
@@ -116,11 +117,11 @@ def _name_lines(ax: Axes, ends: list[_LineEnd]) -> None:
     bottom, top = ax.get_ylim()
     wanted = np.array([(end.y - bottom) / (top - bottom) for end in ends])
     heights = _spread(wanted, gap=size * _NAME_SPACING / height_points)
-    names = style.labels([end.name for end in ends], 28)
+    names = style.labels([end.name for end in ends], 24)
     for end, name, height in zip(ends, names, heights, strict=True):
         leader = {"color": end.colour, "arrowstyle": "-", "ls": ":", "lw": 0.5, "relpos": (0, 0.5)}
         ax.annotate(
-            name,
+            end.prefix + name,
             (end.x, end.y),
             (1.02, height),
             textcoords="axes fraction",

@@ -17,7 +17,7 @@ from tfa_monitor.report.comparison.tables import INTERVAL
 from tfa_monitor.report.page import ReportFigure
 
 _CAPTION = (
-    "Thin lines are single runs, each under its number in the table of runs. A group's line ends "
+    "Thin lines are single runs, numbered as in the table of runs. A group's line ends "
     f"with its shortest run that counts. Below {MIN_RUNS} runs there is no band."
 )
 

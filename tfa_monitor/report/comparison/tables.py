@@ -78,16 +78,16 @@ def scores(result: Result) -> Table:
     for group in ranking.best_first:
         row = (
             group.label,
-            _runs_that_count(result, group),
-            result.verdict.ranked_at,
             as_text(group.score.value),
             _interval(group.score, as_text) or "no interval",
+            _runs_that_count(result, group),
+            result.verdict.ranked_at,
             str(ranking.ranks[group.label]),
         )
         rows.append(row)
     for group in ranking.unscored:
-        rows.append((group.label, _runs_that_count(result, group), "", "", "", ""))
-    header = ("Group", "Runs", "At", "Score", INTERVAL, "Rank")
+        rows.append((group.label, "", "", _runs_that_count(result, group), "", ""))
+    header = ("Group", "Score", INTERVAL, "Runs", "At", "Rank")
     return Table(f"Mean {result.verdict.quantity} by group", header, rows, _method(result))
 
 
