@@ -104,8 +104,8 @@ def _share_holding(estimates: Sequence[Estimate], truth: float) -> float:
     return float(np.mean([each.low <= truth <= each.high for each in given]))
 
 
-def _print_row(name: str, cells: Sequence[Sequence[float]], decimals: int) -> None:
-    texts = [" / ".join(f"{100 * share:.{decimals}f}" for share in cell) for cell in cells]
+def _print_row(name: str, columns: Sequence[Sequence[float]], decimals: int) -> None:
+    texts = [" / ".join(f"{100 * share:.{decimals}f}" for share in column) for column in columns]
     print(f"| {name} | {' | '.join(texts)} |", flush=True)
 
 
@@ -118,16 +118,18 @@ def main() -> None:
     shapes = ((2, 3), (2, 5), (2, 10), (6, 3), (6, 5), (6, 10))
     print(f"False winner / any false claim in %, for (groups, runs) {shapes}")
     for name, kinds in EQUAL_GROUPS.items():
-        cells = [claims(list(islice(cycle(kinds), count)), runs, SWEEPS) for count, runs in shapes]
-        _print_row(name, cells, decimals=1)
+        columns = [
+            claims(list(islice(cycle(kinds), count)), runs, SWEEPS) for count, runs in shapes
+        ]
+        _print_row(name, columns, decimals=1)
 
     print("True winner in %, for the same")
     for lead in (1, 2, 4):
         sweeps = [
             ([normal(lead, 1)] + [normal(0, 1)] * (count - 1), runs) for count, runs in shapes
         ]
-        cells_found = [[claims(samplers, runs, SWEEPS).winner] for samplers, runs in sweeps]
-        _print_row(f"A lead of {lead} standard deviations", cells_found, decimals=0)
+        found = [[claims(samplers, runs, SWEEPS).winner] for samplers, runs in sweeps]
+        _print_row(f"A lead of {lead} standard deviations", found, decimals=0)
 
 
 if __name__ == "__main__":

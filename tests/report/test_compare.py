@@ -51,6 +51,13 @@ def test_three_runs_have_a_band_and_fewer_only_their_own_curves(scoring):
     assert [line.get_ydata()[-1] for line in ax.lines] == [1, 5, 3]
 
 
+def test_one_evaluation_has_a_bar_for_its_interval(scoring):
+    runs = [scoring(str(n), 0, config={"seed": n}, evaluations=[(10, n)]) for n in range(3)]
+    (bar,) = compare(runs, phase="eval").plot(Figure().add_subplot()).collections
+    student = stats.ttest_1samp([0, 1, 2], 0).confidence_interval()
+    assert bar.get_segments()[0][:, 1] == pytest.approx(tuple(student))
+
+
 def test_a_first_episode_does_not_set_the_y_axis(tmp_path):
     run = make_run(
         tmp_path / "a", [1] * 200, step=lambda row: {"reward": -400.0 * (row["episode_id"] == 0)}
@@ -132,7 +139,7 @@ def test_runs_without_a_config_stand_alone_and_have_no_interval(scoring):
 
 
 def test_a_run_that_lacks_the_key_is_a_group_of_its_own(scoring):
-    runs = [scoring("a", 1, config={"n": 1}), scoring("b", 1, config={"n": 1.0}), scoring("c", 2)]
+    runs = [scoring("a", 1, config={"n": 1}), scoring("b", 3, config={"n": 1.0}), scoring("c", 2)]
     assert compare(runs, by="n").scores["group"].tolist() == ["n = 1", "n = (not set)"]
 
 

@@ -276,6 +276,12 @@ def test_copies_of_one_run_are_one_seed(seeds, tmp_path):
     assert "it repeats 1-0" in comparison.left_out["1-0-a"]
 
 
+def test_with_no_seed_only_a_run_that_began_at_the_same_instant_is_a_copy(tmp_path):
+    runs = [make_run(tmp_path / str(began), config={"n": 1}, began=began) for began in (1e9, 2e9)]
+    comparison = compare([*runs, shutil.copytree(runs[0], tmp_path / "copy")])
+    assert (comparison.scores.runs.tolist(), list(comparison.left_out)) == ([2], ["copy"])
+
+
 def test_pairs_agree_with_scipy(seeds):
     worse = [4, 5, 5, 9]
     better = [3, 9, 12, 20, 21]

@@ -155,7 +155,7 @@ class Comparison:
         if quantity is None:
             quantity = next(iter(by_name))
         require_choice("quantity", quantity, tuple(by_name))
-        return figures.plot_ranking(by_name[quantity], ax)
+        return figures.plot_ranking(by_name[quantity], list(by_name), ax)
 
     def write(self, out_dir: str | os.PathLike[str], *, reports: bool = False) -> Path:
         """Writes a page, the figures, and the tables as CSV, Markdown and LaTeX.

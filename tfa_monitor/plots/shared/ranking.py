@@ -1,5 +1,6 @@
 """Draws the lines of a comparison, and names each at the right."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -45,9 +46,19 @@ def inches_needed(frame: pl.DataFrame) -> tuple[float, float]:
 
 
 def draw_ranking(
-    ax: Axes, frame: pl.DataFrame, *, x: str, metric: Metric, title: str, verdict: str
+    ax: Axes,
+    frame: pl.DataFrame,
+    *,
+    x: str,
+    metric: Metric,
+    quantities: Sequence[str],
+    title: str,
+    verdict: str,
 ) -> None:
-    """Draws the rows of `comparison_lines`. The groups after the seventh are grey."""
+    """Draws the rows of `comparison_lines`. The groups after the seventh are grey.
+
+    quantities: all that are compared, which a shortened axis label must not be mistaken for.
+    """
     groups = frame.drop_nulls("group").partition_by("group", maintain_order=True)
     in_full = [rows for rows in groups if rows["run"].is_not_null().any()]
     others = [rows for rows in groups if rows["run"].is_null().all()]
@@ -71,7 +82,7 @@ def draw_ranking(
     if metric.name == "episode_return":
         ax.set_ylabel("Return (reward)")
     else:
-        style.metric_axis(ax.yaxis, metric)
+        style.metric_axis(ax.yaxis, metric, quantities)
     has_long_labels = any(len(label) > 30 for label in labels)
     style.legend(ax, columns=1 if has_long_labels else 2, title=style.escape(verdict, 90))
 
@@ -96,7 +107,10 @@ def _draw_mean(ax: Axes, group: pl.DataFrame, x: str, label: str, colour: str) -
     if mean["low"].is_not_null().any():
         low = series.plottable(mean["low"])
         high = series.plottable(mean["high"])
-        ax.fill_between(mean[x].to_numpy(), low, high, color=colour, alpha=0.12, lw=0)
+        if mean.height > 1:
+            ax.fill_between(mean[x].to_numpy(), low, high, color=colour, alpha=0.12, lw=0)
+        else:  # as with one evaluation, whose band would have no width
+            ax.vlines(mean[x].to_numpy(), low, high, color=colour, alpha=0.25, lw=8)
     marker = series.marker(mean.height) if mean.height else ""
     ax.plot(*series.points(mean, x), color=colour, lw=1.8, marker=marker, label=f"{label} ({runs})")
 

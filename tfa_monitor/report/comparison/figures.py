@@ -24,9 +24,8 @@ _CAPTION = (
 
 def ranking_figures(results: Sequence[Result]) -> list[ReportFigure]:
     """Returns a figure for each quantity."""
-    if len(results) == 1:
-        return [_figure(results[0], "comparison")]
-    return [_figure(result, f"comparison-{result.metric.name}") for result in results]
+    quantities = [result.metric.name for result in results]
+    return [_figure(result, quantities) for result in results]
 
 
 def all_in_one(results: Sequence[Result]) -> ReportFigure:
@@ -35,9 +34,9 @@ def all_in_one(results: Sequence[Result]) -> ReportFigure:
     return replace(figures[0], panels=[figure.panels[0] for figure in figures], columns=1)
 
 
-def plot_ranking(result: Result, ax: Axes | None) -> Axes:
-    """Draws one quantity on `ax`, or on a new figure that has room for each line's name."""
-    chart = _chart(result)
+def plot_ranking(result: Result, quantities: Sequence[str], ax: Axes | None) -> Axes:
+    """Draws one of `quantities` on `ax`, or on a new figure that has room for each line's name."""
+    chart = _chart(result, quantities)
     if ax is None:
         from matplotlib import pyplot  # only here: the report needs no display
 
@@ -46,20 +45,22 @@ def plot_ranking(result: Result, ax: Axes | None) -> Axes:
     return plot(lambda: chart, ax)
 
 
-def _chart(result: Result) -> Chart:
+def _chart(result: Result, quantities: Sequence[str]) -> Chart:
     frame = comparison_lines(result.ranking, result.metric, result.x, list(result.runs.states))
     draw = partial(
         draw_ranking,
         x=result.x,
         metric=result.metric,
-        title=_plot_title(result, has_band=frame["low"].is_not_null().any()),
+        quantities=quantities,
+        title=_plot_title(result, quantities, has_band=frame["low"].is_not_null().any()),
         verdict=result.verdict.in_short(),
     )
     return Chart(frame, draw)
 
 
-def _figure(result: Result, name: str) -> ReportFigure:
-    chart = _chart(result)
+def _figure(result: Result, quantities: Sequence[str]) -> ReportFigure:
+    name = f"comparison-{result.metric.name}" if len(quantities) > 1 else "comparison"
+    chart = _chart(result, quantities)
     title = "Return" if result.metric.name == "episode_return" else result.metric.name
     caption = _CAPTION
     if len(result.ranking.groups) > MAX_GROUPS_IN_FULL:
@@ -68,12 +69,14 @@ def _figure(result: Result, name: str) -> ReportFigure:
     return ReportFigure(name, title, caption, [lambda: chart], panel_inches=inches)
 
 
-def _plot_title(result: Result, *, has_band: bool) -> str:
+def _plot_title(result: Result, quantities: Sequence[str], *, has_band: bool) -> str:
     is_evaluation = result.runs.is_evaluation
     if result.metric.name == "episode_return":
         title = "Evaluation return" if is_evaluation else "Episode return"
     else:
-        title = style.escape(result.metric.name, 30) + (" in evaluation" if is_evaluation else "")
+        title = style.escape(result.metric.name, 30, quantities)
+        if is_evaluation:
+            title += " in evaluation"
     if has_band:
         return f"{title}: mean and {INTERVAL}"
     most_runs = max(len(group.scores) for group in result.ranking.groups)

@@ -145,14 +145,17 @@ def _drop_repeats(runs: RunSet) -> None:
     """Leaves out each copy or exact rerun of a run. As a further seed, it would fake evidence."""
     originals: dict[object, str] = {}
     for name, run in list(runs.compared.items()):
-        if not settings.has_seed(runs.settings[name]):
-            continue
-        curve_hash = hash(run.curve.values.tobytes())
-        identity = (run.group, frozenset(runs.settings[name].items()), curve_hash)
+        if settings.has_seed(runs.settings[name]):
+            origin: object = frozenset(runs.settings[name].items())
+            shared = "config, seed"
+        else:  # only a copy, such as an export, began at the same instant
+            origin = tuple(start.wall_time for start in runs.opened[name].info.starts) or name
+            shared = "start"
+        identity = (run.group, origin, hash(run.curve.values.tobytes()))
         original = originals.setdefault(identity, name)
         if original != name:
             del runs.compared[name]
-            runs.problems[name] = f"it repeats {original}: the same config, seed and curve"
+            runs.problems[name] = f"it repeats {original}: the same {shared} and curve"
 
 
 def _by_name(runs: Sequence[RunLike]) -> dict[str, RunLike]:

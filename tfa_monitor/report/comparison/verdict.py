@@ -114,7 +114,7 @@ class Verdict:
 
     def _outcome(self) -> str:
         if not self._has_rivals:
-            return f"No winner: only one group has a score at {self.ranked_at}."
+            return f"No winner: only one group has a score for {self.quantity} at {self.ranked_at}."
         leader, runner_up, *_ = self._ranking.best_first
         lead = f"the {self.extreme} {self.quantity} at {self.ranked_at}"
         if self.winner:
