@@ -44,6 +44,7 @@ from tfa_monitor.cli import main
 from tfa_monitor.export import weights, zip_file
 from tfa_monitor.export.zip_file import export
 from tfa_monitor.store.manifest import Manifest
+from tfa_monitor.store.read.notable import KeptEpisode
 
 MARKER = "xyzzy"  # part of every name that must stay behind
 IN_A_BUFFER = np.float32([1234.5678] * 4)
@@ -173,11 +174,9 @@ def assert_tells_nothing(path, *more):
         assert IN_A_BUFFER.tobytes() not in content, name
 
 
-def assert_same_tables(first, second, without=()):
+def assert_same_tables(first, second):
     for name in TABLES:
-        frames = [
-            getattr(run, name).drop(columns=without, errors="ignore") for run in (first, second)
-        ]
+        frames = [getattr(run, name) for run in (first, second)]
         pd.testing.assert_frame_equal(*frames, check_exact=True, obj=name)
 
 
@@ -394,8 +393,6 @@ def test_a_running_run_is_cut_at_its_last_whole_row(run_dir, tmp_path, no_report
 
 
 def test_the_rows_of_a_wide_array_that_only_a_notable_episode_has(run_dir, tmp_path, no_report):
-    from tfa_monitor.store.read.notable import KeptEpisode
-
     image = np.arange(300, dtype=np.float32).reshape(10, 30)
     game = envs.Showing(image)
     with Monitor(run_dir, sampling=Sampling(wide_every_episodes=5)) as monitor:
@@ -421,6 +418,14 @@ def test_exports_compare_as_their_folders_do(tmp_path, no_report):
     assert of_exports.score.tolist() == of_folders.score.tolist()
     assert of_exports.groupby("group").size().tolist() == [2, 2]
     assert sorted(of_exports.run) == ["0.zip", "1.zip", "2.zip", "3.zip"]
+
+
+def test_a_run_of_workers_alone(tmp_path, no_report):
+    for name in ("actor-1", "actor-2"):
+        make_run(tmp_path / "run/workers" / name)
+    export(tmp_path / "run", tmp_path / "run.zip")
+    assert_same_tables(Run(tmp_path / "run"), Run(tmp_path / "run.zip"))
+    assert len(Run(tmp_path / "run.zip", worker="actor-2").episodes) == 3
 
 
 def test_only_an_earlier_export_of_the_same_run_is_replaced(tmp_path, no_report):

@@ -23,7 +23,7 @@ def reader(tmp_path_factory):
     """Gives a function that runs a command line in that environment, away from the checkout."""
     home = tmp_path_factory.mktemp("reader")
     venv.create(home / "venv", with_pip=True)
-    variables = {**os.environ, "PYTHONPATH": "", "PIP_NO_COMPILE": "0"}  # to pip, 0 means "no"
+    variables = {**os.environ, "PYTHONPATH": ""}
 
     def run(line, cwd):
         program, *arguments = shlex.split(line)
@@ -36,7 +36,7 @@ def reader(tmp_path_factory):
     for name in ("pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, checkout)
     [line] = re.findall("^pip install .*", (DOCS / "how-to/share-a-run.md").read_text(), re.M)
-    installed = run(line, checkout)
+    installed = run(f"{line} --no-compile", checkout)
     assert installed.returncode == 0, installed.stderr
     assert not re.search("tensor|keras|tf.agents", run("pip list", home).stdout)
     yield run
