@@ -6,6 +6,8 @@ import sys
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Self
 
+from tfa_monitor.installation import naming_what_to_install
+
 if TYPE_CHECKING:
     from tfa_monitor.adapters.protocols import Agent
     from tfa_monitor.autolog.options import Options
@@ -118,5 +120,6 @@ def autolog(
     checked = check_options(layout.local_path(run_dir).resolve(), phases or {}, options)
     # A spawned child, such as an env's worker, runs the script's first lines again.
     if not getattr(multiprocessing.current_process(), "_inheriting", False):
-        _AUTOLOG._start(checked)
+        with naming_what_to_install("autolog"):
+            _AUTOLOG._start(checked)
     return _AUTOLOG
