@@ -92,7 +92,11 @@ def _launch(logdir: Path, by_name: Mapping[str, Path], port: int | None) -> str:
 
         plugins = [each for each in default.get_plugins() if each is not EpisodesPlugin]
         server = program.TensorBoard([*plugins, EpisodesLoader(LogFolder(by_name))])
-        server.configure(logdir=str(logdir), host="127.0.0.1", port=port)
+        # By default it shows a random 1,000 points of each curve, and so would drop most spikes.
+        samples = {"scalars": 50_000}
+        server.configure(
+            logdir=str(logdir), host="127.0.0.1", port=port, samples_per_plugin=samples
+        )
         try:
             return str(server.launch())
         except program.TensorBoardServerException as error:

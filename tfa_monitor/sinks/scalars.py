@@ -11,7 +11,6 @@ from tfa_monitor.store import layout, quantities
 from tfa_monitor.store.rows import Array, Rows, present
 from tfa_monitor.store.schema import Counters
 
-# TensorBoard itself shows only 1,000 points of a whole run.
 _POINTS_PER_SECOND = 500
 _POINTS_PER_BLOCK = 50  # at least this many of any block of rows, and no more of steps.csv
 
@@ -27,12 +26,14 @@ class Scalars(NamedTuple):
         "by_train_steps" count what they say.
     by_tag: each curve's values, one for each step. A masked value is no point.
     train_steps: only for an evaluation's values, which are still to be averaged.
+    is_evaluation: whether it is the mean of an evaluation. It comes again if that gains episodes.
     """
 
     run: str
     steps: Array
     by_tag: Mapping[str, Array]
     train_steps: Array | None = None
+    is_evaluation: bool = False
 
 
 def named_scalars(rows: Rows) -> Iterator[Scalars]:
@@ -53,10 +54,10 @@ class ScalarStream:
     Training's points are thinned, and each evaluation is averaged into one point.
 
     emit: takes the points to show.
-    clock: returns the time in seconds, by which points are thinned.
+    clock: returns the time in seconds, by which points are thinned. With None, they are not.
     """
 
-    def __init__(self, emit: Callable[[Scalars], None], clock: Callable[[], float]) -> None:
+    def __init__(self, emit: Callable[[Scalars], None], clock: Callable[[], float] | None) -> None:
         self._emit = emit
         self._clock = clock
         self._emitted_at: dict[tuple[str, ...], float] = {}  # by run and tags
@@ -70,10 +71,12 @@ class ScalarStream:
                     self._evaluations.add(
                         scalars.run, tag, scalars.steps, scalars.train_steps, values
                     )
+            elif self._clock is None:
+                self._emit(scalars)
             elif rows.table == layout.STEPS:
                 self._emit(_thinned(scalars, _POINTS_PER_BLOCK))
             else:
-                self._emit(_thinned(scalars, self._points_allowed(scalars)))
+                self._emit(_thinned(scalars, self._points_allowed(scalars, self._clock())))
 
     def keep_up(self, now: Counters) -> None:
         """Emits the evaluations that training has moved on from."""
@@ -83,20 +86,15 @@ class ScalarStream:
         """Emits the latest evaluation too, though it may gain more episodes."""
         self._evaluations.plot_finished(None)
 
-    def set_clock(self, clock: Callable[[], float]) -> None:
-        self._clock = clock
-        self._emitted_at.clear()
-
-    def _points_allowed(self, scalars: Scalars) -> int:
+    def _points_allowed(self, scalars: Scalars, now: float) -> int:
         """Returns how many points these curves may have now, by the time since their last."""
-        now = self._clock()
         curves = (scalars.run, *scalars.by_tag)
         seconds = min(now - self._emitted_at.get(curves, -math.inf), 1)
         self._emitted_at[curves] = now
         return max(int(seconds * _POINTS_PER_SECOND), _POINTS_PER_BLOCK)
 
     def _emit_point(self, run: str, tag: str, step: int, value: float) -> None:
-        self._emit(Scalars(run, np.array([step]), {tag: np.array([value])}))
+        self._emit(Scalars(run, np.array([step]), {tag: np.array([value])}, is_evaluation=True))
 
 
 def _thinned(scalars: Scalars, max_points: int) -> Scalars:

@@ -53,11 +53,12 @@ class Snapshots:
         consistent = outputs.last_consistent
         if outputs.failure is not None:  # the event files may have rows that the tables lack
             outputs.tensorboard.is_complete = False
+        event_lengths = outputs.tensorboard.flush(for_a_save=durable)
         return RunState(
             counters=now,
             progress=progress,
             tables=take_offsets(self._folder, consistent.lengths, durable=durable),
-            events=take_offsets(self._folder, outputs.tensorboard.flush(), durable=durable),
+            events=take_offsets(self._folder, event_lengths, durable=durable),
             workers=outputs.workers.position,
             first_non_finite=outputs.non_finite.first,
             notable=outputs.notable.state(is_for_a_save=durable),

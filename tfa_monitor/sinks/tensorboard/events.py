@@ -43,9 +43,12 @@ class EventFile:
         self.path.touch()
         self.write([opening, start])
 
-    def write(self, events: list[Event]) -> None:
+    def write(self, events: list[Event]) -> int:
+        """Appends the events, and returns their size in bytes."""
         self.path.stat()  # a file that was deleted must not come back without its opening
-        append(self.path, b"".join(_record(event.SerializeToString()) for event in events))
+        records = b"".join(_record(event.SerializeToString()) for event in events)
+        append(self.path, records)
+        return len(records)
 
 
 def write_graph(tensorboard: Path, name: str, graph_def: bytes) -> None:
@@ -103,6 +106,16 @@ def scalars(steps: Array, by_tag: Mapping[str, Array]) -> list[Event]:
             if value is not None:
                 event.summary.value.add(tag=tag, simple_value=value)
     return [event for event in events if event.HasField("summary")]
+
+
+def points(by_step: Mapping[int, Mapping[str, float]]) -> list[Event]:
+    """Returns an event for each step, in order, with its values by tag."""
+    now = time.time()
+    events = [Event(wall_time=now, step=step) for step in sorted(by_step)]
+    for event in events:
+        for tag, value in by_step[event.step].items():
+            event.summary.value.add(tag=tag, simple_value=value)
+    return events
 
 
 def histogram(step: int, tag: str, values: Array) -> list[Event]:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tfa_monitor.sinks.tensorboard import hparams
 from tfa_monitor.sinks.tensorboard.events import write_graph
+from tfa_monitor.sinks.tensorboard.growth import TableGrowth
 from tfa_monitor.sinks.tensorboard.projector import Projector
 from tfa_monitor.sinks.tensorboard.rebuild import rebuild_writer
 from tfa_monitor.sinks.tensorboard.sink import TensorBoardSink
@@ -38,9 +39,10 @@ class TensorBoardMirror:
         self._worker = worker
         self._log = log
         self._folder = layout.tensorboard_folder(run_dir, worker)
-        self._sink = TensorBoardSink(self._folder, start, time.monotonic, is_worker=bool(worker))
-        tables = run_dir if worker is None else layout.worker_folder(run_dir, worker)
-        self._projector = Projector(tables, self._folder, nodes)
+        self._sink = TensorBoardSink(self._folder, start, is_worker=bool(worker))
+        self._tables = run_dir if worker is None else layout.worker_folder(run_dir, worker)
+        self._growth = TableGrowth(self._tables, time.monotonic)
+        self._projector = Projector(self._tables, self._folder, nodes)
         self._graphs: dict[str, bytes] = {}  # kept for a rebuild, since no table has them
         self._seen_files: set[Path] = set()
         self._next_rebuild_at = 0.0
@@ -48,7 +50,7 @@ class TensorBoardMirror:
 
     def write(self, rows: Rows) -> None:
         self._projector.write(rows)
-        self._attempt(lambda: self._sink.write(rows))
+        self._attempt(lambda: self._sink.write(rows, self._growth.since_last(rows)))
 
     def write_config(self, config: Mapping[str, object]) -> None:
         self._attempt(lambda: self._sink.write_config(config))
@@ -82,9 +84,16 @@ class TensorBoardMirror:
             self._wait_seconds = min(2 * self._wait_seconds, _MAX_WAIT_SECONDS)
         self._next_rebuild_at = time.monotonic() + self._wait_seconds
 
-    def flush(self, *, for_the_last_time: bool = False) -> dict[str, int]:
-        """Writes all that waits, and returns each event file's length, by its path in the run."""
-        self._attempt(self._sink.flush)
+    def flush(self, *, for_a_save: bool = True, for_the_last_time: bool = False) -> dict[str, int]:
+        """Writes all that waits, and returns each event file's length, by its path in the run.
+
+        If the budget has no room for that, the lengths make a resume rebuild the files.
+
+        for_a_save: whether a checkpoint is sure to get the lengths, which is worth an overdraft.
+        """
+        is_flushed = for_the_last_time or self._sink.can_flush(may_overdraw=for_a_save)
+        if is_flushed:
+            self._attempt(self._sink.flush)
         with self._log.best_effort("Exporting to TensorBoard's projector"):
             self._projector.export(unless_recent=not for_the_last_time)
         lengths: dict[Path, int] = {}
@@ -94,7 +103,7 @@ class TensorBoardMirror:
                 lengths[path] = path.stat().st_size
 
         self._attempt(measure)
-        if not self.is_complete:
+        if not (self.is_complete and is_flushed):
             # A resume finds this file missing, and so rebuilds the folder.
             lengths = {self._folder / "incomplete": 1}
         return {
@@ -120,7 +129,7 @@ class TensorBoardMirror:
     def _rebuild(self) -> None:
         self._folder.mkdir(parents=True, exist_ok=True)
         self._sink = rebuild_writer(self._run_dir, self._worker)
-        self._sink.scalars.set_clock(time.monotonic)  # a rebuild counts its own time
+        self._growth = TableGrowth(self._tables, time.monotonic)
         self._seen_files = set()
         for name, graph_def in self._graphs.items():
             write_graph(self._folder, name, graph_def)

@@ -22,7 +22,13 @@ from tfa_monitor.store.rows import Rows
 _CONFIG = "projector_config.pbtxt"
 _EXPORT_PREFIX = "projector-"
 _EARLIER_EXPORTS_KEPT = 2  # for a TensorBoard that has yet to notice the latest
+_MIN_POINTS = 100
 _MAX_POINTS = 5000
+# An export takes this share of the writer's tables, or the bytes below if those are more.
+_SHARE_OF_TABLES = 0.01
+_MIN_EXPORT_BYTES = 500_000
+_NUMBER_BYTES = 12
+_LABEL_BYTES = 40
 _RECENT_SECONDS = 60.0
 
 
@@ -103,23 +109,32 @@ def write_projector(folder: Path, tensorboard: Path, node_names: Sequence[str]) 
 
 def _embeddings(source: Source) -> Iterator[_Embedding]:
     """Yields each table of embeddings that has any points."""
-    for phase in layout.phases(source.folder):
-        for table in map(PurePosixPath, source.table_names(phase)):
-            if table.parent.name == layout.EMBEDDINGS:
-                points = _sample(source.table(str(table), phase))
-                if points.height:
-                    yield _Embedding(phase, table.stem, points)
+    tables = [
+        (phase, table)
+        for phase in layout.phases(source.folder)
+        for table in map(PurePosixPath, source.table_names(phase))
+        if table.parent.name == layout.EMBEDDINGS
+    ]
+    table_bytes = sum(path.stat().st_size for path in layout.table_files(source.folder))
+    export_bytes = max(_MIN_EXPORT_BYTES, int(_SHARE_OF_TABLES * table_bytes))
+    for phase, table in tables:
+        points = _sample(source.table(str(table), phase), export_bytes // len(tables))
+        if points.height:
+            yield _Embedding(phase, table.stem, points)
 
 
-def _sample(table: TableReader) -> pl.DataFrame:
-    """Returns up to _MAX_POINTS of the finite rows. One NaN would blank the whole picture."""
+def _sample(table: TableReader, max_bytes: int) -> pl.DataFrame:
+    """Returns as many of the finite rows as fit. One NaN would blank the whole picture."""
+    width = pl.DataFrame(schema=table.schema).select(EMBEDDING_COLUMNS).width
+    count = max_bytes // (width * _NUMBER_BYTES + _LABEL_BYTES)
+    count = min(max(count, _MIN_POINTS), _MAX_POINTS)
     kept = pl.DataFrame(schema={"row": pl.Int64, **table.schema})
     seen = 0
     for batch in table.batches():
         rows = batch.select(pl.int_range(seen, seen + batch.height).alias("row"), pl.all())
         rows = rows.filter(pl.all_horizontal(pl.col(EMBEDDING_COLUMNS).is_finite()))
         # By hash, since every n-th row could be the same node.
-        kept = pl.concat([kept, rows]).bottom_k(_MAX_POINTS, by=pl.col("row").hash(seed=0))
+        kept = pl.concat([kept, rows]).bottom_k(count, by=pl.col("row").hash(seed=0))
         seen += batch.height
     return kept.sort("row").drop("row")
 

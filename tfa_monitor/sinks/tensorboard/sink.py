@@ -3,20 +3,24 @@
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 from tensorboard.compat.proto.event_pb2 import Event
 
-from tfa_monitor.sinks.scalars import Scalars, ScalarStream
+from tfa_monitor.sinks.scalars import ScalarStream
 from tfa_monitor.sinks.tensorboard import events, hparams
+from tfa_monitor.sinks.tensorboard.budget import Budget
+from tfa_monitor.sinks.tensorboard.curves import MAIN_WEIGHT, Curves
 from tfa_monitor.store import layout
 from tfa_monitor.store.rows import Array, Rows
 from tfa_monitor.store.schema import Counters
 
 _STEPS_PER_HISTOGRAM = 1000
+_MAX_STEPS_PER_HISTOGRAM = 100_000  # they wait in memory
 _MAX_HISTOGRAM_COLUMNS = 16
+_HISTOGRAMS = "histograms"
 _SECONDS_BETWEEN_MAIN_METRICS = 30.0
 
 
@@ -26,14 +30,16 @@ class TensorBoardSink:
     Each of those runs counts one kind of step, because a resume purges a run by step.
 
     start: the counters that the first rows will follow.
-    clock: returns the time in seconds, by which points are thinned.
     is_worker: a worker has no row of its own in the HParams tab.
     """
 
-    def __init__(
-        self, folder: Path, start: Counters, clock: Callable[[], float], *, is_worker: bool
-    ) -> None:
-        self.scalars = ScalarStream(self._write_scalars, clock)
+    def __init__(self, folder: Path, start: Counters, *, is_worker: bool) -> None:
+        written_bytes = sum(path.stat().st_size for path in layout.event_files(folder))
+        self._budget = Budget(written_bytes, is_worker=is_worker)
+        for account in (_HISTOGRAMS, hparams.RUN):
+            self._budget.open_account(account, MAIN_WEIGHT, first_bytes=1)
+        self._curves = Curves(self._budget, self._write_events)
+        self.scalars = ScalarStream(self._curves.add, clock=None)
         self._folder = folder
         self._start = start
         self._files: dict[str, events.EventFile] = {}
@@ -48,19 +54,26 @@ class TensorBoardSink:
         if config:
             self._write_events("train", [events.config_text(self._start.env_steps, config)])
 
-    def write(self, rows: Rows) -> None:
-        """Takes rows of any table."""
+    def write(self, rows: Rows, table_bytes: int) -> None:
+        """Takes rows of any table, and the bytes that the tables have gained with them."""
+        self._budget.earn(table_bytes)
         self.scalars.write(rows)
         if rows.table == layout.STEPS and rows.phase == "train":
             self._add_to_histograms(rows)
         if not self._is_worker:
             self._main_metrics.add(rows)
-            if time.monotonic() - self._main_metrics_written_at > _SECONDS_BETWEEN_MAIN_METRICS:
+            seconds = time.monotonic() - self._main_metrics_written_at
+            if seconds > _SECONDS_BETWEEN_MAIN_METRICS and self._budget.available(hparams.RUN) > 0:
                 self._write_main_metrics()
 
+    def can_flush(self, *, may_overdraw: bool) -> bool:
+        """Says whether the budget has room for a flush, which ends every bin early."""
+        return self._budget.left_with_overdraft() > 0 if may_overdraw else self._budget.is_free(1)
+
     def flush(self) -> None:
-        """Writes what waits for more rows: the latest evaluation, histograms and main metrics."""
+        """Writes what waits for more rows: an evaluation, bins, histograms and main metrics."""
         self.scalars.flush()
+        self._curves.flush()
         self._write_histograms()
         self._write_main_metrics()
 
@@ -76,30 +89,32 @@ class TensorBoardSink:
                 self._histogram_values[f"histograms/{column}"].append(values)
         self._histogram_rows += len(rows)
         self._last_env_step = int(rows.arrays["env_steps"][-1])
-        if self._histogram_rows >= _STEPS_PER_HISTOGRAM:
+        can_pay = self._budget.available(_HISTOGRAMS) > 0
+        if self._histogram_rows >= (_STEPS_PER_HISTOGRAM if can_pay else _MAX_STEPS_PER_HISTOGRAM):
             self._write_histograms()
 
     def _write_histograms(self) -> None:
         for tag, parts in self._histogram_values.items():
             values = np.ma.concatenate(parts)
-            self._write_events("train", events.histogram(self._last_env_step, tag, values))
+            histogram = events.histogram(self._last_env_step, tag, values)
+            self._write_events("train", histogram, _HISTOGRAMS)
         self._histogram_values.clear()
         self._histogram_rows = 0
 
     def _write_main_metrics(self) -> None:
         if new_events := self._main_metrics.take_events():
-            self._write_events(hparams.RUN, new_events)
+            self._write_events(hparams.RUN, new_events, account=hparams.RUN)
             self._main_metrics_written_at = time.monotonic()
 
-    def _write_scalars(self, scalars: Scalars) -> None:
-        self._write_events(scalars.run, events.scalars(scalars.steps, scalars.by_tag))
-
-    def _write_events(self, run: str, new_events: list[Event]) -> None:
+    def _write_events(self, run: str, new_events: list[Event], account: str | None = None) -> None:
         if not new_events:
             return
         if run not in self._files:
             self._files[run] = events.EventFile(self._folder / run, self._step_at_start(run) + 1)
-        self._files[run].write(new_events)
+        written_bytes = self._files[run].write(new_events)
+        if account is not None:
+            self._budget.charge(account, written_bytes)
+        self._budget.spend(written_bytes)
 
     def _step_at_start(self, run: str) -> int:
         if run == "by_episodes":
