@@ -116,7 +116,9 @@ class OldEpisodes:
 
 def notable_ids(source: Source, phase: str, states: Collection[RunState]) -> set[int]:
     """Returns the episodes that are notable now, or would be after a resume from a state."""
-    entries = best_and_worst(source, phase)
+    # It gives the records of each batch, of which the highest score, and then the latest, wins.
+    records = sorted(best_and_worst(source, phase), key=lambda each: (each.score, each.episode_id))
+    entries = list({(entry.reason, entry.kind): entry for entry in records}.values())
     entries += (notable.read_index(source.folder) or notable.Index()).phases.get(phase, [])
     for state in states:
         entries += (state.notable or {}).get(phase, notable.SavedPhase()).entries
