@@ -182,6 +182,16 @@ def test_a_pruned_worker_restarts_and_its_learner_counts_it(run):
     assert len(Run(run).episodes) == len(table(run, "episodes")) + 9
 
 
+def test_no_steps_go_while_a_kept_checkpoint_cannot_be_read(run, capsys):
+    next(run.glob("checkpoints/ckpt-2.data-*")).write_bytes(b"damaged")
+    before = files(run)
+    prune(run, *EVERYTHING, status=1)
+    assert "ckpt-2 cannot be read" in capsys.readouterr().err
+    assert files(run) == before
+    prune(run, *EVERYTHING, "--checkpoints", 2)
+    assert checkpoint_names(run) == ["ckpt-1", "ckpt-4"]
+
+
 def test_by_default_no_checkpoint_goes(run):
     prune(run, "--yes")
     assert not (run / "rewound").exists()

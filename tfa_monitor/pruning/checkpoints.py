@@ -19,7 +19,7 @@ from tfa_monitor.store.read.run import RunReader
 from tfa_monitor.wording import counted, listed
 
 # A data file holds a string tensor as its plain bytes, and every format's state begins like this.
-_STATE = re.compile(rb'\{(?:"format": \d+, )?"counters": \[[ -~]+')
+_STATE = re.compile(rb'\{(?:"format": \d+, )?"counters": \[[ -~\s]+')
 _LISTED_PATH = "all_model_checkpoint_paths:"
 _LISTED_TIME = "all_model_checkpoint_timestamps:"
 
@@ -39,6 +39,26 @@ class Checkpoints:
             for number, paths in self.files.items()
             if paths[0].name == f"{layout.checkpoint_name(number)}.index"
         }
+
+    def staying(self, chosen: Collection[int]) -> dict[int, RunState]:
+        """Returns the states of all but the chosen ones.
+
+        Raises RunFolderError if one has data but no state, since pruning steps would cut it off
+        from its tables for good.
+        """
+        found = {}
+        for number, state in self.states.items():
+            if number in chosen:
+                continue
+            if state is not None:
+                found[number] = state
+            elif len(self.files[number]) > 1:
+                name = layout.checkpoint_name(number)
+                raise RunFolderError(
+                    f"{name} cannot be read, so no steps are pruned. Put the original back, or "
+                    f"remove it with --checkpoints {name}. If it is the newest, resume the run once"
+                )
+        return found
 
     def has_envs(self, number: int) -> bool:
         """Whether a resume from this checkpoint may continue the episodes that were open."""

@@ -78,11 +78,7 @@ class Plan:
         self, keep: int, checkpoints: Checkpoints, chosen: Sequence[int]
     ) -> Iterator[StepRemoval]:
         run = self._run
-        staying = {
-            number: state
-            for number, state in checkpoints.states.items()
-            if state is not None and number not in chosen
-        }
+        staying = checkpoints.staying(chosen)
         design_keys = episodes.design_keys(run)
         for phase in sorted({phase for each in self._folders for phase in layout.phases(each)}):
             designs = episodes.best_design_ids(in_phase(run, phase))

@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass
 from typing import Any, TypedDict
 
-from tfa_monitor.analysis import cached, findings, progress, steps
+from tfa_monitor.analysis import cached, findings, progress, pruned_steps, steps
 from tfa_monitor.report.status.mirror import MirrorStatus, read_mirror
 from tfa_monitor.store import layout, lock
 from tfa_monitor.store.kept import Score
@@ -51,6 +51,7 @@ class Status:
     mirror: MirrorStatus | None
     findings: list[findings.Finding]
     missing_rows: dict[str, int]
+    pruned_until: int | None
     sampled: bool
 
 
@@ -95,6 +96,7 @@ def read_status(run: RunReader) -> Status:
         mirror=read_mirror(lead),
         findings=findings.find(run),
         missing_rows={} if is_sampled else _missing_rows(run),
+        pruned_until=pruned_steps.until(run),
         sampled=is_sampled,
     )
 

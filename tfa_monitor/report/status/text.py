@@ -92,6 +92,12 @@ def checkpoint_facts(status: Status) -> Iterator[Fact]:
     if status.workers:
         states = Counter(worker["state"] for worker in status.workers.values())
         yield Fact("Workers", ", ".join(f"{count} {state}" for state, count in states.items()))
+    if status.pruned_until is not None:
+        yield Fact(
+            "Pruned",
+            f"the steps of ordinary episodes, up to env step {status.pruned_until:,}. Checks that "
+            "need those steps are not made",
+        )
     for table, count in status.missing_rows.items():
         yield Fact("Missing rows", f"{table} lacks {count:,} of the rows that the run wrote")
 
