@@ -62,6 +62,7 @@ nav:
       - reference/health.md
       - reference/findings.md
       - reference/report.md
+      - reference/figures.md
       - reference/comparisons.md
       - reference/reading.md
       - reference/tensorboard.md

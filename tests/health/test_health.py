@@ -1,5 +1,6 @@
 """Each value of health.csv, against a value that is worked out by hand."""
 
+import json
 import time
 
 import numpy as np
@@ -224,12 +225,16 @@ def test_time_goes_to_what_took_it(run_dir, exact):
             agent.train_step_counter.assign_add(1)
             monitor.record_losses(critic=1)
             monitor.evaluate(eval_env, episodes=1)
+        monitor.evaluate(eval_env, episodes=6)  # after the last row
     health = table(run_dir, "health")
     spent = health.filter(like="_seconds")[1:]
     least = {"collecting": 0.04, "training": 0.1, "evaluating": 0.02, "saving": 0.07, "monitor": 0}
     for activity, seconds in least.items():
         assert (spent[f"{activity}_seconds"] > seconds).all(), activity
     assert spent.sum(axis=1).tolist() == pytest.approx(health.seconds.diff()[1:].tolist(), abs=0.01)
+    status = json.loads((run_dir / "status.json").read_text())
+    assert status["time_spent"]["evaluating"] > health.evaluating_seconds.sum() + 0.1
+    assert sum(status["time_spent"].values()) == pytest.approx(status["seconds"], rel=0.1)
 
 
 def count_updates(run_dir, every, iterations, updates_each=1, safe_points=True):

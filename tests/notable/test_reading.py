@@ -65,7 +65,7 @@ def test_the_figure_shows_images_from_the_folder_or_from_the_table(crashed, epis
     ax = plot(crashed, episode, "image")
     assert [text.get_text() for text in ax.texts] == [f"step {step}" for step in steps]
     for shown, step in zip(ax.images, steps, strict=True):
-        np.testing.assert_allclose(shown.get_array() * 255, image(episode, step, 17))
+        np.testing.assert_array_equal(shown.get_array(), np.dstack([image(episode, step, 17)] * 3))
 
 
 def test_the_page_lists_them_with_the_command_that_replays_each(crashed):

@@ -4,6 +4,7 @@ import io
 import json
 import math
 import pickle
+from dataclasses import asdict
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ from tfa_monitor import Run
 from tfa_monitor.errors import NoData
 from tfa_monitor.plots.action_distribution import action_distribution_chart
 from tfa_monitor.plots.action_trend import action_trend_chart
-from tfa_monitor.plots.chart import as_csv
+from tfa_monitor.plots.chart import as_csv, plot
 from tfa_monitor.plots.cumulative_reward import cumulative_reward_chart
 from tfa_monitor.plots.entropy import entropy_chart
 from tfa_monitor.plots.episode_length import episode_length_chart
@@ -31,6 +32,7 @@ from tfa_monitor.plots.time_spent import time_spent_chart
 from tfa_monitor.plots.value_fit import value_fit_chart
 from tfa_monitor.plots.value_trend import value_trend_chart
 from tfa_monitor.report.sections.training_figures import training_figures
+from tfa_monitor.store.schema import Field
 
 ACTIVITIES = ["collecting", "training", "evaluating", "saving", "monitor", "other"]
 NAMES = ["increase width of M1", "=increase width of M2"]
@@ -300,6 +302,18 @@ def test_the_time_adds_up_to_the_running_time(run):
     assert_same(rows.value.sum(), raw(run, "episodes").seconds.max())
 
 
+@pytest.mark.parametrize(("in_status", "expected"), [(6.0, [7, 13]), (0.0, [3, 17])])
+def test_the_time_after_the_last_row_comes_from_the_status(run_dir, in_status, expected):
+    """There are rows at 5, 10 and 15 of the 20 seconds, and a resume at 6."""
+    status = {"time_spent": {"training": in_status}, "seconds": 20}
+    make_run(run_dir, [1] * 30, health=lambda row: {"training_seconds": 1}, status=status)
+    manifest = json.loads((run_dir / "run.json").read_text())
+    manifest["starts"].append(manifest["starts"][0] | {"seconds": 6})
+    (run_dir / "run.json").write_text(json.dumps(manifest))
+    seconds = rows_of(time_spent_chart(Run(run_dir)), "activity").set_index("name").value
+    assert seconds[["training", "not measured"]].tolist() == expected
+
+
 @pytest.mark.parametrize(
     ("quantity", "scale", "unit"),
     [
@@ -326,6 +340,38 @@ def test_one_episodes_choices_and_observations(run):
     rows = rows_of(episode_steps_chart(run, 60, "observation"), "step")
     table = rows.pivot(index="episode_step", columns="name", values="value")
     assert_same(table, steps[["observation_0", "observation_1"]])
+
+
+def test_one_episodes_images(run_dir):
+    pixels = np.random.default_rng(0).integers(0, 256, (2, 5, 6, 3))
+    pixels[0, 0, 0] = (0, 255, 0)
+    observed(run_dir, pixels)
+    rows = rows_of(episode_steps_chart(Run(run_dir), 0, "image"), "pixel")
+    found = rows.set_index(["episode_step", "row", "column"])[["red", "green", "blue"]]
+    assert found.sort_index().values.tolist() == pixels.reshape(-1, 3).tolist()
+
+
+@pytest.mark.parametrize("length", [1, 4])
+def test_a_wide_observation_is_a_map_with_a_column_for_each_step(run_dir, length):
+    numbers = np.arange(9 * length).reshape(length, 9)
+    observed(run_dir, numbers)
+    chart = episode_steps_chart(Run(run_dir), 0, "observation")
+    table = rows_of(chart, "step").pivot(index="episode_step", columns="name", values="value")
+    assert_same(table, numbers)
+    assert plot(lambda: chart, axes()).dataLim.width == length
+
+
+def observed(folder, observations):
+    """Writes a run of one episode that has these observations."""
+    make_run(folder, [len(observations)])
+    field = Field("observation", "float32", observations.shape[1:])
+    steps = pd.read_csv(folder / "steps.csv").drop(columns=["observation_0", "observation_1"])
+    numbers = pd.DataFrame(observations.reshape(len(steps), -1), columns=field.columns)
+    steps.join(numbers).to_csv(folder / "steps.csv", index=False)
+    manifest = json.loads((folder / "run.json").read_text())
+    manifest["specs"]["observation"] = [asdict(field)]
+    manifest["tables"]["steps.csv"][-1] = asdict(field)
+    (folder / "run.json").write_text(json.dumps(manifest))
 
 
 def test_one_episodes_info_and_its_target(run_dir):

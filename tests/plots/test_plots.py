@@ -9,7 +9,7 @@ import pytest
 from matplotlib.figure import Figure
 
 from tests.support.folders import logged, make_run
-from tfa_monitor import Run, plots
+from tfa_monitor import Run, plots, write_report
 from tfa_monitor.plots import style
 
 
@@ -234,3 +234,19 @@ def test_episodes_in_lockstep_draw_no_pattern_that_the_data_lacks(run_dir):
     for line in plots.value_trend(run_dir).lines:
         assert len(line.get_ydata()) > 15 and np.ptp(line.get_ydata()) < 1e-9
     assert plots.reward(run_dir).lines[0].get_ydata() == pytest.approx(0.1, abs=0.012)
+
+
+@pytest.mark.parametrize(
+    ("episode", "reason"),
+    [
+        (99999, "the run has no episode 99999; the nearest with steps is 1"),
+        (10**30, "the run has no episode 10+; the nearest"),
+        (2, r"the steps of episode 2 were not kept \(see Sampling\); the nearest with steps is 1"),
+    ],
+)
+def test_a_report_refuses_an_episode_that_it_cannot_show(run_dir, episode, reason):
+    path = make_run(run_dir) / "steps.csv"
+    path.write_text("".join(path.read_text().splitlines(keepends=True)[:-3]))
+    with pytest.raises(ValueError, match=reason):
+        write_report(run_dir, episode=episode)
+    assert not (run_dir / "report").exists()

@@ -5,6 +5,7 @@ from dataclasses import asdict
 from functools import partial
 
 from tfa_monitor.checkpoints.saving.saver import Saver
+from tfa_monitor.health.time_spent import TimeSpent
 from tfa_monitor.session import open_runs
 from tfa_monitor.session.loop_state import LoopState
 from tfa_monitor.session.settings import Settings
@@ -27,6 +28,7 @@ class StatusFile:
         loop_state: LoopState,
         saver: Saver | None,
         log: Log,
+        time_spent: TimeSpent | None = None,
     ) -> None:
         self._settings = settings
         self._outputs = outputs
@@ -34,6 +36,7 @@ class StatusFile:
         self._loop_state = loop_state
         self._saver = saver
         self._log = log
+        self._time_spent = time_spent
 
     def write(self, state: str = "running", error: str | None = None) -> None:
         """Writes the file, and waits until that is done. Any thread may call it."""
@@ -57,6 +60,7 @@ class StatusFile:
         status.next_checkpoint = self._saver.due if self._saver else {}
         status.iterations = self._outputs.recorder.progress.iterations
         status.first_non_finite = self._outputs.non_finite.first
+        status.time_spent = self._time_spent.totals() if self._time_spent else {}
         # A worker restarts from its counts, so they must be those of its rows.
         if self._settings.worker is None:
             status.episodes = now.episodes

@@ -29,15 +29,24 @@ def health_frame(run: RunReader, quantity: str, x: str) -> pl.DataFrame:
 
 def time_frame(run: RunReader) -> pl.DataFrame:
     """Returns the seconds of each activity. With those not measured, they are the running time."""
-    rows = health.require_rows(run)
-    if not rows["training_seconds"].count():
+    seconds = {name: _seconds_spent(run, name) for name in ACTIVITIES}
+    if not seconds["collecting"] + seconds["training"] > 0:
         raise NoData("collecting and training could not be told apart (train.log says why)")
-    seconds = {name: float(rows[f"{name}_seconds"].sum()) for name in ACTIVITIES}
-    rest = progress.latest_counters(run)["seconds"] - sum(seconds.values())
+    rest = round(progress.latest_counters(run)["seconds"] - sum(seconds.values()), 6)
     if rest > 0:
         seconds[NOT_MEASURED] = rest
     parts = [tidy.rows("activity", {"name": list(seconds), "value": list(seconds.values())})]
     return tidy.table("running_time", "s", parts)
+
+
+def _seconds_spent(run: RunReader, activity: str) -> float:
+    """Adds up an activity's rows. Since the latest start, status.json goes beyond the last row."""
+    rows = health.require_rows(run)
+    seconds = rows[f"{activity}_seconds"]
+    started = run.info.starts[-1].seconds if run.info.starts else 0
+    earlier = float(seconds.filter(rows["seconds"] <= started).sum())
+    in_status = max(source.status.time_spent.get(activity, 0.0) for source in run.sources)
+    return round(max(float(seconds.sum()), earlier + in_status), 6)
 
 
 def _by_name(run: RunReader, quantity: str) -> dict[str, pl.DataFrame]:

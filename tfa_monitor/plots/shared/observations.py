@@ -34,7 +34,10 @@ def _draw_map(ax: Axes, numbers: list[pl.DataFrame], labels: list[str]) -> None:
     shown -= shown.min(axis=1, keepdims=True)
     shown /= np.ma.maximum(shown.max(axis=1, keepdims=True), np.finfo(float).tiny)
     places = np.arange(len(labels))
-    ax.pcolormesh(numbers[0]["episode_step"], places, shown, cmap=style.SEQUENTIAL, rasterized=True)
+    steps = numbers[0]["episode_step"].to_numpy()
+    x_edges = np.append(steps, steps[-1] + 1) - 0.5  # given middles, one step would have no width
+    y_edges = np.arange(len(labels) + 1) - 0.5
+    ax.pcolormesh(x_edges, y_edges, shown, cmap=style.SEQUENTIAL, rasterized=True)
     labelled = slice(None, None, math.ceil(len(labels) / _MAX_MAP_LABELS))
     ax.set_yticks(places[labelled], labels[labelled])
     ax.invert_yaxis()

@@ -190,11 +190,19 @@ def _health_figure(run: RunReader, x: str) -> ReportFigure:
 
 
 def _episode_figures(run: RunReader, episode: EpisodeChoice) -> Iterator[ReportFigure]:
-    def panels(quantities: list[str], of_episode: EpisodeChoice) -> list[Panel]:
-        plot = partial(episode_steps_chart, run, episode=of_episode)
-        return [partial(plot, quantity=quantity) for quantity in quantities]
-
     names = [objective.name for objective in keys.objectives(run)][:_MAX_EPISODE_METRICS]
+    title = "Design metrics through that episode"
+    caption = ""
+    # To a designer, the best episode is the one that ended on the best design.
+    best_design = _episode_of_best_design(run) if names and episode == "best" else None
+    if best_design is not None:
+        episode = best_design
+        title = "The way to the best design"
+        caption = "The episode that ended on the best design."
+
+    def panels(quantities: list[str]) -> list[Panel]:
+        return [partial(episode_steps_chart, run, episode, quantity) for quantity in quantities]
+
     quantities = list(STEP_QUANTITIES)
     if observations.curve_columns(run):
         quantities.append("observation")
@@ -202,25 +210,16 @@ def _episode_figures(run: RunReader, episode: EpisodeChoice) -> Iterator[ReportF
         quantities.append("image")
     other_info = [each.name for each in keys.info_metrics(run) if not each.direction]
     quantities += [name for name in other_info if name not in quantities][:_MAX_EPISODE_METRICS]
-    of_steps = panels(quantities, episode)
     yield ReportFigure(
         "episode",
         "One episode, step by step",
-        panels=of_steps,
+        caption,
+        panels(quantities),
         panel_inches=(4.9, 2.4),
         section=Section.EPISODE,
     )
-    if not names:
-        return
-    title = "Design metrics through that episode"
-    # To a designer, the best episode is the one that ended on the best design.
-    best_design = _episode_of_best_design(run) if episode == "best" else None
-    if best_design is not None:
-        episode = best_design
-        title = "The way to the best design"
-    yield ReportFigure(
-        "episode-metrics", title, panels=panels(names, episode), section=Section.EPISODE
-    )
+    if names:
+        yield ReportFigure("episode-metrics", title, panels=panels(names), section=Section.EPISODE)
 
 
 def _episode_of_best_design(run: RunReader) -> int | None:
