@@ -12,7 +12,7 @@ from tfa_monitor.errors import NoData
 from tfa_monitor.options import require_choice, require_count
 from tfa_monitor.store import layout, notable
 from tfa_monitor.store.read.episode import EpisodeReader
-from tfa_monitor.store.read.notable import KeptEpisode, notable_episodes
+from tfa_monitor.store.read.notable import KeptEpisode
 from tfa_monitor.store.read.run import RunReader
 from tfa_monitor.store.read.source import Source
 
@@ -75,18 +75,13 @@ def _episodes_read(run: RunReader) -> dict[EpisodeChoice, Episode]:
     return {}
 
 
-@cached.once_per_run
-def _notable(run: RunReader) -> pl.DataFrame:
-    return notable_episodes(run.sources, run.tables.phase)
-
-
 def _read(run: RunReader, episode: EpisodeChoice) -> Episode:
     key = _find_key(run, episode).row(0, named=True)
     source = _source(run, key.get("worker"))
     reader = EpisodeReader(source, run.tables.phase, key["episode_id"])
     if not reader.steps.height:
         raise NoData(f"the steps of episode {reader.episode_id} are no longer there")
-    reasons = _notable(run).filter(
+    reasons = cached.notable(run).filter(
         pl.col("worker").eq_missing(source.worker), episode_id=reader.episode_id
     )
     title = f"Episode {reader.episode_id}"
@@ -134,7 +129,7 @@ def _why_absent(run: RunReader, episode: int, recorded: pl.Series) -> str:
 @cached.once_per_run
 def _recorded_keys(run: RunReader) -> pl.DataFrame:
     """Returns the keys of the episodes that have steps. Raises NoData if no step is recorded."""
-    listed = _notable(run)
+    listed = cached.notable(run)
     is_kept = [
         KeptEpisode(_source(run, worker), run.tables.phase, episode_id).has(layout.STEPS)
         for worker, episode_id in listed.select("worker", "episode_id").rows()

@@ -42,7 +42,7 @@ def over_training(
 
 
 def line(
-    series: str, x: str, positions: ArrayLike, values: ArrayLike, buckets: int = 1500
+    series: str, x: str, positions: ArrayLike, values: ArrayLike, buckets: int = 750
 ) -> pl.DataFrame:
     """Makes the rows of a line. Of a long one, it keeps each bucket's least and greatest value."""
     numbers = np.asarray(values, np.float64)

@@ -84,7 +84,7 @@ def _scale_y_axis(ax: Axes, quantity: str, values: Floats) -> None:
         bottom, _ = ax.get_ylim()
         ax.set_ylim(min(0, bottom), 1.05)
     elif len(values) and 0 < 30 * values.min() < values.max() and "share" not in quantity:
-        ax.set_yscale("log")
+        style.log_axis(ax)
     else:
         top = min(1.1 * values.max(initial=0), series.LARGEST_PLOTTABLE)
         ax.set_ylim(0, top if top > 0 else 1)

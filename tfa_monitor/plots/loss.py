@@ -58,7 +58,7 @@ def _scale_y_axis(ax: Axes, values: Floats) -> None:
     if len(sizes) < 2 or sizes.max() <= _OUTLIER_FACTOR * np.median(sizes):
         return
     if finite.min() > 0:
-        ax.set_yscale("log")
+        style.log_axis(ax)
     else:
         ax.set_yscale("symlog", linthresh=10 ** np.ceil(np.log10(np.median(sizes))))
         ax.locator_params("y", numticks=7)

@@ -10,7 +10,7 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis, XAxis
-from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, PercentFormatter
 
 from tfa_monitor.analysis import pruned_steps, units
 from tfa_monitor.analysis.metrics import Metric
@@ -123,6 +123,18 @@ def count_axis(axis: Axis) -> None:
     """Marks an axis in whole numbers, such as 500, 20k and 1.5M."""
     axis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
     axis.set_major_formatter(FuncFormatter(lambda value, _: _short_count(value)))
+
+
+def log_axis(ax: Axes) -> None:
+    """Makes the y axis logarithmic, with a few plain numbers. Call it once the data is plotted.
+
+    matplotlib's own ticks are many, and typeset as maths, which triples the time to draw a panel.
+    """
+    ax.set_yscale("log")
+    bottom, top = ax.get_ylim()
+    ax.yaxis.set_major_locator(LogLocator(subs=(1, 3) if top < 1000 * bottom else (1,)))
+    ax.yaxis.set_major_formatter("{x:g}")
+    ax.minorticks_off()
 
 
 def share_axis(ax: Axes) -> None:

@@ -27,6 +27,7 @@ def test_plotting_a_figure(tmp_path):
     names = run_page("how-to/plot-a-figure.md")
     assert names["run"].episodes["episode_return"].tolist() == [1, 2, 3]
     assert Path("figure-1.pdf").stat().st_size
+    assert names["smoothed"].values.tolist() == [[1, 1], [3, 1.5], [6, 2]]
 
 
 def test_comparing_runs(tmp_path):

@@ -47,7 +47,7 @@ def test_each_listed_message_is_one_that_the_monitor_gives():
 
 
 def test_every_figure_is_documented():
-    page = (DOCS / "reference/report.md").read_text()
+    page = (DOCS / "reference/figures.md").read_text()
     assert [name for name in plots.__all__ if f"`{name}`" not in page] == []
 
 
