@@ -5,7 +5,7 @@ import polars as pl
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from tfa_monitor.analysis import curves, progress
+from tfa_monitor.analysis import progress
 from tfa_monitor.analysis.curves import Floats
 from tfa_monitor.plots import style
 
@@ -23,12 +23,6 @@ def plottable(values: ArrayLike) -> Floats:
     numbers = np.asarray(values, np.float64)
     clipped = numbers.clip(-LARGEST_PLOTTABLE, LARGEST_PLOTTABLE)
     return np.where(np.isfinite(numbers), clipped, np.nan)
-
-
-def thinned(positions: Floats, values: Floats, buckets: int = 1500) -> tuple[Floats, Floats]:
-    """Returns the x and y of a line, `plottable` and with few enough points to render quickly."""
-    shown = curves.thinned_indices(values, buckets)
-    return positions[shown], plottable(values[shown])
 
 
 def of(frame: pl.DataFrame, series: str) -> pl.DataFrame:
