@@ -28,7 +28,7 @@ class StatusFile:
         loop_state: LoopState,
         saver: Saver | None,
         log: Log,
-        time_spent: TimeSpent | None = None,
+        time_spent: TimeSpent | None,
     ) -> None:
         self._settings = settings
         self._outputs = outputs

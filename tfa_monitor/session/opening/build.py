@@ -162,6 +162,7 @@ def _build_saves(
 ) -> Saves:
     outputs = recording.outputs
     counters = recording.counters
+    time_spent = recording.health.time_spent if recording.health else None
     saver = None
     policy = None
     if settings.worker is None:
@@ -191,7 +192,7 @@ def _build_saves(
         counters=counters,
         loop_state=loop_state,
         metric_log=recording.metric_log,
-        status=StatusFile(settings, outputs, counters, loop_state, saver, log),
+        status=StatusFile(settings, outputs, counters, loop_state, saver, log, time_spent),
         guard=RunGuard(settings.folder, outputs, counters, saver, log),
         mirror=mirror,
         log=log,
