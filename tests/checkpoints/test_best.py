@@ -244,7 +244,7 @@ def test_evaluate_plays_the_sampling_policy_and_each_checkpoints_own_trackables(
     first, second = played.episode_return.to_numpy().reshape(2, 10)
     assert len(set(first)) > 3 and (second == 2 * first).all()
     assert (stats, scale.numpy()) == ({"bonus": -1}, 2)
-    assert Run(run_dir).best_by.endswith("the same 10 episodes of agent.collect_policy")
+    assert Run(run_dir).best_by.endswith("the same 10 episodes, with agent.collect_policy")
     with pytest.raises(ValueError, match="must act with the agent's weights"):
         evaluate(run_dir, agent, Scaled(), policy=random_policy(worth.env()))
 

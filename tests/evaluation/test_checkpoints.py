@@ -146,7 +146,7 @@ def test_the_video_shows_each_ones_frames_and_is_in_the_page(trained, tmp_path):
         shades = [f.convert("L").getpixel((left, 90)) for f in ImageSequence.Iterator(webp)]
         np.testing.assert_allclose(shades, [0, 80, 160, 240], atol=4)
     page = write_page(tmp_path, Page("run", [*checkpoint_figures(Run(trained), "train_steps")]))
-    assert page.read_text().count("data:image/svg") == 2 and "data:image/webp" in page.read_text()
+    assert page.read_text().count('.svg">SVG') == 2 and "data:image/webp" in page.read_text()
 
 
 def test_a_long_noisy_video_is_bounded(monkeypatch):
@@ -251,6 +251,18 @@ def test_the_command(trained, capsys, monkeypatch):
     for wrong in ("build", "nowhere:build", "time:time"):
         assert cli.main([*command[:2], wrong]) == 1
         assert wrong in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("quantity", "mean"), [("sum(=gain)", "6"), ("last(end)", "1")])
+def test_the_command_prints_the_quantity_that_decides(trained, capsys, monkeypatch, quantity, mean):
+    monkeypatch.setattr("tfa_monitor.quiet.loading_quietly", nullcontext)
+    monkeypatch.setenv("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+    ledger = trained / "checkpoints/kept.json"
+    ledger.write_text(ledger.read_text().replace('"cost"', f'"{quantity}"'))
+    options = ["--episodes", "2", "--checkpoints", "2"]
+    assert cli.main(["evaluate", str(trained), f"{__name__}:build", *options]) == 0
+    header, row = capsys.readouterr().out.splitlines()[1:3]
+    assert row[header.index(f"Mean {quantity}") :].split() == [mean, mean, "to", mean]
 
 
 def test_a_plain_trackable_that_does_not_fit_is_refused_and_left_as_it_was(run_dir):

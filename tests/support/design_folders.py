@@ -1,12 +1,15 @@
 """Adds env info and layers to a run folder, with no TensorFlow."""
 
+import io
 import json
 from dataclasses import asdict
 
+import pandas as pd
 from matplotlib.figure import Figure
 
 from tests.support.folders import make_run, write_table
 from tfa_monitor import Run
+from tfa_monitor.plots.chart import as_csv
 from tfa_monitor.store import layout, schema
 
 
@@ -22,6 +25,11 @@ def drawn(ax, label):
     if artist in ax.lines:
         return artist.get_xydata().tolist()
     return artist.get_offsets().tolist()
+
+
+def csv_of(figure):
+    """Reads the CSV of a report's figure, as a user would."""
+    return pd.read_csv(io.BytesIO(as_csv([panel() for panel in figure.panels])), low_memory=False)
 
 
 def design_run(folder, episodes, metrics, **options):

@@ -16,7 +16,7 @@ _EPISODE_COLUMNS = ("episode_id", "env_steps", "episode_return", "episode_length
 def best_episodes(run: RunReader, count: int | None) -> pl.DataFrame:
     """Returns the best designs that episodes ended on, in order. None asks for all unbeaten ones.
 
-    It is a frame of designs, with the column `best_in` of `record_holders`.
+    It is a frame of designs, with the column `best_in` that `record_holders` describes.
     """
     ranked = _ranked_episodes(run)
     return designs.unbeaten(ranked, keys.objectives(run), count or ranked.height)

@@ -45,7 +45,8 @@ def targets_met_frame(run: RunReader, x: str) -> pl.DataFrame:
     if len(by_metric) > 1:
         for name, is_met in by_metric.items():
             parts.append(_means("one target", x, positions, is_met).with_columns(name=pl.lit(name)))
-    parts.append(_means("every target", x, positions, np.all(list(by_metric.values()), axis=0)))
+    all_met = _means("every target", x, positions, np.all(list(by_metric.values()), axis=0))
+    parts.append(all_met.with_columns(name=pl.lit(None, pl.String)))
     return tidy.over_training(run, x, "targets_met", "share", parts)
 
 

@@ -95,7 +95,7 @@ def distance_from_uniform(tables: Tables, name: str) -> pl.DataFrame:
     span = span_of(tables, layout.ATTENTION, name, "all")
     bin_number = (pl.col("env_steps") - span.first) * _FOCUS_BINS // (span.last - span.first + 1)
     sums = [
-        edges.group_by(_SOFTMAX_KEYS, maintain_order=True)  # so that sums round alike each time
+        edges.group_by(_SOFTMAX_KEYS)
         .agg(pl.col("excess", "weight").abs().sum(), neighbours=pl.len())
         .filter(pl.col("neighbours") > 1, pl.col("weight") > 0)
         .with_columns(distance=pl.col("excess") / pl.col("weight") / 2, bin=bin_number)
@@ -106,7 +106,8 @@ def distance_from_uniform(tables: Tables, name: str) -> pl.DataFrame:
     if not any(part.height for part in sums):
         raise NoData(f"no node of {name!r} has finite weights for two neighbours")
     totals = pl.concat(sums).group_by("head", "bin").sum().sort("head", "bin")
-    return totals.select("head", pl.col("env_steps", "distance") / pl.col("count"))
+    # Threads add in any order. Rounding makes the same table give the same frame each time.
+    return totals.select("head", (pl.col("env_steps", "distance") / pl.col("count")).round(10))
 
 
 def head_count(tables: Tables, name: str) -> int:
@@ -125,12 +126,15 @@ def _as_array(edges: pl.DataFrame, column: str, size: int) -> Floats:
 def _read_edges(tables: Tables, name: str, span: Span) -> Iterator[pl.DataFrame]:
     """Reads batches of the finite edges in a span, and adds their `call` and `excess`."""
     table = layout.named_table(layout.ATTENTION, name)
-    batches = frames.batches(tables, table, [*frames.STEP_KEYS, *_EDGE_KEYS, "weight"])
+    keys = [*frames.STEP_KEYS, *_EDGE_KEYS]
+    batches = frames.batches(tables, table, [*keys, "weight"])
     in_span = (batch.filter(pl.col("env_steps").is_between(*span)) for batch in batches)
     for batch in frames.whole_steps(in_span):
+        # Numbering the repeats of an edge is slow, and most layers have none.
+        has_repeats = batch.n_unique(keys) < batch.height
         edges = (
-            batch.with_columns(pl.col("head").fill_null(0))
-            .with_columns(call=pl.int_range(pl.len()).over(*frames.STEP_KEYS, *_EDGE_KEYS))
+            batch.with_columns(pl.col("head").fill_null(0), pl.col("weight").cast(pl.Float64))
+            .with_columns(call=pl.int_range(pl.len()).over(keys) if has_repeats else 0)
             .with_columns(excess=pl.col("weight") - pl.mean("weight").over(_SOFTMAX_KEYS))
             .filter(pl.col("excess").is_finite())
         )

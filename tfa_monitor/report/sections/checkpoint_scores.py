@@ -70,6 +70,8 @@ def score_table(run: RunReader, episodes: "pd.DataFrame") -> Table:
     ledger = Ledger.read(run.path)
     if ledger and ledger.quantity not in (RETURN, None):
         column = quantities.name_of(*quantities.parse(ledger.quantity))
+        if ledger.quantity != "episode_length" and f"metric_{column}" in episodes:
+            column = f"metric_{column}"  # the info key has the name of another column
         if column in episodes:
             by_title[f"Mean {ledger.quantity}"] = _scores_of(episodes, column)
     header = ["Checkpoint", "Env steps"]
@@ -77,7 +79,7 @@ def score_table(run: RunReader, episodes: "pd.DataFrame") -> Table:
     for title, scores in by_title.items():
         header += [title, f"{scored.CONFIDENCE:.0%} interval"]
         for row in rows:
-            row += _score_cells(scores.filter(checkpoint=row[0]))
+            row += _score_texts(scores.filter(checkpoint=row[0]))
     return Table("Checkpoints' scores", header, rows)
 
 
@@ -89,7 +91,7 @@ def _scores_of(episodes: "pd.DataFrame", column: str) -> pl.DataFrame:
     return scored.scores(rows, is_share=scored.is_share(column, rows))
 
 
-def _score_cells(score: pl.DataFrame) -> list[str]:
+def _score_texts(score: pl.DataFrame) -> list[str]:
     if not score.height:
         return ["none", "none"]
     row = score.row(0, named=True)

@@ -48,6 +48,8 @@ def _metrics_figure(run: RunReader, metrics: list[Metric], x: str) -> ReportFigu
     if any_has_target(keys.objectives(run)):
         panels.append(partial(targets_met_chart, run, x))
         caption += " An episode is feasible if it ends with every target met."
+    if keys.objectives(run):
+        caption += " The tables of the best designs list each design that a legend quotes."
     caption += limit_note(_MAX_METRICS, len(metrics), "metrics")
     title = with_phase(run, "Design metrics")
     return _figure("design-metrics", title, caption, panels, panel_inches=_PANEL_INCHES)

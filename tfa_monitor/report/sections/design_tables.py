@@ -131,7 +131,7 @@ def _context_fields(run: RunReader, designs: pl.DataFrame) -> list[_Field]:
     if any_has_target(keys.objectives(run)):
         fields.append(_Field("Feasible", ["yes" if met else "no" for met in designs["feasible"]]))
         margins = [f"{x:+.1%}" if math.isfinite(x) else "" for x in designs["worst_margin"]]
-        name = "Worst margin, on its own targets" if _targets_vary(run) else "Worst margin"
+        name = "Own worst margin" if _targets_vary(run) else "Worst margin"
         fields.append(_Field(name, margins))
     if run.tables.merged:
         fields.append(_key_field("Worker", designs["worker"]))
