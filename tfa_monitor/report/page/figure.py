@@ -1,23 +1,22 @@
 """One figure of a report: its name, caption and panels, and how it becomes a matplotlib figure."""
 
-import inspect
 import math
 import pickle
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import AutoLocator
 
 from tfa_monitor.errors import NoData
 from tfa_monitor.plots import style
-from tfa_monitor.plots.chart import Chart
+from tfa_monitor.plots.chart import Chart, Panel
 
-# A function that returns a `Chart`, or else one that plots on `ax`.
-Panel = Callable[..., Any]
+_MAX_TICK_INTERVALS = 5
 
 
 class Section(Enum):
@@ -25,7 +24,7 @@ class Section(Enum):
 
     RESULTS = "Results"
     DESIGNS = "Designs"
-    CHECKPOINTS = "Checkpoints"
+    CHECKPOINTS = "Across checkpoints"
     LEARNING = "Losses and values"
     POLICY = "Actions and entropy"
     HEALTH = "Health and time"
@@ -74,10 +73,7 @@ class Grid(NamedTuple):
 
     def _without_frames(self) -> object:
         # Equal partials do not compare equal, but their pickles do.
-        try:
-            draws = [pickle.dumps(chart.draw) for chart in self.charts]
-        except AttributeError:
-            return object()
+        draws = [pickle.dumps(chart.draw) for chart in self.charts]
         return draws, self.columns, self.panel_inches
 
 
@@ -96,26 +92,11 @@ def read_charts(figure: ReportFigure) -> tuple[Grid, list[str]]:
     reasons = [] if figure.panels or figure.video else [figure.left_out_because]
     for panel in figure.panels:
         try:
-            charts.append(_chart(panel))
+            charts.append(panel())
         except NoData as reason:
             if str(reason) not in reasons:
                 reasons.append(str(reason))
     return Grid(charts, min(figure.columns, len(charts)), figure.panel_inches), reasons
-
-
-def _chart(panel: Panel) -> Any:
-    if "ax" not in inspect.signature(panel).parameters:
-        return panel()
-    import polars as pl
-
-    from tfa_monitor.report.page.figure_csv import as_csv
-
-    with mpl.rc_context(style.RC), style.panel(Figure().add_subplot()) as ax:
-        panel(ax)
-    if reason := style.why_empty(ax):
-        raise NoData(reason)
-    frame = pl.read_csv(as_csv([ax]), infer_schema_length=None, raise_if_empty=False)
-    return Chart(frame, lambda ax, _: panel(ax))
 
 
 def draw_grid(grid: Grid) -> Drawing:
@@ -130,6 +111,8 @@ def draw_grid(grid: Grid) -> Drawing:
             with style.panel(subfigure.add_subplot()) as ax:
                 chart.draw(ax, chart.frame)
             axes.append(ax)
+    for ax in whole.axes:
+        _thin_ticks(ax)
     return Drawing(whole, axes, grid.columns, rows)
 
 
@@ -137,3 +120,11 @@ def draw(figure: ReportFigure) -> tuple[Drawing | None, list[str]]:
     """Plots the panels that have data, if any, and gives the reasons of those that have none."""
     grid, reasons = read_charts(figure)
     return draw_grid(grid) if grid.charts else None, reasons
+
+
+def _thin_ticks(ax: Axes) -> None:
+    """Limits the ticks that a plot left to matplotlib. They are over half of a panel's cost."""
+    for axis in (ax.xaxis, ax.yaxis):
+        locator = axis.get_major_locator()
+        if isinstance(locator, AutoLocator):
+            locator.set_params(nbins=_MAX_TICK_INTERVALS)

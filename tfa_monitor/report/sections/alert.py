@@ -9,7 +9,7 @@ from tfa_monitor.store.read.run import RunReader
 from tfa_monitor.wording import counted, listed
 
 BROKEN_OFF = ("failed", "dead")
-_MAX_ERROR_LENGTH = 1000
+_ERROR_END_LENGTH = 200
 _WORKER_RESUMES = "A worker that is started again keeps its rows, and goes on after them."
 
 
@@ -55,5 +55,8 @@ def _workers_alert(run: RunReader, status: Status) -> Alert | None:
 
 
 def _shortened(error: str | None) -> str:
-    error = error or ""
-    return error if len(error) <= _MAX_ERROR_LENGTH else f"{error[:_MAX_ERROR_LENGTH]}…"
+    """Keeps both ends, since TensorFlow gives an error's cause after a long stack."""
+    line = " ".join((error or "").split())
+    if len(line) <= 2 * _ERROR_END_LENGTH:
+        return line
+    return f"{line[:_ERROR_END_LENGTH]} … {line[-_ERROR_END_LENGTH:]}"
