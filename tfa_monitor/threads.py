@@ -1,27 +1,16 @@
-"""Runs one stage of reading or plotting in a second thread, beside the next stage."""
+"""Runs one stage of reading in a second thread, beside the next stage."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 T = TypeVar("T")
-U = TypeVar("U")
 
 
 def may_start_threads() -> bool:
     """Python starts no thread once it is exiting, and a run may be closed then."""
     return threading.main_thread().is_alive()
-
-
-def side_by_side(elsewhere: Callable[[], T], here: Callable[[], U]) -> tuple[T, U]:
-    """Calls `elsewhere` in a second thread and `here` in this one, and returns both results."""
-    if not may_start_threads():
-        return elsewhere(), here()
-    with ThreadPoolExecutor(1) as pool:
-        future = pool.submit(elsewhere)
-        result = here()
-        return future.result(), result
 
 
 def one_ahead(items: Iterator[T]) -> Iterator[T]:
