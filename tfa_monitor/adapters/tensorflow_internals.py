@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import chain
 from typing import Any, TypeVar
 
@@ -92,7 +93,10 @@ def _tensor_reader(variables: Sequence[ResourceVariable]) -> Callable[[], list[E
         readers = [_tensor_reader([variable]) for variable in variables]
         return lambda: [read()[0] for read in readers]
     count = len(handles)
-    attributes = ("N", count, "dtypes", _dtype_enums(variables))
+    dtypes = _dtype_enums(variables)
+    if count == 1:  # an op with no list among its attributes is a quarter quicker
+        return partial(execute, b"ReadVariableOp", 1, handles, ("dtype", *dtypes), context())
+    attributes = ("N", count, "dtypes", dtypes)
     return lambda: execute(b"_ReadVariablesOp", count, handles, attributes, context())
 
 
@@ -112,7 +116,7 @@ def arrays_of(variables: Sequence[ResourceVariable]) -> list[Array]:
 def reader(*variables: tf.Variable) -> Callable[[], list[Any]]:
     """Returns a fast function that reads the variables, as Python numbers or lists of them."""
     read = _tensor_reader(variables)
-    return lambda: [tensor._numpy().tolist() for tensor in read()]
+    return lambda: [memoryview(tensor).tolist() for tensor in read()]
 
 
 # Eager tensors and calls

@@ -1,5 +1,6 @@
 """Counts and numbers steps as they are taken, so that the counters need not wait for the writer."""
 
+import timeit
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -34,6 +35,7 @@ class StepCounts:
 
     def __init__(self, train_step: tf.Variable | None) -> None:
         self._sequence_number = local_variable(0, tf.int64)
+        self._resting_number: int | None = 0  # its value, until an op is made that moves it
         self._sequence_number_on = {HOST: self._sequence_number}  # by device
         self._train_step_on: dict[str, tf.Variable] = {}  # copies, by device
         self._count_variables: list[tf.Variable] = []
@@ -45,6 +47,9 @@ class StepCounts:
 
         values: those of the variables, if a graph has read them already.
         """
+        resting_number = self._resting_number
+        if resting_number is not None and not values:  # as in a learner, which has no driver
+            return CountsNow(int(self._read_train_step()[0]), resting_number, _NO_STEPS)
         read_variables, _ = self._reader
         train_steps, sequence_number, *by_driver = values or read_variables()
         for count in self._count_functions:
@@ -56,8 +61,14 @@ class StepCounts:
             step_types = StepTypeCounts.of(list(map(sum, zip(*by_driver, strict=True))))
         return CountsNow(int(train_steps), sequence_number, step_types)
 
+    def quickest_op_seconds(self) -> float:
+        """Times a bare read of one variable. Any call that moves a count takes longer."""
+        return min(timeit.repeat(reader(self._sequence_number), number=1, repeat=20))
+
     def load_state(self, sequence_number: int) -> None:
         self._sequence_number.assign(sequence_number)
+        if self._resting_number is not None:
+            self._resting_number = sequence_number
 
     def count_train_steps_by(self, variable: tf.Variable | None) -> None:
         self.train_step = variable
@@ -84,6 +95,7 @@ class StepCounts:
         train_step = local_variable(0, tf.int64) if self.train_step is None else self.train_step
         variables = (train_step, self._sequence_number, *self._count_variables)
         # The reader holds only handles, so the variables are kept alive beside it.
+        self._read_train_step = reader(train_step)
         self._reader = (reader(*variables), variables)
 
     # The rest adds ops to the step that is being traced.
@@ -114,6 +126,7 @@ class StepCounts:
                 tf.identity(variable)
 
     def next_sequence_number(self, device: str = HOST) -> tf.Tensor:
+        self._resting_number = None
         return tf.convert_to_tensor(self._sequence_number_on[device].assign_add(1))
 
     def train_steps_on(self, device: str) -> tf.Tensor | None:
@@ -140,6 +153,7 @@ class StepCounts:
         """Lets the compiled function that is being traced count on its own device."""
         if device == HOST:
             return
+        self._resting_number = None
         if device not in self._sequence_number_on:
             self._sequence_number_on[device] = local_variable(0, tf.int64, device)
             if self.train_step is not None and devices.of_variables([self.train_step]) != device:

@@ -48,6 +48,7 @@ class Loop:
         self._bar: ProgressBar | None = None  # only while `iterations` runs
         self._has_delayed_pause = False
         self._pause_request = folder / layout.PAUSE_REQUEST
+        self._pause_request_name = os.fspath(self._pause_request)  # it is looked for often
         self._env_workers = WorkerSignalGuard(folder)
         # An earlier process may have left both of these files.
         self._pause_request.unlink(missing_ok=True)
@@ -112,7 +113,7 @@ class Loop:
         now = self._safe_point.after_iteration()
         if SIGNALS.pending:
             self._pause(SIGNALS.pending.name)
-        elif os.access(self._pause_request, os.F_OK):
+        elif os.access(self._pause_request_name, os.F_OK):
             self._pause("pause")
         return now
 

@@ -1,13 +1,26 @@
 """The run's counters as of now, read without waiting for the writer thread."""
 
+import math
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from time import perf_counter
 
 from tfa_monitor.health.time_spent import MONITOR, TimeSpent
 from tfa_monitor.recording.counts import CountsNow
 from tfa_monitor.recording.rows.counts import WrittenCounts
 from tfa_monitor.session.writing.outputs import Outputs
 from tfa_monitor.store.schema import Counters
+
+_OLDEST_READING_SECONDS = 0.001  # other threads may be moving the counts
+
+
+class _LatestReading(threading.local):
+    """The counts that this thread last read in `enter`, and when it then left the monitor."""
+
+    counts: CountsNow
+    read_at = -math.inf
+    left_at = -math.inf
 
 
 class RunCounters:
@@ -26,6 +39,8 @@ class RunCounters:
         self._step_counts = outputs.step_counts
         self._workers = outputs.workers
         self._time_spent = time_spent
+        self._quickest_op_seconds = outputs.step_counts.quickest_op_seconds()
+        self._latest = _LatestReading()
         self.at_start = outputs.at_start
         self.final: Counters | None = None
 
@@ -48,15 +63,31 @@ class RunCounters:
         """
         written = self._recorder.written_counts
         if taken is None:
-            taken = self._step_counts.read()
+            taken = self._read_unless_just_read()
+        else:  # the graph may go on to move them
+            self._latest.read_at = -math.inf
         if self._time_spent and not self._outputs.is_called_by_a_sink():
             self._time_spent.enter(taken.sequence_number, taken.train_steps)
         return self._add_up(written, taken, may_lag=True)
+
+    def _read_unless_just_read(self) -> CountsNow:
+        """Reads the counts, unless the script has had no time for an op since it left the monitor.
+
+        Most iterations end with `record_losses`, and then its reading serves the safe point too.
+        """
+        latest = self._latest
+        now = perf_counter()
+        has_had_time = now - latest.left_at >= self._quickest_op_seconds
+        if has_had_time or now - latest.read_at > _OLDEST_READING_SECONDS:
+            latest.counts = self._step_counts.read()
+            latest.read_at = now
+        return latest.counts
 
     def leave(self, activity: int = MONITOR) -> None:
         """Notes that the call is over, and that its time went to `activity`."""
         if self._time_spent and not self._outputs.is_called_by_a_sink():
             self._time_spent.leave(activity)
+        self._latest.left_at = perf_counter()
 
     @contextmanager
     def timed(self, activity: int = MONITOR) -> Iterator[Counters]:

@@ -80,8 +80,8 @@ class WorkerEpisodes:
         totals = _totals(positions) if positions else _NO_WORKERS
         expires_at = _EXPIRED
         # Of two readings that overlap, either may be the older, and counters must not go back.
-        if positions and self._cached is cached:
-            expires_at = self._clock() + _STATUS_LAG_SECONDS * len(positions)
+        if self._cached is cached:
+            expires_at = self._clock() + _STATUS_LAG_SECONDS * max(len(positions), 1)
         self._cached = (expires_at, totals)
         return totals
 
