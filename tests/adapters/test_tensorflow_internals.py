@@ -149,13 +149,9 @@ def test_an_inline_call_stays_in_its_thread():
     assert call([]) == [threading.get_ident()]
 
 
-def test_an_eager_tensor_gives_its_form_and_fits_only_its_own_spec():
+def test_an_eager_tensor_gives_its_form():
     row = tf.zeros([1, 3], tf.int64)
     assert internals.dtype_and_shape(row) == (tf.int64.as_datatype_enum, (1, 3))
-    specs = ([1, 3], tf.int64), ([1, 3], tf.int32), ([3], tf.int64), ([None, 3], tf.int64)
-    fits = [internals.is_eager_tensor_of(row, tf.TensorSpec(*spec)) for spec in specs]
-    assert fits == [True, False, False, False]
-    assert not internals.is_eager_tensor_of(row.numpy(), tf.TensorSpec([1, 3], tf.int64))
 
 
 def test_a_tensor_is_made_on_the_cpu_and_viewed_as_an_array():

@@ -158,16 +158,6 @@ def dtype_and_shape(tensor: EagerTensor) -> tuple[int, tuple[int, ...]]:
     return tensor._datatype_enum(), tensor._shape_tuple()
 
 
-def is_eager_tensor_of(leaf: EagerTensor, spec: object) -> bool:
-    """Whether `leaf` is an eager tensor with exactly the shape and dtype of a plain spec."""
-    return (
-        type(leaf) is EagerTensor
-        and type(spec) is tf.TensorSpec
-        and leaf._shape_tuple() == spec._shape._dims  # type: ignore[attr-defined]
-        and leaf._datatype_enum() == spec._dtype._type_enum  # type: ignore[attr-defined]
-    )
-
-
 def on_cpu(value: object, dtype: tf.DType) -> EagerTensor:
     """Makes an eager tensor on the CPU. Unlike `tf.constant`, it runs no op."""
     return EagerTensor(value, "/device:CPU:0", dtype._type_enum)

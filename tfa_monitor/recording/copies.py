@@ -10,6 +10,7 @@ from tf_agents.trajectories import TimeStep
 from tfa_monitor.adapters.protocols import Nest
 from tfa_monitor.adapters.tensorflow_internals import EagerTensor, on_cpu, run_after
 
+_NEVER_CHANGED = (EagerTensor, np.generic)
 _is_array = np.ndarray.__instancecheck__  # which `map` calls with no Python frame
 
 
@@ -19,7 +20,7 @@ def copy_arrays(nest: Nest) -> Nest:
         return nest.copy()
     if type(nest) is TimeStep:  # which comes in each step, and `map_structure` is slow
         return TimeStep(*map(copy_arrays, nest))
-    if type(nest) is EagerTensor or not any(map(_is_array, tf.nest.flatten(nest))):
+    if isinstance(nest, _NEVER_CHANGED) or not any(map(_is_array, tf.nest.flatten(nest))):
         return nest
     return tf.nest.map_structure(lambda leaf: leaf.copy() if _is_array(leaf) else leaf, nest)
 

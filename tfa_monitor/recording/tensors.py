@@ -1,5 +1,7 @@
 """Converts whatever an env or a policy gives to tensors of the step's specs."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -7,7 +9,7 @@ import tensorflow as tf
 from tf_agents.utils import nest_utils
 
 from tfa_monitor.adapters.protocols import Nest
-from tfa_monitor.adapters.tensorflow_internals import is_eager_tensor_of, on_cpu
+from tfa_monitor.adapters.tensorflow_internals import EagerTensor, dtype_and_shape, on_cpu
 
 AnyTensor = tf.Tensor | tf.RaggedTensor | tf.SparseTensor
 
@@ -16,25 +18,46 @@ _NUMPY_TYPES = (np.ndarray, np.generic)
 
 def conform(nest: object, spec: object) -> Nest:
     """Gives `nest` the structure, dtypes and shapes of `spec`, adding a missing batch axis."""
-    return tf.nest.pack_sequence_as(spec, conformed_leaves(nest, spec))
+    return tf.nest.pack_sequence_as(spec, Conformer(spec).tensors(nest))
 
 
-def conformed_leaves(nest: object, spec: object) -> list[Any]:
-    """As `conform`, flattened."""
-    pairs = zip(*matching_leaves(nest, spec), strict=True)
-    return [
-        leaf if is_eager_tensor_of(leaf, leaf_spec) else _conform_leaf(leaf, leaf_spec)
-        for leaf, leaf_spec in pairs
-    ]
+class Conformer:
+    """Does what `conform` does, for many nests of one spec. It gives their leaves in a list."""
+
+    def __init__(self, spec: object) -> None:
+        self._spec = spec
+        self._converters = [_converter(leaf_spec) for leaf_spec in tf.nest.flatten(spec)]
+
+    def leaves(self, nest: object) -> list[Any]:
+        """The leaves of `nest` that the spec has too, as they are."""
+        leaves: list[Any] = tf.nest.flatten(nest)
+        if len(leaves) != len(self._converters):
+            leaves = tf.nest.flatten(nest_utils.prune_extra_keys(self._spec, nest))
+        return leaves
+
+    def tensors(self, nest: object) -> list[Any]:
+        """Those leaves, as tensors of their specs."""
+        pairs = zip(self._converters, self.leaves(nest), strict=True)
+        return [convert(leaf) for convert, leaf in pairs]
 
 
-def matching_leaves(nest: object, spec: object) -> tuple[list[Any], list[Any]]:
-    """The leaves of `nest` that `spec` has too, and the leaves of `spec`."""
-    leaves = tf.nest.flatten(nest)
-    leaf_specs = tf.nest.flatten(spec)
-    if len(leaves) != len(leaf_specs):
-        leaves = tf.nest.flatten(nest_utils.prune_extra_keys(spec, nest))
-    return leaves, leaf_specs
+def _converter(spec: Any) -> Callable[[Any], Any]:
+    """Returns `_conform_leaf` for one spec, with shortcuts for what each eager step holds."""
+    if not isinstance(spec, tf.TensorSpec) or not spec.shape.is_fully_defined():
+        return partial(_conform_leaf, spec=spec)
+    dtype = spec.dtype
+    numpy_dtype = dtype.as_numpy_dtype
+    shape = fixed_shape(spec)
+    wanted = (dtype.as_datatype_enum, shape)
+
+    def convert(leaf: Any) -> Any:
+        if type(leaf) is EagerTensor and dtype_and_shape(leaf) == wanted:
+            return leaf
+        if isinstance(leaf, _NUMPY_TYPES) and tf.executing_eagerly():
+            return on_cpu(np.asarray(leaf, numpy_dtype).reshape(shape), dtype)
+        return _conform_leaf(leaf, spec)
+
+    return convert
 
 
 def _conform_leaf(leaf: Any, spec: Any) -> Any:
@@ -43,7 +66,7 @@ def _conform_leaf(leaf: Any, spec: Any) -> Any:
         return tf.cast(_with_ragged_rank(leaf, ragged_rank), spec.dtype)
     if not isinstance(spec, tf.TensorSpec):
         return tf.cast(leaf, spec.dtype)
-    if isinstance(leaf, _NUMPY_TYPES) or not tf.is_tensor(leaf):  # which is slow to say no
+    if not tf.is_tensor(leaf):
         array = np.asarray(leaf, spec.dtype.as_numpy_dtype)
         if spec.shape.is_fully_defined():
             array = array.reshape(spec.shape.as_list())
@@ -71,7 +94,7 @@ def _with_ragged_rank(leaf: object, rank: int) -> Any:
     return leaf.with_values(_with_ragged_rank(leaf.values, rank - 1))
 
 
-def fixed_shape(tensor: tf.Tensor) -> tuple[int, ...]:
+def fixed_shape(tensor: tf.Tensor | tf.TensorSpec) -> tuple[int, ...]:
     """The tensor's shape, with 0 for a size that is not known."""
     return tuple(size or 0 for size in tensor.shape)
 

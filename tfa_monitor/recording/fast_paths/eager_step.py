@@ -13,7 +13,7 @@ from tfa_monitor.recording.plain_path import PlainPath
 from tfa_monitor.recording.policy import StateBefore
 from tfa_monitor.recording.step import Step
 from tfa_monitor.recording.step_reader import Captured, StepReader, ToVerify
-from tfa_monitor.recording.tensors import conformed_leaves, matching_leaves
+from tfa_monitor.recording.tensors import Conformer
 from tfa_monitor.recording.tracing import TracedFunction, specs_of
 
 _MOST_TRACES = 8  # results whose form keeps changing are not worth one each
@@ -41,6 +41,8 @@ class EagerStep:
         self._plain_path = plain_path
         self._python_steps = python_steps
         self._spec = python_steps.spec_before_env_step if python_steps else reader.spec
+        self._step_conformer = Conformer(self._spec)
+        self._next_conformer = Conformer(reader.spec.next_time_step)
         self._reads_arguments = self._chain.reads_arguments
         self._has_fixed_results = not (plain_path.packer.varying or reader.request.layers)
         self._traces: dict[Hashable, _Trace] = {}
@@ -75,13 +77,12 @@ class EagerStep:
             self._traces[key] = trace
 
         if trace.layout is None or self._python_steps is None:
-            trace.function.call_eagerly(conformed_leaves(step, self._spec), inputs)
+            trace.function.call_eagerly(self._step_conformer.tensors(step), inputs)
             return True
         time_step, action, policy_info, next_time_step = step
-        leaves = conformed_leaves(Step(time_step, action, policy_info, NOT_YET), self._spec)
+        leaves = self._step_conformer.tensors(Step(time_step, action, policy_info, NOT_YET))
         before = b"".join(trace.function.call_eagerly(leaves, inputs))
-        next_leaves, _ = matching_leaves(next_time_step, self._reader.spec.next_time_step)
-        self._python_steps.add(trace.layout, before, next_leaves)
+        self._python_steps.add(trace.layout, before, self._next_conformer.leaves(next_time_step))
         return True
 
     def _trace(self, methods: tuple[Method, ...], form: Form | None, inputs: object) -> _Trace:
