@@ -153,6 +153,16 @@ def unchecked_caller(
     return call
 
 
+def flat_caller(concrete: ConcreteFunction) -> Callable[[list[EagerTensor]], object]:
+    """Returns the last part of a `tf.function`'s call: that which follows the choice of a trace."""
+    return lambda inputs: concrete._call_flat(inputs, concrete.captured_inputs)
+
+
+def eager_scope() -> tuple[str, object]:
+    """Returns the device and the strategy in force. A `tf.function` has a trace for each pair."""
+    return context().device_name, tf.distribute.get_strategy()
+
+
 def dtype_and_shape(tensor: EagerTensor) -> tuple[int, tuple[int, ...]]:
     """Returns an eager tensor's dtype and shape as plain numbers, faster than its properties."""
     return tensor._datatype_enum(), tensor._shape_tuple()

@@ -17,6 +17,7 @@ from tf_agents.policies.py_tf_eager_policy import PyTFEagerPolicyBase
 from tf_agents.policies.tf_policy import TFPolicy
 
 from tfa_monitor.adapters.interception import Method, Results, intercepting
+from tfa_monitor.adapters.patching import unpatched
 from tfa_monitor.adapters.policies import exploration, thompson, wrappers
 from tfa_monitor.adapters.policies.distributions import NotKnownError, Table, is_point
 from tfa_monitor.adapters.policies.overrides import layers_of_action, loaded_policy
@@ -114,7 +115,7 @@ class PolicyChain:
         actions = [action_fn, *[policy.action for policy in policies]]
         if actions != self._actions_searched:  # this runs at each eager action
             layers = [layer for policy in policies for layer in layers_of_action(policy)]
-            self._own_functions = list(filter(_is_tf_function, [action_fn, *layers]))
+            self._own_functions = list(filter(_is_tf_function, [unpatched(action_fn), *layers]))
             self._actions_searched = actions
         return self._own_functions
 

@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 import tensorflow as tf
 
 from tfa_monitor.adapters.drivers import ObserverInstaller
+from tfa_monitor.adapters.patching import Patch
 from tfa_monitor.adapters.policies.distributions import NotKnownError
 from tfa_monitor.adapters.tensorflow_internals import is_deterministic, is_plain_variable
 from tfa_monitor.recording.action_hook import ActionHook
@@ -17,6 +18,7 @@ from tfa_monitor.recording.fast_paths import env_call
 from tfa_monitor.recording.fast_paths.batched_critic import BatchedCritic
 from tfa_monitor.recording.fast_paths.deferred_critic import DeferredCriticBuffer
 from tfa_monitor.recording.fast_paths.deferred_ring import DeferredRing
+from tfa_monitor.recording.fast_paths.direct_action import call_trace_directly
 from tfa_monitor.recording.fast_paths.eager_step import EagerStep
 from tfa_monitor.recording.fast_paths.in_env_call import InEnvCall
 from tfa_monitor.recording.fast_paths.python_steps import PythonSteps
@@ -48,6 +50,7 @@ def choose_fast_paths(
     if _fits_python_buffer(reader, ring):
         python_steps = PythonSteps(reader, env_info, counts, ring.step_bytes)
     chosen = _ChosenPaths(EagerStep(reader, plain_path, python_steps))
+    chosen.direct_action = call_trace_directly(reader.request.chain.policy)
     if python_steps:
         chosen.buffers.append(python_steps.buffer)
     if installer is None:
@@ -97,6 +100,7 @@ class _ChosenPaths:
 
     def __init__(self, eager_step: EagerStep) -> None:
         self.eager_step = eager_step
+        self.direct_action: Patch | None = None
         self.in_env_call: InEnvCall | None = None
         self.deferred_critic: DeferredCriticBuffer | None = None
         self.deferred_ring: DeferredRing | None = None
@@ -142,6 +146,8 @@ class _ChosenPaths:
 
     def close(self) -> None:
         self._is_open = False
+        if self.direct_action:
+            self.direct_action.remove()
         for buffer in self.buffers:
             buffer.close()
         if self.deferred_ring:
