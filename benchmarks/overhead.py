@@ -37,6 +37,8 @@ CONTENDERS = {
     "64-workers": partial(Monitored, workers=64),
     "64-recent": partial(Monitored, workers=64, each_iteration=Monitor.recent),
 }
+# These add a call to another contender's loop, and are compared with that one too.
+ADDS_TO = {"recent": "monitor", "metrics": "monitor", "64-recent": "64-workers"}
 
 
 def contenders_of(name):
@@ -101,10 +103,18 @@ def measure(name, options):
     )
     times = np.concatenate(list(races)).T
     print(f"{name}: steps a second; time over the bare loop's as median (quartiles)")
-    for contender, seconds in zip(names, times, strict=True):
-        low, middle, high = np.percentile(seconds / times[0], [25, 50, 75])
+    by_name = dict(zip(names, times, strict=True))
+    for contender, seconds in by_name.items():
         speed = work.steps / np.median(seconds)
-        print(f"  {contender:14} {speed:10,.0f}  {middle:.3f} ({low:.3f}–{high:.3f})", flush=True)
+        line = f"  {contender:14} {speed:10,.0f}  {in_words(seconds / by_name['bare'])}"
+        if (other := ADDS_TO.get(contender)) in by_name:
+            line += f"; over {other}'s {in_words(seconds / by_name[other])}"
+        print(line, flush=True)
+
+
+def in_words(ratios):
+    low, middle, high = np.percentile(ratios, [25, 50, 75])
+    return f"{middle:.3f} ({low:.3f}–{high:.3f})"
 
 
 def main():
