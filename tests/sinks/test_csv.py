@@ -2,6 +2,7 @@
 
 import errno
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,6 +16,9 @@ from tests.support import agents, envs
 from tests.support.envs import Showing
 from tests.support.runs import episode_driver, log, play, record, step_driver, table
 from tfa_monitor import Monitor, Run, Sampling, plots, write_report
+from tfa_monitor.sinks.csv import CsvSink
+from tfa_monitor.store.rows import Rows
+from tfa_monitor.store.schema import Field
 
 
 class Paying(envs.Env):
@@ -107,6 +111,26 @@ def test_an_image_is_kept_for_sampled_episodes_only(run_dir):
     assert sampled[:, 1].tolist() == [0, 100]
     np.testing.assert_equal(sampled[1, 5:], image.ravel())
     assert "28224 numbers" in log(run_dir)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "bool", "float32", "float64"])
+def test_a_few_rows_of_a_wide_array_are_written_as_many_would_be(tmp_path, dtype):
+    fields = [Field("env_steps", "int64"), Field("episode_step", "int64"), Field("x", dtype, (70,))]
+    sink = CsvSink(tmp_path, SimpleNamespace(tables={"samples/x.csv": fields}))
+    values = np.random.default_rng(0).integers(0, 3, (40, 70)).astype(dtype)
+    if values.dtype.kind == "f":
+        values[0, :5] = [np.nan, -np.inf, 1e-30, 1 / 3, 3e30]
+    values = np.ma.masked_array(values)
+    values[1] = np.ma.masked
+    values[2, [0, -1]] = np.ma.masked
+
+    def encode(rows):
+        arrays = {"env_steps": np.arange(40)[rows], "x[]": values[rows]}
+        return sink.encode(Rows("samples/x.csv", "train", fields, arrays))
+
+    in_pairs = b"".join(encode(slice(first, first + 2)) for first in range(0, 40, 2))
+    assert in_pairs == encode(slice(None))
+    assert in_pairs.splitlines()[1] == b"1" + b"," * 71
 
 
 def test_ten_thousand_actions_keep_the_chosen_ones_probability(run_dir):

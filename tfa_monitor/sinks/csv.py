@@ -31,6 +31,8 @@ _RESERVED_COLUMNS = {
     "episode_length",
 }
 
+_COLUMNS_PER_ROW_IF_WIDE = 32
+
 
 class CsvSink:
     """Appends complete rows to one folder's tables, and keeps their list in run.json up to date.
@@ -84,12 +86,16 @@ class CsvSink:
 
     def encode(self, rows: Rows) -> bytes:
         """Returns rows as the lines that their table would get."""
-        frame = replace(rows, fields=self.manifest.tables[rows.table]).frame()
-        if pl.String in frame.dtypes:
-            frame = frame.with_columns(text.escape(pl.col(pl.String)))
-        content = io.BytesIO()
-        frame.write_csv(content, include_header=False)
-        return content.getvalue()
+        fields = self.manifest.tables[rows.table]
+        *others, last = fields
+        is_wide = last.width > _COLUMNS_PER_ROW_IF_WIDE * len(rows)
+        if not is_wide or any(field.dtype == "string" for field in fields):
+            return _as_csv(replace(rows, fields=fields).frame())
+        # A frame with a column for each pixel of an image would take a second to build.
+        starts = _as_csv(replace(rows, fields=others).frame()).splitlines()
+        arrays = replace(rows, fields=[last]).compact_frame().to_series()
+        ends = [_as_csv(array.to_frame(), ",")[:-1] for array in arrays]
+        return b"".join(b"%b,%b\n" % line for line in zip(starts, ends, strict=True))
 
     def require_intact(self) -> None:
         """Raises RunFolderError if something else has changed the length of a table."""
@@ -147,6 +153,14 @@ def _describe_unmatched(fields: Sequence[Field], others: Sequence[Field]) -> str
     """Lists the fields that come from the specs and are not among `others`."""
     unmatched = [field for field in fields if field.follows_specs and field not in others]
     return ", ".join(f"{field.name} ({field.dtype}{list(field.shape)})" for field in unmatched)
+
+
+def _as_csv(frame: pl.DataFrame, line_terminator: str = "\n") -> bytes:
+    if pl.String in frame.dtypes:
+        frame = frame.with_columns(text.escape(pl.col(pl.String)))
+    content = io.BytesIO()
+    frame.write_csv(content, include_header=False, line_terminator=line_terminator)
+    return content.getvalue()
 
 
 def _header(fields: Sequence[Field]) -> bytes:
