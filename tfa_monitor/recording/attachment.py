@@ -77,7 +77,7 @@ class Attachment:
         may_share = env_batch.may_share_arrays(request.env)
         hook = ActionHook(request.chain, policy.methods, policy.variables, copies_tensors=may_share)
         self._fast_paths = choose_fast_paths(
-            reader, self._plain_path, hook, self._env_info, counts, installer, log
+            reader, adapter, self._plain_path, hook, self._env_info, counts, installer, log
         )
         self.observer = StepObserver(hook, reader, self._plain_path, self._fast_paths)
         self._counts = counts

@@ -4,7 +4,7 @@ from typing import Protocol
 
 from tfa_monitor.recording.rows.plan import Block
 
-_MOST_BYTES = 16 << 20
+MOST_BYTES = 16 << 20
 _MOST_STEPS = 1 << 15  # so that a Python env fills no quarter of it between two flushes
 _MOST_STEPS_OF_UNKNOWN_SIZE = 128
 _LEAST_STEPS = 4
@@ -26,7 +26,9 @@ class StepBuffer(Protocol):
         """Drops all later steps. A traced driver outlives the monitor, and must not wait for it."""
 
 
-def capacity_for(step_bytes: int, *, size_varies: bool = False) -> int:
+def capacity_for(
+    step_bytes: int, most_bytes: int = MOST_BYTES, *, size_varies: bool = False
+) -> int:
     """How many steps a buffer holds."""
     most_steps = _MOST_STEPS_OF_UNKNOWN_SIZE if size_varies else _MOST_STEPS
-    return min(max(_MOST_BYTES // step_bytes, _LEAST_STEPS), most_steps)
+    return min(max(most_bytes // step_bytes, _LEAST_STEPS), most_steps)

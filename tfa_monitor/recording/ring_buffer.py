@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from tfa_monitor.adapters.devices import HOST
 from tfa_monitor.adapters.tensorflow_internals import at_each_call, local_variable, reader
-from tfa_monitor.recording.buffer import capacity_for
+from tfa_monitor.recording.buffer import MOST_BYTES, capacity_for
 from tfa_monitor.recording.env_info import EnvInfoQueue, EnvInfoReader
 from tfa_monitor.recording.op_order import concat_in_line
 from tfa_monitor.recording.rows.plan import SEQUENCE_NUMBER, STEP_TIME, Block
@@ -39,16 +39,18 @@ class RingBuffer:
     It is not a `tf.queue`, whose enqueue is asynchronous and wakes another thread in every step.
 
     env_info: the env's answers for the same steps, which no variable can hold.
+    most_bytes: the memory that it may take.
     has_step_times: False if `wall_time` is when the call began that took the step.
     longest_call: the most steps that one compiled call takes, as far as is known.
     """
 
-    def __init__(self, env_info: EnvInfoReader) -> None:
+    def __init__(self, env_info: EnvInfoReader, most_bytes: int = MOST_BYTES) -> None:
         self.env_info = EnvInfoQueue(env_info)
         self.has_step_times = True
         self.longest_call = 0
         self.capacity = 0
         self.step_bytes = 0
+        self._most_bytes = most_bytes
         self._groups: list[_Group] = []
         self._taken = 0
         self._written_at_last_call = 0
@@ -107,7 +109,7 @@ class RingBuffer:
         self, by_dtype: dict[tf.DType, Fields], rows: list[tf.Tensor], size_varies: bool
     ) -> None:
         self.step_bytes = sum(math.prod(fixed_shape(row)) * row.dtype.size for row in rows)
-        self.capacity = capacity_for(self.step_bytes, size_varies=size_varies)
+        self.capacity = capacity_for(self.step_bytes, self._most_bytes, size_varies=size_varies)
         with tf.init_scope(), tf.device(self.device):
             for (dtype, fields), row in zip(by_dtype.items(), rows, strict=True):
                 zeros = tf.zeros([self.capacity, *fixed_shape(row)], row.dtype)

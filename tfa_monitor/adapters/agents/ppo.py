@@ -1,8 +1,11 @@
 """The adapter for PPO: plain, clipped and KL-penalised."""
 
+from collections.abc import Callable
+
 import tensorflow as tf
 from tf_agents.agents.ppo.ppo_agent import PPOAgent
 from tf_agents.agents.tf_agent import LossInfo
+from tf_agents.trajectories import Trajectory
 
 from tfa_monitor.adapters.agents.base import (
     AgentAdapter,
@@ -11,6 +14,9 @@ from tfa_monitor.adapters.agents.base import (
     TrainedVariables,
     ppo_critic,
 )
+from tfa_monitor.adapters.interception import unconverted
+from tfa_monitor.adapters.patching import Patch
+from tfa_monitor.adapters.policies.overrides import inherits
 
 _VARIANCE_EPSILON = 1e-3  # the default of the normaliser's `normalize`
 
@@ -34,6 +40,26 @@ class Ppo(AgentAdapter):
 
     def _critic(self) -> Critic:
         return ppo_critic(self.agent.collect_policy)
+
+    @property
+    def computes_values_in_train(self) -> bool:
+        """Whether each update begins by running the critic on its batch, as TF-Agents wrote it."""
+        is_built_in = inherits(self.agent, PPOAgent, "_preprocess")
+        return is_built_in and bool(self.agent._compute_value_and_advantage_in_train)
+
+    def watch_values(self, take: Callable[[Trajectory, tf.Tensor], None]) -> Patch:
+        """Patches the agent so that such an update, or its trace, calls `take(batch, values)`."""
+        unconverted_take = unconverted(take)
+
+        def wrap(original: Callable[[Trajectory], Trajectory]) -> object:
+            def preprocess(experience: Trajectory) -> Trajectory:
+                processed = original(experience)
+                unconverted_take(processed, processed.policy_info["value_prediction"])
+                return processed
+
+            return preprocess
+
+        return Patch(self.agent, "_preprocess", wrap)
 
     def value_scale(self) -> tf.Tensor | float:
         normalizer = self.agent._reward_normalizer

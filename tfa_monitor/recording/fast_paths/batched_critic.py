@@ -36,23 +36,26 @@ class BatchedCritic:
     Raises NotKnownError for a critic that gains nothing by it, or cannot run apart from its step.
     One whose rows depend on each other is found out as it runs, and then run step by step.
 
+    steps_at_once: the steps in a batch. By default it is as many as pay.
     variables: the critic's own.
     field_specs: those of what it gives for one step.
     """
 
-    def __init__(self, reader: StepReader) -> None:
+    def __init__(self, reader: StepReader, steps_at_once: int | None = None) -> None:
         inputs = [*reader.shapes.observations, *reader.shapes.actions]
         if reader.shapes.varying or any(field.dtype == "string" for field in inputs):
             raise NotKnownError("a step is no row of numbers")
         self._input_keys = ["step_type", *(field.key for field in inputs)]
         self._envs = reader.request.batch_size
         numbers_per_step = self._envs * sum(field.width for field in inputs)
-        self._steps_at_once = min(_MOST_ROWS // self._envs, _MOST_NUMBERS // numbers_per_step)
-        if self._steps_at_once < _LEAST_STEPS_AT_ONCE:
-            raise NotKnownError("a step is large enough by itself")
-        self._mixes_rows = False
+        if steps_at_once is None:
+            steps_at_once = min(_MOST_ROWS // self._envs, _MOST_NUMBERS // numbers_per_step)
+            if steps_at_once < _LEAST_STEPS_AT_ONCE:
+                raise NotKnownError("a step is large enough by itself")
+        self._steps_at_once = steps_at_once
+        self._runs_steps_alone = steps_at_once == 1
 
-        self._traces = {steps: _trace(reader, steps) for steps in (1, self._steps_at_once)}
+        self._traces = {steps: _trace(reader, steps) for steps in sorted({1, steps_at_once})}
         self.field_specs: dict[str, tf.TensorSpec] = self._traces[1].output_specs
         self.variables: list[tf.Variable] = list(self._traces[1].graph.variables)
         self._copies = [local_variable(v.read_value(), v.dtype, v.device) for v in self.variables]
@@ -73,14 +76,14 @@ class BatchedCritic:
 
     def __call__(self, block: Block, first_step: int) -> Block:
         """The critic's fields for a block, whose first step has this number in its buffer."""
-        if len(block["step_type"]) > _FEW_STEPS and not self._mixes_rows:
+        if len(block["step_type"]) > _FEW_STEPS and not self._runs_steps_alone:
             with suppress(tf.errors.InvalidArgumentError):
                 fields = self._in_batches(block, self._steps_at_once, first_step)
                 last_step = {key: block[key][-1:] for key in self._input_keys}
                 alone = self._in_batches(last_step, 1, 0)
-                if _are_close(fields["value"][-1:], alone["value"]):
+                if are_close(fields["value"][-1:], alone["value"]):
                     return fields
-            self._mixes_rows = True
+            self._runs_steps_alone = True
         return self._in_batches(block, 1, 0)
 
     def _in_batches(self, block: Block, steps_at_once: int, first_step: int) -> Block:
@@ -107,6 +110,9 @@ class BatchedCritic:
             fields["value_scale"] = np.full(count, by_batch[0]["value_scale"])
         return fields
 
+    def close(self) -> None:
+        """Undoes its patches, if a subclass has made any."""
+
 
 def _trace(reader: StepReader, steps: int) -> ForwardPass:
     """Traces the critic for the envs of so many steps, as one batch."""
@@ -132,6 +138,15 @@ def _trace(reader: StepReader, steps: int) -> ForwardPass:
     return trace
 
 
-def _are_close(ones: Array, others: Array) -> bool:
+def are_close(ones: Array, others: Array) -> bool:
+    """Whether two arrays of values differ by no more than rounding."""
     size = np.abs(others[np.isfinite(others)]).max(initial=1)
     return bool(np.allclose(ones, others, rtol=0, atol=_TOLERANCE * size, equal_nan=True))
+
+
+def same_bits(ones: Sequence[Array], others: Sequence[Array]) -> bool:
+    """Compares bit for bit, so that a NaN equals itself."""
+    return len(ones) == len(others) and all(
+        np.array_equal(one.reshape(-1).view(np.uint8), other.reshape(-1).view(np.uint8))
+        for one, other in zip(ones, others, strict=True)
+    )

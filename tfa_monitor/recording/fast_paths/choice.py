@@ -1,21 +1,23 @@
 """Chooses the fast paths of one driver, and offers them as one `FastPaths`."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 import tensorflow as tf
 
+from tfa_monitor.adapters.agents.base import AgentAdapter
 from tfa_monitor.adapters.drivers import ObserverInstaller
 from tfa_monitor.adapters.patching import Patch
 from tfa_monitor.adapters.policies.distributions import NotKnownError
 from tfa_monitor.adapters.tensorflow_internals import is_deterministic, is_plain_variable
 from tfa_monitor.recording.action_hook import ActionHook
-from tfa_monitor.recording.buffer import StepBuffer
+from tfa_monitor.recording.buffer import MOST_BYTES, StepBuffer
 from tfa_monitor.recording.counts import StepCounts
 from tfa_monitor.recording.env_info import EnvInfoReader
 from tfa_monitor.recording.fast_path_interface import AroundRun, FastPaths
 from tfa_monitor.recording.fast_paths import env_call
 from tfa_monitor.recording.fast_paths.batched_critic import BatchedCritic
+from tfa_monitor.recording.fast_paths.borrowed_values import RING_BYTES, BorrowingCritic
 from tfa_monitor.recording.fast_paths.deferred_critic import DeferredCriticBuffer
 from tfa_monitor.recording.fast_paths.deferred_ring import DeferredRing
 from tfa_monitor.recording.fast_paths.direct_action import call_trace_directly
@@ -34,6 +36,7 @@ _MOST_PYTHON_STEP_BYTES = 64 << 10  # a step is copied more often in Python than
 
 def choose_fast_paths(
     reader: StepReader,
+    adapter: AgentAdapter,
     plain_path: PlainPath,
     hook: ActionHook,
     env_info: EnvInfoReader,
@@ -56,7 +59,9 @@ def choose_fast_paths(
     if installer is None:
         return chosen
 
-    critic = _batched_critic(reader, counts) if installer.has_long_runs else None
+    critic = None
+    if installer.has_long_runs:
+        critic = _batched_critic(reader, adapter, counts, ring.step_bytes)
     if (
         python_steps
         and installer.has_built_in_loop
@@ -67,7 +72,9 @@ def choose_fast_paths(
             chosen.deferred_critic = DeferredCriticBuffer(critic, python_steps.buffer, counts, log)
             chosen.buffers = [chosen.deferred_critic]  # which wraps the Python buffer
     elif critic:
-        own_ring = RingBuffer(env_info)
+        own_ring = RingBuffer(
+            env_info, RING_BYTES if type(critic) is BorrowingCritic else MOST_BYTES
+        )
         chosen.deferred_critic = DeferredCriticBuffer(critic, own_ring, counts, log)
         chosen.deferred_ring = DeferredRing(reader, counts, own_ring, chosen.deferred_critic)
         chosen.buffers.append(chosen.deferred_critic)
@@ -81,7 +88,9 @@ def _fits_python_buffer(reader: StepReader, ring: RingBuffer) -> bool:
     return is_small and is_plain_numbers and not reader.critic.state
 
 
-def _batched_critic(reader: StepReader, counts: StepCounts) -> BatchedCritic | None:
+def _batched_critic(
+    reader: StepReader, adapter: AgentAdapter, counts: StepCounts, step_bytes: int
+) -> BatchedCritic | None:
     """None if the critic must run in each step."""
     has_counter = counts.train_step is not None and is_plain_variable(counts.train_step)
     if not (has_counter and reader.critic.is_stateless and reader.policy.writes_no_weights):
@@ -89,10 +98,11 @@ def _batched_critic(reader: StepReader, counts: StepCounts) -> BatchedCritic | N
     # A batch rounds otherwise than a step, and an exact resume would change the batches.
     if is_deterministic():
         return None
-    try:
+    with suppress(NotKnownError):
+        return BorrowingCritic(reader, adapter, step_bytes)
+    with suppress(NotKnownError):
         return BatchedCritic(reader)
-    except NotKnownError:
-        return None
+    return None
 
 
 class _ChosenPaths:

@@ -18,7 +18,7 @@ import tensorflow as tf
 
 from tfa_monitor.adapters.tensorflow_internals import array_reader, local_variable
 from tfa_monitor.recording.counts import StepCounts
-from tfa_monitor.recording.fast_paths.batched_critic import BatchedCritic
+from tfa_monitor.recording.fast_paths.batched_critic import BatchedCritic, same_bits
 from tfa_monitor.recording.fast_paths.python_buffer import PythonBuffer
 from tfa_monitor.recording.ring_buffer import RingBuffer
 from tfa_monitor.recording.rows.plan import CRITIC_FAILED, CRITIC_FIELDS, Block
@@ -135,7 +135,7 @@ class DeferredCriticBuffer:
     def _look_for_uncounted_change(self, values: Sequence[Array]) -> None:
         *weights, train_step = values
         is_trusted = self._is_in_use and not self.checks_each_step
-        if is_trusted and train_step == self._train_step and not _same_bits(weights, self._weights):
+        if is_trusted and train_step == self._train_step and not same_bits(weights, self._weights):
             self._is_stale = True
             self._start_checking_each_step(
                 "they changed while a driver ran, with no train step. value is empty "
@@ -151,7 +151,7 @@ class DeferredCriticBuffer:
 
     def _renew_copy(self, weights: list[Array], train_step: int) -> None:
         """Copies the weights if they changed. The steps so far are first given the old ones."""
-        if self._is_stale or not _same_bits(weights, self._weights):
+        if self._is_stale or not same_bits(weights, self._weights):
             with self._lock:
                 if self._critic is None:
                     return
@@ -198,14 +198,8 @@ class DeferredCriticBuffer:
         """Drops the copy too. A function that was traced with it may still run."""
         self._buffer.close()
         with self._lock:
+            if self._critic is not None:
+                self._critic.close()
             self._critic = None
             self._weights = []
             self._is_in_use = False
-
-
-def _same_bits(ones: Sequence[Array], others: Sequence[Array]) -> bool:
-    """Compares bit for bit, so that a NaN equals itself."""
-    return len(ones) == len(others) and all(
-        np.array_equal(one.reshape(-1).view(np.uint8), other.reshape(-1).view(np.uint8))
-        for one, other in zip(ones, others, strict=True)
-    )
