@@ -189,6 +189,15 @@ class Outputs:
             on_first_progress()
         return now
 
+    def preview(self) -> Rows | None:
+        """Returns the training episodes that wait, or None if only a drain can tell."""
+        if self.failure is None and not self._user_sinks.is_calling:
+            try:
+                return self.recorder.preview()
+            except BaseException as error:  # it empties the buffers, as a drain does
+                self._stop_draining(error)
+        return None
+
     def drain_if_crowded(self) -> bool:
         """Drains if a buffer is filling up, and returns whether it did."""
         if self.step_counts.read().sequence_number == self._drained_up_to:
