@@ -9,11 +9,9 @@ import tensorflow as tf
 from tfa_monitor.adapters.policies.chain import PolicyChain
 from tfa_monitor.adapters.protocols import Agent, Policy
 from tfa_monitor.autolog import config
-from tfa_monitor.autolog.by_identity import ByIdentity
-from tfa_monitor.autolog.call_sites import CallSite
 from tfa_monitor.autolog.evaluations import EvaluationNames
 from tfa_monitor.autolog.options import Options
-from tfa_monitor.autolog.roles import Role
+from tfa_monitor.autolog.roles import Role, RoleEvidence
 from tfa_monitor.autolog.script_metrics import Metric, TrainingMetrics
 from tfa_monitor.monitor import Monitor
 from tfa_monitor.store.log import Log
@@ -42,10 +40,7 @@ class AgentRun:
         self.evaluations = EvaluationNames()
         self.has_training_steps = False
         self.has_updates = False
-        self.trains_with_collect_policy = False
-        self.phase_of_env = ByIdentity[str]()  # "train" once it has been trained on
-        self.exploring_sites: set[CallSite] = set()  # where a loop explores by itself
-        self.is_seen_to_store = False  # the steps of `collect_policy`, as soon as they are taken
+        self.evidence = RoleEvidence()
         self._folder = folder
         self._options = options
         self.buffers = list(buffers)

@@ -78,7 +78,7 @@ class Drivers:
                 return Job()
         self._sources.confirm(source, role, driver.env)
         if role.phase == "train":
-            run.is_seen_to_store |= bool(stores) and source.is_collect_policy
+            run.evidence.is_seen_to_store |= bool(stores) and source.is_collect_policy
             run.add_training_metrics(metrics)
             return Collection(run)
         if role.phase == "eval" and source.policy.agent is not None:

@@ -68,7 +68,7 @@ class EvaluationNames:
         if index > 0:
             name = f"{name or 'env'}-{index + 1}"
             reason = "its env is not like that of the first evaluation"
-        return Role(role.phase, name and layout.file_name(name), reason)
+        return role._replace(name=name and layout.file_name(name), reason=reason)
 
     def take(self, role: Role, policy_name: str, task: Task) -> None:
         """Notes that an evaluation from `place` is really played."""

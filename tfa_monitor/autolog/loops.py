@@ -18,7 +18,7 @@ from tfa_monitor.autolog.call_sites import CallSite, call_site
 from tfa_monitor.autolog.drivers import Collection
 from tfa_monitor.autolog.episodes import Episode, Move, Step, begins_an_episode, choosers
 from tfa_monitor.autolog.jobs import Jobs
-from tfa_monitor.autolog.players import MAY_BE_COLLECTING, Player
+from tfa_monitor.autolog.players import Player
 from tfa_monitor.autolog.recorders import Recorders
 from tfa_monitor.autolog.sources import Sources
 from tfa_monitor.autolog.traced_actions import TracedAction
@@ -117,7 +117,7 @@ class Loops:
         copy_of_action = copy_arrays(action)
         moves = choosers(moves, action, copy_of_action)
         roles = [recorder.role for recorder in self._episode(env).recorders.values()]
-        if not moves and all(role.reason == MAY_BE_COLLECTING for role in roles):
+        if not moves and all(role.is_provisional for role in roles):
             moves = self._own_move(env, copy_of_action)
         site = () if all(move.player.is_settled for move in moves) else call_site()
         return Step(env, site, moves, copy_arrays(time_step), copy_of_action, time_step)

@@ -14,8 +14,6 @@ from tfa_monitor.autolog.recorders import Recorder, Recorders
 from tfa_monitor.autolog.roles import SKIP, Destination, PolicyKind, Role
 from tfa_monitor.autolog.sources import Source, Sources
 
-MAY_BE_COLLECTING = "the loop keeps its steps, and may be collecting"
-
 
 class Player:
     """One source of steps in a hand-written loop. `role` is None until it is known.
@@ -29,7 +27,7 @@ class Player:
         self._sources = sources
         self._recorders = recorders
         # A game stores a move only after the reply, and some scripts store in a list of their own.
-        may_store_later = source.is_collect_policy and not source.run.is_seen_to_store
+        may_store_later = source.is_collect_policy and not source.run.evidence.is_seen_to_store
         unseen = Destination.OTHER_CODE if may_store_later else Destination.NOWHERE
         self.if_stored = sources.role(source, Destination.BUFFER)
         self.if_not_stored = sources.role(source, unseen)
@@ -54,7 +52,7 @@ class Player:
     @property
     def is_settled(self) -> bool:
         """Whether no later step can change its role."""
-        return self.role is not None and self.role.reason != MAY_BE_COLLECTING
+        return self.role is not None and not self.role.is_provisional
 
     def judge_step(
         self, site: CallSite, env: Env, policy: Policy, *, is_stored: bool, is_game: bool
@@ -67,7 +65,7 @@ class Player:
         source = self.source
         role = self._sources.chosen_role(source, site) or self._role_with_own_memory(site)
         if role is None and is_stored:
-            source.run.is_seen_to_store |= source.is_collect_policy
+            source.run.evidence.is_seen_to_store |= source.is_collect_policy
             role = self.if_stored
         if role is None and is_game and source.policy.agent is None:
             # An opponent's moves are part of the agent's episodes, and need no recorder.
@@ -79,16 +77,17 @@ class Player:
         """Recognises hand-written exploration, which mixes greedy and random steps in one list."""
         source = self.source
         run = source.run
-        has_other_data = run.buffers or run.trains_with_collect_policy
+        has_other_data = run.buffers or run.evidence.trains_with_collect_policy
         if has_other_data or not site or not keeps_its_steps(site[0]):
             return None
         if source.policy.kind in (PolicyKind.NO_POLICY, PolicyKind.UNTRAINED):
-            run.exploring_sites.add(site)
+            run.evidence.exploring_sites.add(site)
         elif source.policy.kind is not PolicyKind.EVAL:
             return None
-        if site in run.exploring_sites:
+        if site in run.evidence.exploring_sites:
             return Role("train", reason="the loop explores by itself, and keeps its steps")
-        return Role("eval", source.policy.name, MAY_BE_COLLECTING)
+        reason = "the loop keeps its steps, and may be collecting"
+        return Role("eval", source.policy.name, reason, is_provisional=True)
 
     def _settle(self, role: Role, env: Env, policy: Policy) -> None:
         self.role = role

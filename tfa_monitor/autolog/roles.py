@@ -1,8 +1,11 @@
 """Decides whether steps are training or an evaluation, by who acts and where the steps go."""
 
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
 
+from tfa_monitor.autolog.by_identity import ByIdentity
+from tfa_monitor.autolog.call_sites import CallSite
 from tfa_monitor.store import layout
 
 SKIP = "skip"
@@ -35,11 +38,28 @@ class Role(NamedTuple):
     phase: "train", "eval" or "skip".
     name: The evaluation's name, or None for the agent's main evaluation.
     reason: Why, where the user may disagree.
+    is_provisional: Whether later steps may show that these are collected for training.
     """
 
     phase: str
     name: str | None = None
     reason: str = ""
+    is_provisional: bool = False
+
+
+@dataclass
+class RoleEvidence:
+    """What one agent's script has done so far, by which its further steps are judged.
+
+    is_seen_to_store: Whether it stores the steps of `collect_policy` as soon as they are taken.
+    phase_of_env: For each env that has been stepped, "train" once it has been trained on.
+    exploring_sites: Where a loop explores by itself.
+    """
+
+    trains_with_collect_policy: bool = False
+    is_seen_to_store: bool = False
+    phase_of_env: ByIdentity[str] = field(default_factory=ByIdentity)
+    exploring_sites: set[CallSite] = field(default_factory=set)
 
 
 def decide(kind: PolicyKind, policy_name: str, destination: Destination) -> Role:

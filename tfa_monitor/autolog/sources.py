@@ -64,7 +64,7 @@ class Sources:
             run = self._runs.of_stranger(buffer, may_open_without_agent=is_saved)
         if run is None:
             return None
-        was_evaluated = run.phase_of_env.get(env_batch.identity(env)) == "eval"
+        was_evaluated = run.evidence.phase_of_env.get(env_batch.identity(env)) == "eval"
         is_for_evaluation = was_evaluated and run.has_training_steps
         return Source(run, identity, self._tasks.of(env), stepper, site, is_for_evaluation)
 
@@ -97,12 +97,12 @@ class Sources:
         run = source.run
         if role.phase == "train":
             run.has_training_steps = True
-            run.trains_with_collect_policy |= source.is_collect_policy
-            run.phase_of_env.put(env_batch.identity(env), "train")
+            run.evidence.trains_with_collect_policy |= source.is_collect_policy
+            run.evidence.phase_of_env.put(env_batch.identity(env), "train")
         elif role.phase == "eval":
             run.evaluations.take(role, source.policy.name, source.task)
-            if run.phase_of_env.get(env_batch.identity(env)) is None:
-                run.phase_of_env.put(env_batch.identity(env), "eval")
+            if run.evidence.phase_of_env.get(env_batch.identity(env)) is None:
+                run.evidence.phase_of_env.put(env_batch.identity(env), "eval")
         because = f", since {role.reason}" if role.reason else ""
         run.say(f"{_title(source, role)}: {source}{because}.")
 
