@@ -28,6 +28,7 @@ nav:
   - How to save and resume:
       - how-to/save-checkpoints.md
       - how-to/resume-on-a-cluster.md
+      - how-to/outlive-the-machine.md
       - how-to/resume-exactly.md
       - how-to/change-the-script.md
   - How to use the results:
@@ -55,6 +56,7 @@ nav:
       - reference/columns.md
       - reference/checkpoints.md
       - reference/resuming.md
+      - reference/mirror.md
       - reference/exact-resume.md
       - reference/best-checkpoint.md
       - reference/notable-episodes.md

@@ -15,8 +15,8 @@ def own_cache(tmp_path, monkeypatch):
 @pytest.fixture(autouse=True)
 def short_waits(monkeypatch):
     monkeypatch.setattr("tfa_monitor.sinks.mirror._MIN_INTERVAL_SECONDS", 0.05)
-    monkeypatch.setattr("tfa_monitor.session.opening.mirror._COMMIT_SECONDS", 0.0)
-    monkeypatch.setattr("tfa_monitor.session.opening.mirror._POLL_SECONDS", 0.02)
+    monkeypatch.setattr("tfa_monitor.store.mirror.arrival._COMMIT_SECONDS", 0.0)
+    monkeypatch.setattr("tfa_monitor.store.mirror.arrival._POLL_SECONDS", 0.02)
 
 
 @pytest.fixture

@@ -155,7 +155,7 @@ def test_a_run_that_gains_a_mirror_is_sent_whole_and_nothing_else(tmp_path, stor
 
 def test_a_store_that_hangs_holds_up_no_save(tmp_path, store, capsys, monkeypatch):
     monkeypatch.setattr("tfa_monitor.sinks.mirror.MAX_STALL_SECONDS", 0.1)
-    monkeypatch.setattr("tfa_monitor.session.opening.mirror._FIRST_ANSWER_SECONDS", 0.1)
+    monkeypatch.setattr("tfa_monitor.store.mirror.arrival._FIRST_ANSWER_SECONDS", 0.1)
     run_dir = tmp_path / "run"
     with Job(run_dir, store.url) as job:
         job.play_and_save()
@@ -213,17 +213,21 @@ def test_another_run_is_never_overwritten(tmp_path, store):
     before = contents(tmp_path)
     with pytest.raises(RunFolderError, match="holds another run"):
         Job(tmp_path / "other", store.url)
+    with pytest.raises(RunFolderError, match="holds another run"):
+        autolog(tmp_path / "other", mirror=store.url)
     with pytest.raises(RunFolderError, match="already holds a run, and resume is False"):
         Job(tmp_path / "new", store.url, resume=False)
     with pytest.raises(RunFolderError, match="holds a run folder, and not a mirror"):
         Job(tmp_path / "new", tmp_path / "other")
+    with pytest.raises(ValueError, match="is a mirror"):
+        Job(store.folder, None)
     assert {p: c for p, c in contents(tmp_path).items() if p.name != ".transfer"} == {
         p: c for p, c in before.items() if p.name != ".transfer"
     }
 
 
 def test_a_second_machine_is_refused_while_the_first_trains(tmp_path, store, monkeypatch):
-    monkeypatch.setattr("tfa_monitor.session.opening.mirror._COMMIT_SECONDS", 120)
+    monkeypatch.setattr("tfa_monitor.store.mirror.arrival._COMMIT_SECONDS", 120)
     with Job(tmp_path / "first", store.url) as job:
         wait_for_checkpoint(tmp_path / "first", job.play_and_save())
         with pytest.raises(RunFolderError, match="is in use by another machine"):
@@ -254,6 +258,14 @@ def test_a_job_that_returns_to_its_first_machine_follows_the_mirror(tmp_path, st
     train(tmp_path / "second", store.url, 2)
     assert_resumes_at(tmp_path / "first", store.url, 3)
     assert len(table(tmp_path / "first/rewound/0001-to-mirror", "episodes")) == 1
+
+
+def test_a_folder_that_has_lost_its_large_files_gets_them_back(run_dir, store):
+    train(run_dir, store.url, 2)
+    shutil.rmtree(run_dir / "checkpoints")
+    for path in run_dir.glob("*.csv"):
+        path.unlink()
+    assert_resumes_at(run_dir, store.url, 2)
 
 
 def test_a_folder_that_is_being_deleted_does_not_empty_the_mirror(tmp_path, store, monkeypatch):

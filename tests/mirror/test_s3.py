@@ -78,7 +78,7 @@ def test_an_unedited_script_is_paused_and_goes_on_elsewhere(tmp_path, url):
 
     output = finish(start(tmp_path / "second", 2))
     assert f"at {paused_at} episodes" in output
-    assert "failed" not in output
+    assert "WARNING" not in log(tmp_path / "second")
     assert Run(url).losses.train_steps.tolist() == list(range(1, paused_at + 3))
 
 

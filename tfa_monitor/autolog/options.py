@@ -7,8 +7,7 @@ from typing import Any
 
 from tfa_monitor.autolog.roles import Role, parse_role
 from tfa_monitor.options import Every, Keep, Labels, Sampling, require_type
-from tfa_monitor.store.discovery import find_runs
-from tfa_monitor.store.mirror.remote import Remote, mirror_address
+from tfa_monitor.store.mirror.remote import mirror_address
 
 _MONITOR_OPTIONS: dict[str, type] = {
     "metrics": object,
@@ -56,7 +55,7 @@ def check_options(run_dir: Path, phases: Mapping[str, str], given: Mapping[str, 
             require_type(name, value, types[name])
     for_monitor = {name: given[name] for name in _MONITOR_OPTIONS if name in given}
     if given.get("mirror") is not None:
-        for_monitor["mirror"] = _checked_mirror(given["mirror"], run_dir)
+        for_monitor["mirror"] = mirror_address(given["mirror"], run_dir)
     return Options(
         run_dir=run_dir,
         for_monitor=for_monitor,
@@ -64,12 +63,3 @@ def check_options(run_dir: Path, phases: Mapping[str, str], given: Mapping[str, 
         | {name: given[name] for name in _ATTACH_OPTIONS if name in given},
         overrides={where: parse_role(phase) for where, phase in phases.items()},
     )
-
-
-def _checked_mirror(given: object, run_dir: Path) -> str:
-    """Returns the mirror's address. On a new machine, the store must answer."""
-    remote = Remote(mirror_address(given, run_dir))
-    if not any(find_runs(run_dir)):
-        with remote.explained():
-            remote.mark()
-    return remote.address

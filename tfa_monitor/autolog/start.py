@@ -114,12 +114,14 @@ def autolog(
     """
     import multiprocessing
 
+    from tfa_monitor.autolog.mirror import fetch_from_mirror
     from tfa_monitor.autolog.options import check_options
     from tfa_monitor.store import layout
 
     checked = check_options(layout.local_path(run_dir).resolve(), phases or {}, options)
     # A spawned child, such as an env's worker, runs the script's first lines again.
     if not getattr(multiprocessing.current_process(), "_inheriting", False):
+        fetch_from_mirror(checked)
         with naming_what_to_install("autolog"):
             _AUTOLOG._start(checked)
     return _AUTOLOG

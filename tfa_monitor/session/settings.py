@@ -16,7 +16,7 @@ from tfa_monitor.json_values import as_json
 from tfa_monitor.options import Every, Keep, Labels, Sampling, require_text, require_type
 from tfa_monitor.sinks import MLflow, Sink
 from tfa_monitor.store import layout
-from tfa_monitor.store.mirror.remote import mirror_address
+from tfa_monitor.store.mirror.remote import is_mirror, mirror_address
 
 _REQUIRED_TYPES = {"sampling": Sampling, "labels": Labels, "sinks": Sequence, "save_code": bool}
 _OPTIONAL_TYPES = {
@@ -110,6 +110,8 @@ class Settings:
             raise ValueError("config must not hold itself, at any depth") from None
         if not isinstance(self.resume, bool):
             layout.local_path(self.resume)  # refuses a URL
+        if is_mirror(self.root):
+            raise ValueError(f"{self.root} is a mirror. Give it as mirror=, with a local run_dir")
         if self.mirror is not None:
             self.mirror = mirror_address(self.mirror, self.root)
         if self.keep is not None and self.keep.phase is not None:

@@ -7,11 +7,10 @@ from pathlib import Path
 from tfa_monitor.masking.secrets import masked_text
 from tfa_monitor.store.log import Log
 from tfa_monitor.store.mirror.copies import WorkerCopies
-from tfa_monitor.store.mirror.journal import Journal
+from tfa_monitor.store.mirror.journal import MAX_INTERVAL_SECONDS, Journal
 from tfa_monitor.store.mirror.remote import Remote
 from tfa_monitor.store.mirror.upload import MirrorTaken, Uploader
 
-MAX_INTERVAL_SECONDS = 60.0
 _MIN_INTERVAL_SECONDS = 1.0
 _INTERVAL_SHARE = 1 / 30
 MAX_WAIT_SECONDS = 600.0

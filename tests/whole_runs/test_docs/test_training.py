@@ -2,6 +2,7 @@
 
 import io
 import re
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -156,6 +157,22 @@ def test_resuming_on_a_cluster():
     start()
     names = start()
     assert returns("runs/long") == [3, 3, 3]  # one warm-up, and two iterations
+    assert names["agent"].train_step_counter.numpy() == 2
+
+
+def test_outliving_the_machine(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    Path("drive").mkdir()
+
+    def start():
+        given = script()
+        batches = ((given["buffer"].gather_all(), None) for _ in range(2))
+        return run_page("how-to/outlive-the-machine.md", batches=batches, **given)
+
+    for _ in range(2):
+        names = start()
+        shutil.rmtree("runs")
+    assert names["run"].episodes.episode_return.tolist() == [3, 3]
     assert names["agent"].train_step_counter.numpy() == 2
 
 

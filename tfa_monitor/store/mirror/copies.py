@@ -44,7 +44,9 @@ def is_behind(journal: Journal, folder: Path) -> bool:
     if not has_own_run(folder):
         return True
     if state.descends_from(head.writer, head.number):
-        return False
+        # A cleaner of scratch disks may have taken them. Starting afresh would empty the mirror.
+        has_checkpoints = bool(files.checkpoints_among(files.local_names(folder)))
+        return not has_checkpoints and bool(files.checkpoints_among(journal.files))
     last_trained = WriterStatus.read(folder).wall_time or 0
     if shares_history(journal, state) and last_trained < head.wall_time:
         return True

@@ -12,7 +12,8 @@ from tfa_monitor.store.mirror.remote import Remote
 
 COMMITS = "commits"
 OBJECTS = "objects"
-MAX_OBJECT_BYTES = 16 << 20
+MAX_OBJECT_BYTES = 8 << 20
+MAX_INTERVAL_SECONDS = 60.0
 
 # A mounted drive uploads its files in any order, so its last commits may lack their objects.
 _MAX_COMMITS_PASSED_OVER = 20

@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from tfa_monitor.errors import RunFolderError
 from tfa_monitor.store import layout
+from tfa_monitor.store.discovery import is_run
 from tfa_monitor.store.mirror import copies, files
 from tfa_monitor.store.mirror.journal import Journal
 from tfa_monitor.store.mirror.remote import Remote
@@ -41,6 +42,8 @@ class ReadersCopy:
             self._journal.refresh()
             self.fetch_checkpoint(None)
             self._update_workers()
+        if not is_run(self.folder):
+            raise RunFolderError(f"{self._remote.address} is a mirror, but holds no run yet")
 
     def fetch_checkpoint(self, number: int | None) -> None:
         """Fetches all files of a checkpoint, beside those that a reader always gets."""
