@@ -8,6 +8,7 @@ import platform
 import re
 import shutil
 import sys
+import warnings
 import zipfile
 from types import SimpleNamespace
 
@@ -22,6 +23,7 @@ from tf_agents.replay_buffers.py_uniform_replay_buffer import PyUniformReplayBuf
 from tf_agents.replay_buffers.tf_uniform_replay_buffer import TFUniformReplayBuffer
 from tf_agents.specs import ArraySpec
 from tf_agents.trajectories import time_step as ts
+from tf_agents.utils.common import Checkpointer
 
 from tests.support import agents, envs
 from tests.support.folders import make_run
@@ -299,6 +301,35 @@ def test_the_weights_load_into_a_fresh_agent(run_dir, tmp_path, no_report, name)
         load(fresh)
         np.testing.assert_equal(agents.weights(fresh), agents.weights(agent))
     fresh.train(agents.collect(env, fresh))  # with an optimizer that starts afresh
+
+
+def test_a_layer_that_only_an_earlier_checkpoint_holds(run_dir, tmp_path, no_report):
+    def with_layer(value):
+        _, agent = agents.build("dqn")
+        agent.late = tf.keras.layers.Dense(1, kernel_initializer=tf.constant_initializer(value))
+        return agent
+
+    first, second, fresh = map(with_layer, (1, 2, 3))
+    for agent in (first, fresh):
+        agent.late.build([None, 1])
+    for agent in (first, second):  # the second start never builds the layer
+        with warnings.catch_warnings(action="ignore"), Monitor(run_dir, agent) as monitor:
+            agent.train_step_counter.assign_add(1)
+            monitor.save()
+    export(run_dir, tmp_path / "late.zip")
+    assert load_checkpoint(tmp_path / "late.zip", fresh).train_steps == 2
+    assert fresh.late.kernel.numpy() == 1
+
+
+def test_a_scripts_own_checkpointer_does_not_tell_its_folder(run_dir, tmp_path, no_report):
+    _, agent = agents.build("dqn")
+    checkpointer = Checkpointer(str(tmp_path / MARKER), net=agent._q_network, more=tf.Variable(1))
+    with Monitor(run_dir, agent) as monitor:
+        checkpointer.initialize_or_restore()
+        monitor.save()
+    assert MARKER.encode() in (run_dir / "checkpoints/ckpt-1.index").read_bytes()
+    assert export(run_dir, tmp_path / "own.zip").other_trackables == []
+    assert_tells_nothing(tmp_path / "own.zip")
 
 
 @pytest.fixture
