@@ -4,11 +4,19 @@ import math
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from tf_agents.environments import TFPyEnvironment, suite_gym
 
-from tests.support import envs
+from tests.support import agents, envs
 from tests.support.runs import play, random_policy, step_driver, table
-from tfa_monitor import Keep, Monitor
+from tfa_monitor import Keep, Monitor, RunFolderError
+from tfa_monitor.recording.fast_paths import choice
+from tfa_monitor.recording.rows import preview
+from tfa_monitor.recording.rows.feeds import Feed
+from tfa_monitor.recording.rows.recorder import Recorder
+
+_ENV_STEPS = "monitor/env_steps/.ATTRIBUTES/VARIABLE_VALUE"
+QUANTITIES = ("episode_return", "episode_length")
 
 
 def test_it_is_true_after_each_step_and_nan_until_there_are_enough(run_dir):
@@ -100,3 +108,95 @@ def test_every_number_of_the_info_counts_from_the_first_episode(run_dir):
         assert monitor.recent("power", episodes=1) == 20
         assert monitor.recent("sum(power)", episodes=1) == 30
     assert table(run_dir, "checkpoints").score.tolist() == [20]
+
+
+class Uneven(envs.Env):
+    """Its episodes differ in length, and its rewards would round differently in another order."""
+
+    def __init__(self, seed):
+        super().__init__(3)
+        self._random = np.random.default_rng(seed)
+
+    def _reset(self):
+        self.length = self._random.integers(1, 7)
+        return super()._reset()
+
+    def _step(self, action):
+        reward = self._random.normal() * 10.0 ** self._random.integers(-6, 6)
+        return super()._step(action)._replace(reward=np.float32(reward))
+
+
+def count_drains(monkeypatch):
+    drains = []
+
+    def drain(self, *arguments, own=Recorder.drain):
+        drains.append(arguments)
+        own(self, *arguments)
+
+    monkeypatch.setattr("tfa_monitor.sinks.writer_thread._FLUSH_SECONDS", 1e9)
+    monkeypatch.setattr(Recorder, "drain", drain)
+    return drains
+
+
+@pytest.mark.parametrize("fast_paths", [True, False])
+def test_it_is_exactly_the_tables_mean_though_it_writes_no_row(run_dir, monkeypatch, fast_paths):
+    """A warm-up shares episodes with the agent, and evaluations and flushes come in between."""
+    monkeypatch.setattr(choice, "_ENABLED", fast_paths)
+    drains = count_drains(monkeypatch)
+    env = TFPyEnvironment(envs.batch(Uneven(0), Uneven(1), Uneven(2)))
+    agent = agents.dqn(env)
+    own = step_driver(env, agent.collect_policy)
+    warm_up = step_driver(env)
+    evaluation = step_driver(envs.tf_env(2))
+    seen = []
+    with Monitor(run_dir, agent) as monitor:
+        monitor.attach(own)
+        monitor.attach(warm_up)
+        monitor.attach(evaluation, phase="eval")
+        between = {0: warm_up.run, 9: warm_up.run, 20: evaluation.run, 31: monitor.flush}
+        for step in range(100):
+            between.get(step, list)()
+            own.run()
+            if step == 40:
+                drains.clear()
+            means = [monitor.recent(name, episodes=5) for name in QUANTITIES]
+            seen.append((monitor.episodes, means))
+        assert not drains
+    episodes = table(run_dir, "episodes")
+    is_own = ~episodes.policy.str.contains("Random")
+    assert 5 < is_own.sum() < len(episodes)
+    for count, means in seen:
+        last = episodes[is_own & (episodes.episodes <= count)].tail(5)
+        expected = [sum(last[name]) / 5 if len(last) == 5 else math.nan for name in QUANTITIES]
+        np.testing.assert_array_equal(means, expected)
+
+
+def test_many_waiting_steps_are_written_rather_than_read_again_and_again(run_dir, monkeypatch):
+    drains = count_drains(monkeypatch)
+    with Monitor(run_dir) as monitor:
+        driver = step_driver(envs.tf_env(2), steps=2)
+        monitor.attach(driver)
+        driver.run()
+        monitor.flush()
+        monkeypatch.setattr(preview, "_MOST_BYTES", 5000)
+        drains.clear()
+        for _ in range(100):
+            driver.run()
+            assert monitor.recent(episodes=1) == 2
+        assert 0 < len(drains) < 20
+
+
+def test_a_buffer_that_fails_in_it_is_a_failure_of_the_recording(run_dir, monkeypatch):
+    count_drains(monkeypatch)
+    monitor = Monitor(run_dir)
+    driver = step_driver(envs.tf_env(2), steps=2)
+    monitor.attach(driver)
+    driver.run()
+    monitor.flush()
+    driver.run()
+    with monkeypatch.context() as patch:
+        patch.setattr(Feed, "pull", lambda _: 1 / 0)
+        monitor.recent()
+    with pytest.raises(RunFolderError, match="recording has failed"), monitor:
+        monitor.recent()
+    assert tf.train.load_variable(f"{run_dir}/checkpoints/ckpt-1", _ENV_STEPS) == 4

@@ -1,11 +1,13 @@
 """The agent's last episodes, for `Monitor.recent`, checkpoint scores and the progress bar."""
 
 import math
+import os
 import threading
 from collections.abc import Hashable
 from pathlib import Path
 from typing import NamedTuple
 
+from tfa_monitor.recording.rows import preview
 from tfa_monitor.session.writing.counters import RunCounters
 from tfa_monitor.session.writing.outputs import Outputs
 from tfa_monitor.store import layout, quantities, schema
@@ -32,6 +34,7 @@ class RecentEpisodes:
 
     def __init__(self, folder: Path, outputs: Outputs, counters: RunCounters) -> None:
         self._folder = folder
+        self._workers_folder = os.fspath(folder / layout.WORKERS)
         self._outputs = outputs
         self._counters = counters
         self._manifest = outputs.tables.manifest
@@ -49,7 +52,8 @@ class RecentEpisodes:
 
         An episode that lacks the quantity is left out, so a quantity that no episode has gives [].
         """
-        return [value for value in self._fetch(quantity, phase, count).values if value is not None]
+        found = self._outputs.writer.call(lambda: self._read(quantity, phase, count))
+        return [value for value in found.values if value is not None]
 
     def mean(self, quantity: str, phase: str, count: int) -> float:
         """Returns the mean over the last `count` episodes, or NaN until there are that many.
@@ -63,15 +67,18 @@ class RecentEpisodes:
         cached = self._means.get(key)
         if cached is None:
             self._require_known(quantity)
-        with self._counters.timed() as now:
+        now = self._counters.enter()
+        try:
             moment = now.episodes if phase == "train" else self._evaluation_moment(now.seconds)
             if cached is None or cached.valid_at != moment:
-                found = self._fetch(quantity, phase, count)
+                found = self._outputs.writer.call(lambda: self._look(quantity, phase, count))
                 if phase == "train":
                     # Workers move meanwhile, so by the earlier count it would be stale at once.
                     moment = found.training_episodes
                 cached = _CachedMean(_mean_of(found.values, count), moment)
                 self._means[key] = cached
+        finally:
+            self._counters.leave()
         return cached.mean
 
     def recent_return(self) -> float | None:
@@ -84,8 +91,15 @@ class RecentEpisodes:
         second = int(seconds) if self._outputs.workers.position else 0
         return self._outputs.recorder.evaluation_steps(), second
 
-    def _fetch(self, quantity: str, phase: str, count: int) -> _Values:
-        return self._outputs.writer.call(lambda: self._read(quantity, phase, count))
+    def _look(self, quantity: str, phase: str, count: int) -> _Values:
+        """Returns what `_read` would, with no drain if the waiting steps can be previewed."""
+        is_previewed = phase == "train" and quantity in preview.QUANTITIES
+        if is_previewed and not os.access(self._workers_folder, os.F_OK):
+            unwritten = self._outputs.preview()
+            if unwritten:
+                episodes = self._outputs.recorder.progress.episodes + len(unwritten)
+                return _Values(self._history.last_with(unwritten, quantity, count), episodes)
+        return self._read(quantity, phase, count)
 
     def _read(self, quantity: str, phase: str, count: int) -> _Values:
         is_closed = self._outputs.recorder.is_closed
