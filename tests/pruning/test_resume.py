@@ -171,6 +171,20 @@ def test_a_disk_that_fills_at_any_point_loses_nothing(original, tmp_path, monkey
     assert 10 < allowed < 99
 
 
+@pytest.mark.slow
+def test_a_pruned_run_comes_back_from_its_mirror(original, run_dir, tmp_path):
+    mirror = str(tmp_path / "mirror")
+    train(run_dir, 3, mirror=mirror)
+    prune(run_dir, "--keep-episodes", 3, "--checkpoints", "ckpt-2", "--yes")
+    train(run_dir, 4, mirror=mirror)
+    shutil.rmtree(run_dir)
+    train(run_dir, 5, mirror=mirror)
+    assert "Resumed from ckpt-4" in log(run_dir)
+    assert assert_goes_on_exactly(run_dir, original.with_name("unbroken")) > 0
+    train(run_dir, 5, mirror=mirror, resume=run_dir / "checkpoints/ckpt-1")
+    assert_goes_on_exactly(run_dir, original.with_name("unbroken"))
+
+
 def test_a_pruned_worker_restarts_and_its_learner_counts_it(run):
     prune(run, *EVERYTHING)
     assert table(run / "workers/a", "steps").episode_id.unique().tolist() == [5, 6, 7]
