@@ -31,6 +31,7 @@ nav:
       - how-to/outlive-the-machine.md
       - how-to/resume-exactly.md
       - how-to/change-the-script.md
+      - how-to/free-disk-space.md
   - How to use the results:
       - how-to/find-a-rare-bug.md
       - how-to/explore-episodes.md
@@ -58,6 +59,7 @@ nav:
       - reference/resuming.md
       - reference/mirror.md
       - reference/exact-resume.md
+      - reference/pruning.md
       - reference/best-checkpoint.md
       - reference/notable-episodes.md
       - reference/replay.md

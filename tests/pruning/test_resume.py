@@ -181,6 +181,9 @@ def test_a_pruned_run_comes_back_from_its_mirror(original, run_dir, tmp_path):
     train(run_dir, 5, mirror=mirror)
     assert "Resumed from ckpt-4" in log(run_dir)
     assert assert_goes_on_exactly(run_dir, original.with_name("unbroken")) > 0
+    rows = len(table(run_dir, "steps"))
+    prune(run_dir, "--keep-episodes", 0, "--yes")
+    assert len(table(run_dir, "steps")) < rows
     train(run_dir, 5, mirror=mirror, resume=run_dir / "checkpoints/ckpt-1")
     assert_goes_on_exactly(run_dir, original.with_name("unbroken"))
 

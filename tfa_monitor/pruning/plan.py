@@ -15,6 +15,7 @@ from tfa_monitor.pruning.rows import draft_of
 from tfa_monitor.pruning.steps import StepRemoval
 from tfa_monitor.store import layout, lock
 from tfa_monitor.store.log import Log
+from tfa_monitor.store.mirror.state import MirrorState
 from tfa_monitor.store.read.run import RunReader, in_phase
 from tfa_monitor.store.read.source import find_sources
 
@@ -79,10 +80,12 @@ class Plan:
     ) -> Iterator[StepRemoval]:
         run = self._run
         staying = checkpoints.staying(chosen)
+        # The mirror would fill a copy again, so a writer is pruned on its own machine.
+        own_sources = [each for each in run.sources if not MirrorState.read(each.folder).is_copy]
         design_keys = episodes.design_keys(run)
         for phase in sorted({phase for each in self._folders for phase in layout.phases(each)}):
             designs = episodes.best_design_ids(in_phase(run, phase))
-            for source in run.sources:
+            for source in own_sources:
                 states = staying if source.worker is None else {}
                 spared = episodes.notable_ids(source, phase, states.values())
                 spared |= {episode_id for worker, episode_id in designs if worker == source.worker}

@@ -8,7 +8,7 @@ _SHARE = 0.04
 # A learner's curves show its workers' episodes too, and are the ones that people look at.
 _WORKER_FREE_BYTES = 32_000
 _WORKER_SHARE = 0.015
-# A save ends every bin early. Saves may overdraw the budget by this much.
+# Saves, which end every bin early, and the accounts' first bytes may overdraw the budget so far.
 _OVERDRAFT_BYTES = 32_000
 _OVERDRAFT_FACTOR = 1.25
 
@@ -20,10 +20,11 @@ class Budget:
     sparse one.
 
     written_bytes: what the event files of earlier starts take.
+    free_bytes: what those have left free for this start.
     """
 
     def __init__(self, written_bytes: int, *, is_worker: bool) -> None:
-        self._free = max(0, (_WORKER_FREE_BYTES if is_worker else _FREE_BYTES) - written_bytes)
+        self.free_bytes = max(0, (_WORKER_FREE_BYTES if is_worker else _FREE_BYTES) - written_bytes)
         self._share = _WORKER_SHARE if is_worker else _SHARE
         self._spent = 0
         self._earned = 0.0
@@ -53,13 +54,14 @@ class Budget:
             self._charged[account] += event_bytes
 
     def is_free(self, event_bytes: int) -> bool:
-        return self._spent + event_bytes <= self._free
+        return self._spent + event_bytes <= self.free_bytes
 
     def available(self, account: Hashable) -> float:
         """Returns the bytes that an account may write now."""
         own = self._weights[account] * self._earned_per_weight - self._charged[account]
-        return max(self._free - self._spent, min(own, self.left_with_overdraft()))
+        return max(self.free_bytes - self._spent, min(own, self.left_with_overdraft()))
 
     def left_with_overdraft(self) -> float:
         """Returns the bytes that all accounts together may still write."""
-        return self._free + _OVERDRAFT_BYTES + _OVERDRAFT_FACTOR * self._earned - self._spent
+        limit = _OVERDRAFT_FACTOR * (self.free_bytes + self._earned) + _OVERDRAFT_BYTES
+        return limit - self._spent

@@ -28,6 +28,9 @@ _EVENT_BYTES = 34  # a record's frame, time and step
 _VALUE_BYTES = 10  # beside its tag
 _EXTREMES_BYTES = len("lowest/highest/")
 MAIN_WEIGHT = 4
+_RETURN_WEIGHT = 16
+# A loss at each step soon uses up the free bytes, so a curve of returns has some of its own.
+_RETURN_SHARE_OF_FREE_BYTES = 1 / 8
 _MINOR_WEIGHT = 1  # for episode_info/, which has four curves for each key
 
 
@@ -122,7 +125,11 @@ class Curves:
         if (scalars.run, tag) not in self._curves:
             curve = _Curve(scalars.run, tag, scalars.is_evaluation)
             weight = _MINOR_WEIGHT if tag.startswith("episode_info/") else MAIN_WEIGHT
-            self._budget.open_account(curve.account, weight, first_bytes=curve.bytes_of(2))
+            first_bytes = curve.bytes_of(2)
+            if tag.endswith("episode_return"):
+                weight = _RETURN_WEIGHT
+                first_bytes += int(_RETURN_SHARE_OF_FREE_BYTES * self._budget.free_bytes)
+            self._budget.open_account(curve.account, weight, first_bytes)
             self._curves[curve.account] = curve
         return self._curves[scalars.run, tag]
 
