@@ -30,7 +30,8 @@ docs: $(VENV)/.installed
 	$(BIN)/mkdocs build --strict
 
 OFFICIAL_TESTS := tests/adapters tests/recording tests/checkpoints tests/evaluation \
-	tests/exact_resume tests/health tests/replay tests/sinks \
+	tests/exact_resume tests/export tests/health tests/replay tests/sinks \
+	tests/mirror/test_s3.py::test_a_seeded_run_goes_on_exactly_on_a_new_machine \
 	tests/whole_runs/test_reverb.py tests/whole_runs/test_workers.py \
 	tests/autolog/test_loops.py tests/autolog/test_drivers.py \
 	tests/autolog/test_example_scripts.py::test_an_actor_and_a_learner_on_reverb_are_recorded
