@@ -23,7 +23,7 @@ from tfa_monitor.report.page.image_formats import as_small_png
 
 
 def one_figure(height):
-    return ReportFigure("one", "One", panels=[charts.panel([0, height])] * 3, columns=2)
+    return ReportFigure("one", "One", panels=[charts.panel([0.0, height])] * 3, columns=2)
 
 
 def places_of_words(svg):

@@ -79,3 +79,10 @@ def test_a_csv_is_replaced_until_the_user_edits_it(tmp_path):
         write_page(tmp_path, Page("", [LINE]), formats=["csv"])
     write_page(tmp_path, Page("", [LINE]), formats=[])
     assert csv.read_text() == "y\n3\nmy sum\n"
+
+
+def test_a_report_that_was_copied_without_its_hidden_file_is_replaced(tmp_path):
+    write_page(tmp_path, Page("", [LINE]), formats=["csv"])
+    (tmp_path / ".tfa_monitor.sha256").unlink()
+    write_page(tmp_path, Page("", [charts.figure(values=[3])]), formats=["csv"])
+    assert (tmp_path / "drawn/line.csv").read_text() == "y\n3\n"

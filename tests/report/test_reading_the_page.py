@@ -14,6 +14,7 @@ from tests.report.test_report import words
 from tests.support.browser import needs_chromium, opened
 from tests.support.folders import make_run
 from tfa_monitor import Run
+from tfa_monitor.cli import main
 from tfa_monitor.report.page import Page, ReportFigure, Section, write_page
 from tfa_monitor.report.write import build_page
 
@@ -38,7 +39,9 @@ def keep_checkpoint(run_dir, name):
         ({"state": "running", **LIMITS}, "The run died after 48 env steps."),
     ],
 )
-def test_a_broken_run_says_first_what_happened_and_where_it_resumes(run_dir, status, headline):
+def test_a_broken_run_says_first_what_happened_and_where_it_resumes(
+    run_dir, status, headline, capsys
+):
     make_run(run_dir, [4] * 12, checkpoint_every=5, status=status)
     keep_checkpoint(run_dir, "ckpt-2")
     page = page_without_figures(run_dir, ["pdf"])
@@ -47,8 +50,10 @@ def test_a_broken_run_says_first_what_happened_and_where_it_resumes(run_dir, sta
     assert headline in top and resume in top
     cover = PdfReader(page.with_name("report.pdf")).pages[0].extract_text()
     assert resume in cover
+    assert main(["status", str(run_dir)]) == 0
+    printed = capsys.readouterr().out.replace(str(run_dir), "")
     for comfort in (" left", "found a fault", "no findings", "None was found"):
-        assert comfort not in words(page) + cover
+        assert comfort not in words(page) + cover + printed
 
 
 def test_a_resume_is_promised_only_from_a_checkpoint_that_is_there(tmp_path):

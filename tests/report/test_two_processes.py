@@ -65,7 +65,6 @@ def test_a_script_with_no_main_guard_runs_once(tmp_path, signatures):
     script.write_text(UNGUARDED_SCRIPT)
     done = subprocess.run(
         [sys.executable, script, signatures, tmp_path / "out"],
-        env=os.environ | {"PYTHONPATH": os.getcwd()},
         capture_output=True,
         text=True,
     )

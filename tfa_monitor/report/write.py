@@ -11,7 +11,7 @@ from tfa_monitor.analysis.one_episode import EpisodeChoice, require_episode, req
 from tfa_monitor.options import FIGURE_FORMATS
 from tfa_monitor.report.page import Page, PageWriter
 from tfa_monitor.report.sections import summary
-from tfa_monitor.report.sections.alert import BROKEN_OFF, alert_for
+from tfa_monitor.report.sections.alert import alert_for
 from tfa_monitor.report.sections.checkpoint_scores import checkpoint_figures
 from tfa_monitor.report.sections.design_figures import design_figures
 from tfa_monitor.report.sections.design_tables import design_tables
@@ -19,6 +19,7 @@ from tfa_monitor.report.sections.layer_figures import layer_figures
 from tfa_monitor.report.sections.tables import run_tables
 from tfa_monitor.report.sections.training_figures import training_figures
 from tfa_monitor.report.status.read import is_running, read_status
+from tfa_monitor.report.status.text import without_findings
 from tfa_monitor.store import layout
 from tfa_monitor.store.read.run import RunLike, RunReader, as_run
 
@@ -85,7 +86,7 @@ def build_page(
         alert=alert_for(run, status),
         verdict=status.verdict,
         findings=status.findings,
-        no_findings="" if status.state in BROKEN_OFF else status.verdict.without_findings,
+        no_findings=without_findings(status),
         answers=designs[:1],
         tables=[*designs[1:], *run_tables(run, status)],
         drawn_at=drawn_at,

@@ -47,7 +47,8 @@ function restore() {
   const part = before.place && document.getElementById(before.place.id);
   if (part) scrollBy(0, part.getBoundingClientRect().top - before.place.top);
   history.replaceState({ reloadedFor: before.reloadedFor }, "");
-  history.scrollRestoration = "auto";
+  // Any sooner, and the browser would go back to the old offset.
+  addEventListener("load", () => setTimeout(() => (history.scrollRestoration = "auto")));
 }
 
 function sayWhetherItFollows() {

@@ -55,6 +55,8 @@ class OutputFolder:
         self._earlier_stems += map(unquote, _FIGURE_LINK.findall(page))
         # Earlier releases' pages vouch for their videos, and the oldest for their pictures too.
         self._vouched_for = _files_of(self._earlier_stems, ["webp"])
+        if not (path / _CHECKSUMS).exists():  # a copy may leave hidden files behind
+            self._vouched_for |= _files_of(self._earlier_stems, ["csv"])
         if page and _GENERATOR_TAG not in page:
             self._vouched_for |= {PDF, *_files_of(self._earlier_stems, ["png", "svg"])}
 

@@ -94,7 +94,7 @@ class PageWriter:
                 earlier = self._earlier.get(stem)
                 if figure.video:
                     shown.pictures = [_video_picture(figure.video, figure.title)]
-                elif earlier is not None and shown.grid.looks_like(earlier.grid):
+                elif earlier and earlier.grid.charts and shown.grid.looks_like(earlier.grid):
                     shown.pictures = earlier.pictures
                     shown.files = earlier.files
                 if shown.pictures or not shown.grid.charts:

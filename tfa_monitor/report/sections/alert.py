@@ -4,11 +4,11 @@ from datetime import UTC, datetime, timedelta
 
 from tfa_monitor.report.facts import Alert
 from tfa_monitor.report.status import Status
+from tfa_monitor.report.status.text import BROKEN_OFF
 from tfa_monitor.store import layout
 from tfa_monitor.store.read.run import RunReader
 from tfa_monitor.wording import counted, listed
 
-BROKEN_OFF = ("failed", "dead")
 _ERROR_END_LENGTH = 200
 _WORKER_RESUMES = "A worker that is started again keeps its rows, and goes on after them."
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from tfa_monitor.analysis import cached, curves, evaluations, progress
 from tfa_monitor.report.facts import Fact, Tile
-from tfa_monitor.report.sections.alert import BROKEN_OFF, where_it_resumes
+from tfa_monitor.report.sections.alert import where_it_resumes
 from tfa_monitor.report.sections.checkpoint_scores import highest_score_facts
 from tfa_monitor.report.sections.launches import launch_facts
 from tfa_monitor.report.status import Status
@@ -24,10 +24,7 @@ def title(run: RunReader) -> str:
 
 
 def tiles(run: RunReader, status: Status) -> list[Tile]:
-    state, *others = status_text.tiles(status, _best_return_tile(run))
-    if status.state in BROKEN_OFF and not status.findings:
-        state = state._replace(note="")  # "no findings" would read as "no fault"
-    return [state, *others]
+    return status_text.tiles(status, _best_return_tile(run))
 
 
 def facts(run: RunReader, status: Status) -> Iterator[Fact]:
@@ -38,7 +35,7 @@ def facts(run: RunReader, status: Status) -> Iterator[Fact]:
     yield from _best_return_facts(run)
     yield from _evaluation_facts(run)
     yield from status_text.checkpoint_facts(status)
-    if status.state in BROKEN_OFF:
+    if status.state in status_text.BROKEN_OFF:
         yield Fact("To go on", where_it_resumes(run, status))
     yield from highest_score_facts(run)
     if resumes := progress.resumes(run, "env_steps"):

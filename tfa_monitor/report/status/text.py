@@ -13,6 +13,7 @@ from tfa_monitor.report.status.mirror import describe_mirror
 from tfa_monitor.report.status.read import Status
 from tfa_monitor.wording import COUNTER_NOUNS, amounts, counted, duration, number, printable
 
+BROKEN_OFF = ("failed", "dead")
 _MAX_ERROR_LENGTH = 300
 
 
@@ -31,8 +32,13 @@ def as_text(status: Status) -> str:
     for finding in status.findings:
         lines += _describe_finding(finding)
     if not status.findings:
-        lines.append(status.verdict.without_findings)
+        lines.append(without_findings(status) or "None. See the state above.")
     return "\n".join(map(printable, lines))
+
+
+def without_findings(status: Status) -> str:
+    """Says what it means to have no finding. For a run that broke off, that is no comfort."""
+    return "" if status.state in BROKEN_OFF else status.verdict.without_findings
 
 
 def _describe_finding(finding: Finding) -> Iterator[str]:
@@ -105,6 +111,8 @@ def checkpoint_facts(status: Status) -> Iterator[Fact]:
 def tiles(status: Status, best_return: Tile) -> list[Tile]:
     """Builds the tiles at the top of a run's page."""
     findings = counted(len(status.findings), "finding") if status.findings else "no findings"
+    if status.state in BROKEN_OFF and not status.findings:
+        findings = ""  # or it would read as "no fault"
     return [
         Tile("State", status.state, findings),
         _progress_tile(status),
