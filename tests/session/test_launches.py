@@ -197,3 +197,15 @@ def test_an_older_runs_starts_are_launches_too(run_dir):
     launches = Run(run_dir).launches
     assert (launches.env_steps.tolist(), launches.command.tolist()) == ([0], [None])
     assert Run(run_dir).health.empty
+
+
+def test_an_import_that_only_claims_to_be_a_module_does_not_lose_the_launch(
+    run_dir, script, launch, monkeypatch
+):
+    class CffiLibrary:
+        __slots__ = ()
+        __class__ = type(sys)
+
+    monkeypatch.setitem(sys.modules, "_openssl.lib", CffiLibrary())
+    launch()
+    assert Run(run_dir).launches["commit"].tolist() == [git(script.parent, "rev-parse", "HEAD")]

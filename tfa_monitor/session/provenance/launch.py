@@ -104,8 +104,9 @@ def _main_script() -> Path | None:
 
 def _imported_files() -> list[Path]:
     """Lists the script and the modules imported so far, without Python's own and installed ones."""
+    # Not isinstance, which cffi's libraries pass without being modules.
+    modules = [each for each in sys.modules.copy().values() if issubclass(type(each), ModuleType)]
     # Not getattr, which would make a lazy module load.
-    modules = [module for module in sys.modules.copy().values() if isinstance(module, ModuleType)]
     names = (object.__getattribute__(module, "__dict__").get("__file__") for module in modules)
     of_python = (sysconfig.get_path("stdlib"), sysconfig.get_path("scripts"))
     files = {
