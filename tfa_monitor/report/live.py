@@ -18,8 +18,6 @@ from tfa_monitor.store import layout
 from tfa_monitor.store.read.row_cache import RowCache
 from tfa_monitor.store.read.run import RunReader
 
-_ENDED_FOR_GOOD = ("finished", "exported")
-
 
 def watch(
     location: str,
@@ -62,7 +60,7 @@ def watch(
                     page = build_page(run, x, window, episode)
                     yield writer.write(page, on_page)
                     shown = current
-                    if _has_finished(run):
+                    if _has_finished(run) or Path(location).is_file():  # an export cannot grow
                         require_recorded(run, episode)  # until now, it might still have come
                         return
                     if not page.is_running:
@@ -99,10 +97,11 @@ def _waiting_page(location: str) -> Page:
 def _has_finished(run: RunReader) -> bool:
     """Says whether the learner, or every worker if there is none, has finished, and none runs."""
     leads = [source for source in run.sources if source.worker is None] or run.sources
+    # One that has ended since the run was opened still counts, so that its last rows are read.
     is_running = any(
-        source.status.state == read_state(source) == "running" for source in run.sources
+        source.status.state == "running" and read_state(source) != "dead" for source in run.sources
     )
-    return not is_running and all(source.status.state in _ENDED_FOR_GOOD for source in leads)
+    return not is_running and all(source.status.state == "finished" for source in leads)
 
 
 def _marks_of_change(run: RunReader) -> object:
