@@ -76,7 +76,7 @@ def main(arguments: Namespace) -> None:
         if arguments.dry_run or not (arguments.yes or _ask()):
             print("Nothing was removed.")
             return
-        plan.carry_out()
+        plan.remove()
         print(f"Freed {total}.")
 
 

@@ -49,7 +49,7 @@ class Removal(Protocol):
 
 
 class Plan:
-    """What a choice would remove from a run. Make it and carry it out within `stopped`.
+    """What a choice would remove from a run. Make it and call `remove` within `stopped`.
 
     removals: in the order in which they are made. Those that need no free disk come first.
     spared: why each checkpoint that must stay does, by its name, if any was to go.
@@ -93,7 +93,7 @@ class Plan:
                 old = episodes.OldEpisodes(source, phase, keep, spared, continued)
                 yield StepRemoval(old, design_keys, states)
 
-    def carry_out(self) -> None:
+    def remove(self) -> None:
         """Removes it all, and says so in train.log."""
         log = Log(self._folders[0])
         log.open()
