@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from tfa_monitor.analysis.env_info import keys
-from tfa_monitor.analysis.env_info.best_episodes import best_episodes
+from tfa_monitor.analysis.env_info.best_episodes import best_episodes, record_holders
+from tfa_monitor.analysis.env_info.designs import read_designs
 from tfa_monitor.analysis.metrics import labelled_metrics
 from tfa_monitor.checkpoints.state import RunState
 from tfa_monitor.errors import NoData
@@ -18,7 +19,7 @@ from tfa_monitor.store.read.notable import best_and_worst
 from tfa_monitor.store.read.run import RunReader
 from tfa_monitor.store.read.source import Source
 
-BEST_DESIGNS_KEPT = 10
+_BEST_DESIGNS_KEPT = 10
 # These tables in samples/ have the rest of a row of episodes.csv, which always stays.
 _OF_EPISODES = ("final_", "episode_return")
 
@@ -135,12 +136,17 @@ def design_keys(run: RunReader) -> set[str]:
 
 
 def best_design_ids(run: RunReader) -> list[tuple[str | None, int]]:
-    """Returns the worker and id of the episodes that ended on the phase's best designs.
+    """Returns the worker and id of the episodes with the phase's best designs, and its records.
 
     Only steps.csv has the actions that made them.
     """
     with suppress(NoData):
         if design_keys(run) and keys.objectives(run):
-            rows = best_episodes(run, BEST_DESIGNS_KEPT)
-            return list(zip(rows["worker"], rows["episode_id"], strict=True))
+            best = best_episodes(run, _BEST_DESIGNS_KEPT)
+            found = (best, record_holders(run), read_designs(run).best)
+            return [
+                (row["worker"], row["episode_id"])
+                for rows in found
+                for row in rows.rows(named=True)
+            ]
     return []
