@@ -4,18 +4,14 @@ import math
 
 import numpy as np
 import pytest
-import tensorflow as tf
 from tf_agents.environments import TFPyEnvironment, suite_gym
 
 from tests.support import agents, envs
 from tests.support.runs import play, random_policy, step_driver, table
-from tfa_monitor import Keep, Monitor, RunFolderError
+from tfa_monitor import Keep, Monitor
 from tfa_monitor.recording.fast_paths import choice
-from tfa_monitor.recording.rows import preview
-from tfa_monitor.recording.rows.feeds import Feed
 from tfa_monitor.recording.rows.recorder import Recorder
 
-_ENV_STEPS = "monitor/env_steps/.ATTRIBUTES/VARIABLE_VALUE"
 QUANTITIES = ("episode_return", "episode_length")
 
 
@@ -157,7 +153,7 @@ def test_it_is_exactly_the_tables_mean_though_it_writes_no_row(run_dir, monkeypa
         for step in range(100):
             between.get(step, list)()
             own.run()
-            if step == 40:
+            if step == 50:
                 drains.clear()
             means = [monitor.recent(name, episodes=5) for name in QUANTITIES]
             seen.append((monitor.episodes, means))
@@ -171,32 +167,36 @@ def test_it_is_exactly_the_tables_mean_though_it_writes_no_row(run_dir, monkeypa
         np.testing.assert_array_equal(means, expected)
 
 
-def test_many_waiting_steps_are_written_rather_than_read_again_and_again(run_dir, monkeypatch):
+@pytest.mark.parametrize("kind", ["recurrent", "deferred critic"])
+def test_it_needs_no_critic_and_no_drain(run_dir, monkeypatch, kind):
     drains = count_drains(monkeypatch)
-    with Monitor(run_dir) as monitor:
-        driver = step_driver(envs.tf_env(2), steps=2)
+    env = TFPyEnvironment(envs.batch(Uneven(0)))
+    agent = agents.ppo(env, recurrent=kind == "recurrent")
+    driver = step_driver(env, agent.collect_policy, steps=32)
+    seen = {}
+    with Monitor(run_dir, agent) as monitor:
         monitor.attach(driver)
         driver.run()
-        monitor.flush()
-        monkeypatch.setattr(preview, "_MOST_BYTES", 5000)
+        monitor.recent(episodes=1)
         drains.clear()
-        for _ in range(100):
+        for _ in range(3):
             driver.run()
-            assert monitor.recent(episodes=1) == 2
-        assert 0 < len(drains) < 20
+            seen[monitor.episodes] = monitor.recent(episodes=1)
+        assert not drains
+    returns = table(run_dir, "episodes").set_index("episodes").episode_return
+    assert seen == returns[list(seen)].to_dict()
 
 
-def test_a_buffer_that_fails_in_it_is_a_failure_of_the_recording(run_dir, monkeypatch):
+def test_it_sees_the_episodes_of_a_second_env(run_dir, monkeypatch):
     count_drains(monkeypatch)
-    monitor = Monitor(run_dir)
-    driver = step_driver(envs.tf_env(2), steps=2)
-    monitor.attach(driver)
-    driver.run()
-    monitor.flush()
-    driver.run()
-    with monkeypatch.context() as patch:
-        patch.setattr(Feed, "pull", lambda _: 1 / 0)
-        monitor.recent()
-    with pytest.raises(RunFolderError, match="recording has failed"), monitor:
-        monitor.recent()
-    assert tf.train.load_variable(f"{run_dir}/checkpoints/ckpt-1", _ENV_STEPS) == 4
+    tf_envs = {length: envs.tf_env(length) for length in (2, 3)}
+    agent = agents.dqn(tf_envs[2])
+    drivers = {n: step_driver(env, agent.collect_policy, steps=n) for n, env in tf_envs.items()}
+    with Monitor(run_dir, agent) as monitor:
+        for driver in drivers.values():
+            monitor.attach(driver)
+        for before, last in [(3, 3), (3, 3), (2, 3), (3, 2), (2, 2), (2, 3), (3, 3)]:
+            drivers[before].run()
+            drivers[last].run()
+            assert monitor.recent(episodes=2) == (before + last) / 2
+            assert monitor.recent(episodes=1) == last

@@ -16,6 +16,9 @@ class StepBuffer(Protocol):
     def take(self) -> Block | None:
         """Removes and returns the steps that it holds."""
 
+    def peek(self, first: int) -> Block | None:
+        """Returns the steps from number `first` on, and leaves them. None if some were taken."""
+
     def written(self) -> int:
         """How many steps have ever been put in."""
 

@@ -196,10 +196,10 @@ class RingBuffer:
         return block | self.env_info.take(first, count)
 
     def peek(self, first: int) -> Block | None:
-        """The ring's fields of the steps from number `first` on, which must not have been taken."""
+        """The ring's fields of the steps from number `first` on. None if some were taken."""
         with self._room:
             count = self._size() - (first - self._taken)
-            if count <= 0:
+            if count <= 0 or first < self._taken:
                 return None
             slots = tf.constant(np.arange(first, first + min(count, self.capacity)) % self.capacity)
             arrays = [np.asarray(group.variable.sparse_read(slots)) for group in self._groups]

@@ -188,6 +188,9 @@ class DeferredCriticBuffer:
             self._computed = []
         return block | {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
 
+    def peek(self, first: int) -> Block | None:
+        return self._buffer.peek(first)
+
     def written(self) -> int:
         return self._buffer.written()
 

@@ -103,9 +103,9 @@ class PythonBuffer:
         return steps
 
     def peek(self, first: int) -> Block | None:
-        """The steps from number `first` on, which must not have been taken."""
+        """The steps from number `first` on. None if some were taken."""
         taken, *steps = self._items.copy()
-        return _as_block(steps[first - taken.steps :])
+        return None if first < taken.steps else _as_block(steps[first - taken.steps :])
 
     def close(self) -> None:
         self.is_open = False

@@ -1,48 +1,72 @@
-"""Works out the episodes that waiting steps will finish, without writing any table.
+"""Works out the episodes that a buffer's steps finish, while the steps still wait to be written.
 
 A drain takes milliseconds however few the steps are, so `Monitor.recent` would slow a fast loop.
 """
 
-import copy
+from collections.abc import Callable
 
+import numpy as np
+
+from tfa_monitor.checkpoints.exact_state import SavedEpisodes
 from tfa_monitor.recording.rows import sums
-from tfa_monitor.recording.rows.columns import Columns, Positions
 from tfa_monitor.recording.rows.episodes import EpisodeTracker
-from tfa_monitor.recording.rows.plan import VALIDITY, Block, RowPlan, Validity
-from tfa_monitor.store import layout
-from tfa_monitor.store.rows import Rows
-from tfa_monitor.store.schema import Counters
+from tfa_monitor.recording.rows.plan import SEQUENCE_NUMBER, VALIDITY, Block, RowPlan, Validity
 
 QUANTITIES = ("episode_return", "episode_length")
-_COLUMNS = ("env_steps", "wall_time", "policy", *QUANTITIES)
-
-# Each preview goes through all waiting steps again. With more than this, a drain is cheaper.
-_MOST_BYTES = 1 << 19
 
 
-def is_possible(plan: RowPlan, block: Block) -> bool:
-    """Whether the block is a small one of training, in which the policy chose every action."""
-    if plan.phase != "train" or (block[VALIDITY] == Validity.NOT_ASKED).any():
-        return False
-    return sum([array.nbytes for array in block.values()]) <= _MOST_BYTES
+class Preview:
+    """Follows one buffer from a drain on, with a tracker of its own. It changes nothing else.
 
-
-def finished_episodes(plan: RowPlan, block: Block, tracker: EpisodeTracker, first_id: int) -> Rows:
-    """Returns the rows of episodes.csv that `block` will give, with only a few of their columns.
-
-    Their `env_steps` count from the block's start.
-
-    tracker: stands just before the block, and is left there.
-    first_id: the id of the first episode that starts in the block.
+    opened: the episodes that were open after the drain.
+    peek: gives the buffer's steps from a number on, or None if it no longer has them all.
+    written: how many steps the buffer had ever held at the drain.
+    sequence_number: that of the last step in the drain.
     """
-    # Shallow copies will do: these calls replace the tracker's arrays, and change none.
-    tracker = copy.copy(tracker)
-    tracker.endings = copy.copy(tracker.endings)
-    tracker.set_policy(plan.policy)
-    step_type = block["step_type"]
-    next_step_type = tracker.endings.without_padding(step_type, block["next_step_type"])
-    episodes = tracker.advance(step_type, next_step_type, sums.amounts(plan, block), first_id)
-    fields = [field for field in plan.tables[layout.EPISODES] if field.name in _COLUMNS]
-    columns = Columns(plan, block, episodes, tracker, Counters())
-    values = columns.at(fields, Positions.where(episodes.finishes))
-    return Rows(layout.EPISODES, plan.phase, fields, values)
+
+    def __init__(
+        self,
+        plan: RowPlan,
+        opened: SavedEpisodes,
+        peek: Callable[[int], Block | None],
+        written: int,
+        sequence_number: int,
+    ) -> None:
+        self._plan = plan
+        self._peek = peek
+        self._seen = written
+        self._sequence_number = sequence_number
+        self._next_id = int(opened.episode_id.max()) + 1
+        amounts = sums.amounts_per_step(plan.shapes)
+        self._tracker = EpisodeTracker(plan.batch_size, amounts, plan.after_end)
+        self._tracker.load_state(opened)
+
+    @staticmethod
+    def is_possible(plan: RowPlan, opened: SavedEpisodes) -> bool:
+        """Whether no other policy has played a part of the open episodes."""
+        is_shared = np.isin(opened.episode_id[opened.is_open], list(opened.mixed_policies))
+        return opened.policy == plan.policy and not is_shared.any()
+
+    def new_values(self, quantity: str) -> list[float] | None:
+        """Returns one of QUANTITIES for each episode that has finished since the last call.
+
+        Returns None, and is of no more use, if anything but this buffer's policy has taken a step.
+        """
+        block = self._peek(self._seen)
+        if not block or (block[VALIDITY] == Validity.NOT_ASKED).any():
+            return None
+        numbers = block[SEQUENCE_NUMBER]
+        self._seen += len(numbers)
+        self._sequence_number += len(numbers)
+        if numbers[-1] != self._sequence_number:
+            return None
+        step_type = block["step_type"]
+        next_step_type = self._tracker.endings.without_padding(step_type, block["next_step_type"])
+        rewards = sums.reward_amounts(self._plan, block)
+        episodes = self._tracker.advance(step_type, next_step_type, rewards, self._next_id)
+        self._next_id += episodes.episodes_started
+        if quantity == "episode_length":
+            values = episodes.episode_step + 1.0
+        else:
+            values = episodes.sums[:, sums.REWARD]
+        return list(values[episodes.finishes].tolist())

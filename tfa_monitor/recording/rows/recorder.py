@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tfa_monitor.checkpoints.exact_state import SavedEpisodes
-from tfa_monitor.recording.rows import preview, sums
+from tfa_monitor.recording.rows import sums
 from tfa_monitor.recording.rows.counts import STEP_TYPES, TYPE_PAIRS, StepTypeCounts, WrittenCounts
 from tfa_monitor.recording.rows.densities import add_densities
 from tfa_monitor.recording.rows.endings import FIRST, LAST
@@ -81,18 +81,6 @@ class Recorder:
         self._pull()
         copies = [replace(feed) for feed in self._feeds]
         return ((feed.plan, block) for feed, block in in_order(copies, sys.maxsize))
-
-    def preview(self) -> Rows | None:
-        """Returns the training episodes that the waiting steps finish, and leaves them waiting.
-
-        Returns None unless they are a few steps that one watched policy took in training.
-        """
-        self._pull()
-        match [(feed.plan, feed.pending) for feed in self._feeds if feed.pending]:
-            case [(plan, block)] if preview.is_possible(plan, block):
-                first_id = self.progress.next_episode_ids.get(plan.phase, 0)
-                return preview.finished_episodes(plan, block, self._tracker_of(plan), first_id)
-        return None
 
     def _pull(self) -> None:
         for feed in self._feeds:

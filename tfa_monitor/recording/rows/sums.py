@@ -12,7 +12,7 @@ from tfa_monitor.store import schema
 from tfa_monitor.store.rows import Array
 from tfa_monitor.store.schema import Field, Shapes
 
-_REWARD = 0
+REWARD = 0
 _MEANS = ("entropy", "value", UNIFORM_ENTROPY)
 
 
@@ -21,19 +21,25 @@ def amounts_per_step(shapes: Shapes) -> int:
     return 1 + sum(part.width for part in shapes.reward_parts) + 2 * len(_MEANS)
 
 
-def amounts(plan: RowPlan, block: Block) -> Array:
-    """What each step of the block adds to the sums, as [time, amounts, batch]."""
+def reward_amounts(plan: RowPlan, block: Block) -> Array:
+    """As `amounts`, but with zeros for the means."""
     times, batch_size = block["step_type"].shape
     found = np.zeros((times, amounts_per_step(plan.shapes), batch_size))
-    end = _REWARD + 1
+    end = REWARD + 1
     for part in plan.shapes.reward_parts:
         start = end
         end += part.width
         found[:, start:end] = block[part.key].reshape(times, batch_size, -1).transpose(0, 2, 1)
     if plan.shapes.reward_parts:
-        found[:, _REWARD] = found[:, _REWARD + 1 : end].sum(axis=1)
+        found[:, REWARD] = found[:, REWARD + 1 : end].sum(axis=1)
     else:
-        found[:, _REWARD] = block["reward"]
+        found[:, REWARD] = block["reward"]
+    return found
+
+
+def amounts(plan: RowPlan, block: Block) -> Array:
+    """What each step of the block adds to the sums, as [time, amounts, batch]."""
+    found = reward_amounts(plan, block)
     for key in _MEANS:
         if key not in block:
             continue
@@ -55,9 +61,9 @@ def mean_indices(key: str) -> tuple[int, int]:
 
 def return_index(shapes: Shapes, field: Field) -> int | slice:
     """Where the sums are for a column of returns or of cumulative rewards."""
-    start = _REWARD + 1
+    start = REWARD + 1
     for part in shapes.reward_parts:
         if any(field == schema.return_field(part, kind) for kind in schema.RETURN_KINDS):
             return slice(start, start + part.width)
         start += part.width
-    return _REWARD
+    return REWARD

@@ -15,6 +15,7 @@ from tfa_monitor.recording.counts import StepCounts
 from tfa_monitor.recording.notable.keeper import NotableKeeper
 from tfa_monitor.recording.rows.counts import WrittenCounts
 from tfa_monitor.recording.rows.plan import Block, RowPlan
+from tfa_monitor.recording.rows.preview import Preview
 from tfa_monitor.recording.rows.recorder import Recorder
 from tfa_monitor.recording.rows.scalars import ScalarQueue
 from tfa_monitor.recording.rows.steps import BlockRows
@@ -25,7 +26,7 @@ from tfa_monitor.sinks.non_finite import NonFiniteCheck
 from tfa_monitor.sinks.tensorboard.mirror import TensorBoardMirror
 from tfa_monitor.sinks.user import UserSinks
 from tfa_monitor.sinks.writer_thread import WriterThread
-from tfa_monitor.store import layout, schema
+from tfa_monitor.store import layout, policy_names, schema
 from tfa_monitor.store.log import Log
 from tfa_monitor.store.notable import SavedPhase
 from tfa_monitor.store.read import notable
@@ -78,7 +79,7 @@ class Outputs:
         self.recorder = Recorder(state.progress, self.write, log.warn)
         self.scalars = ScalarQueue(schema.loss_fields(settings.adapter.other_losses))
         self.workers = WorkerEpisodes(settings.folder, state.workers, log, time.monotonic)
-        self._buffers: list[StepBuffer] = []
+        self._buffers: dict[StepBuffer, RowPlan] = {}
 
         # Where they go.
         self.tables = tables
@@ -116,7 +117,7 @@ class Outputs:
     def connect(self, attachment: Attachment) -> None:
         """Drains an attachment's buffers from now on."""
         for buffer in attachment.buffers:
-            self._buffers.append(buffer)
+            self._buffers[buffer] = attachment.plan
             self.recorder.add(attachment.plan, buffer.take, buffer.written)
 
     def disconnect(self, attachment: Attachment) -> None:
@@ -124,7 +125,7 @@ class Outputs:
         self.drain()
         self.recorder.remove(attachment.plan)
         for buffer in attachment.buffers:
-            self._buffers.remove(buffer)
+            del self._buffers[buffer]
         attachment.close()
 
     def keep_metrics_in_order(self) -> None:
@@ -189,13 +190,15 @@ class Outputs:
             on_first_progress()
         return now
 
-    def preview(self) -> Rows | None:
-        """Returns the training episodes that wait, or None if only a drain can tell."""
-        if self.failure is None and not self._user_sinks.is_calling:
-            try:
-                return self.recorder.preview()
-            except BaseException as error:  # it empties the buffers, as a drain does
-                self._stop_draining(error)
+    def preview(self) -> Preview | None:
+        """Returns a preview of the agent's training steps that follow the drain just made."""
+        if self.failure is not None or self._user_sinks.is_calling:
+            return None
+        for buffer, plan in reversed(self._buffers.items()):
+            if plan.phase == "train" and policy_names.is_own(plan.policy) and buffer.written():
+                opened = self.recorder.open_episodes(plan)
+                if Preview.is_possible(plan, opened):
+                    return Preview(plan, opened, buffer.peek, buffer.written(), self._drained_up_to)
         return None
 
     def drain_if_crowded(self) -> bool:

@@ -1,13 +1,13 @@
 """The agent's last episodes, for `Monitor.recent`, checkpoint scores and the progress bar."""
 
 import math
-import os
 import threading
 from collections.abc import Hashable
 from pathlib import Path
 from typing import NamedTuple
 
-from tfa_monitor.recording.rows import preview
+from tfa_monitor.recording.rows.counts import WrittenCounts
+from tfa_monitor.recording.rows.preview import QUANTITIES, Preview
 from tfa_monitor.session.writing.counters import RunCounters
 from tfa_monitor.session.writing.outputs import Outputs
 from tfa_monitor.store import layout, quantities, schema
@@ -19,6 +19,23 @@ from tfa_monitor.store.rows import Rows
 class _Values(NamedTuple):
     values: list[float | None]
     training_episodes: int  # how many the run had as the values were read
+
+
+class _Key(NamedTuple):
+    """A question. A user's sink may ask in mid-drain, and its answer is not for other threads."""
+
+    quantity: str
+    phase: str
+    episodes: int
+    thread: int
+
+
+class _Ahead(NamedTuple):
+    """A preview, its latest answer, and how far the rows went as it began."""
+
+    preview: Preview
+    found: _Values
+    written: WrittenCounts
 
 
 class _CachedMean(NamedTuple):
@@ -34,12 +51,14 @@ class RecentEpisodes:
 
     def __init__(self, folder: Path, outputs: Outputs, counters: RunCounters) -> None:
         self._folder = folder
-        self._workers_folder = os.fspath(folder / layout.WORKERS)
         self._outputs = outputs
         self._counters = counters
         self._manifest = outputs.tables.manifest
         self._history = EpisodeHistory(folder, lambda: self._manifest.has_own_policy)
-        self._means: dict[tuple[str, str, int, int], _CachedMean] = {}
+        self._means: dict[_Key, _CachedMean] = {}
+        self._ahead: dict[_Key, _Ahead] = {}
+        # A preview would keep the env of a detached driver alive.
+        outputs.subscribe_to_drains(lambda _: self._ahead.clear())
 
     def add_rows(self, rows: Rows) -> None:
         """Takes rows that have just been written, on the writer thread."""
@@ -58,12 +77,11 @@ class RecentEpisodes:
     def mean(self, quantity: str, phase: str, count: int) -> float:
         """Returns the mean over the last `count` episodes, or NaN until there are that many.
 
-        It waits for the writer thread only if the answer may have changed.
+        It waits for the writer only if the answer may have changed, and no preview can tell how.
         """
         if self._outputs.recorder.is_closed:
             return _mean_of(self._read(quantity, phase, count).values, count)
-        # A user's sink may ask in mid-drain, and its answer is not one for the training thread.
-        key = (quantity, phase, count, threading.get_ident())
+        key = _Key(quantity, phase, count, threading.get_ident())
         cached = self._means.get(key)
         if cached is None:
             self._require_known(quantity)
@@ -71,7 +89,9 @@ class RecentEpisodes:
         try:
             moment = now.episodes if phase == "train" else self._evaluation_moment(now.seconds)
             if cached is None or cached.valid_at != moment:
-                found = self._outputs.writer.call(lambda: self._look(quantity, phase, count))
+                found = self._previewed(key, now.episodes)
+                if found is None:
+                    found = self._outputs.writer.call(lambda: self._read_and_preview(key))
                 if phase == "train":
                     # Workers move meanwhile, so by the earlier count it would be stale at once.
                     moment = found.training_episodes
@@ -91,15 +111,33 @@ class RecentEpisodes:
         second = int(seconds) if self._outputs.workers.position else 0
         return self._outputs.recorder.evaluation_steps(), second
 
-    def _look(self, quantity: str, phase: str, count: int) -> _Values:
-        """Returns what `_read` would, with no drain if the waiting steps can be previewed."""
-        is_previewed = phase == "train" and quantity in preview.QUANTITIES
-        if is_previewed and not os.access(self._workers_folder, os.F_OK):
-            unwritten = self._outputs.preview()
-            if unwritten:
-                episodes = self._outputs.recorder.progress.episodes + len(unwritten)
-                return _Values(self._history.last_with(unwritten, quantity, count), episodes)
-        return self._read(quantity, phase, count)
+    def _previewed(self, key: _Key, episodes: int) -> _Values | None:
+        """Returns what `_read` would now that the run has `episodes`, if a preview can tell."""
+        ahead = self._ahead.pop(key, None)
+        if ahead is None or ahead.written is not self._outputs.recorder.written_counts:
+            return None
+        try:
+            new = ahead.preview.new_values(key.quantity)
+        except OverflowError:  # of a ring, which the drain reports
+            return None
+        if new is None or ahead.found.training_episodes + len(new) != episodes:
+            return None
+        found = _Values([*ahead.found.values, *new][-key.episodes :], episodes)
+        self._ahead[key] = ahead._replace(found=found)
+        return found
+
+    def _read_and_preview(self, key: _Key) -> _Values:
+        """Reads on the writer thread, and starts a preview that lasts until the next drain."""
+        others = self._ahead.copy()
+        found = self._read(key.quantity, key.phase, key.episodes)
+        self._ahead.update(others)  # or two questions would end each other's previews for ever
+        if key.phase != "train" or key.quantity not in QUANTITIES:
+            return found
+        if layout.worker_folders(self._folder) or not self._history.ends_with_agent(key.quantity):
+            return found
+        if preview := self._outputs.preview():
+            self._ahead[key] = _Ahead(preview, found, self._outputs.recorder.written_counts)
+        return found
 
     def _read(self, quantity: str, phase: str, count: int) -> _Values:
         is_closed = self._outputs.recorder.is_closed

@@ -4,7 +4,6 @@ Only the agent's own episodes count, as `store.policy_names` tells them apart. A
 lacks the quantity has the value None. `kept.Score.mean_of` averages such values.
 """
 
-import copy
 from collections import deque
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -72,11 +71,13 @@ class EpisodeHistory:
             windows = [self._window_in_memory(quantity, phase, count)]
         return self._own_values(windows, phase, count)
 
-    def last_with(self, unwritten: Rows, quantity: str, count: int) -> list[float | None]:
-        """Returns what `last` will, in a run with no workers, once these episodes are written."""
-        window = self._window_in_memory(quantity, unwritten.phase, count).copy()
-        window.write(unwritten)
-        return self._own_values([window], unwritten.phase, count)
+    def ends_with_agent(self, quantity: str) -> bool:
+        """Whether `last` has given, from memory, training episodes that are surely the agent's.
+
+        Its next answer then differs only by the agent's next episodes.
+        """
+        window = self._windows.get((quantity, "train"))
+        return window is not None and Player.AGENT in window.by_player
 
     def _follower(self, quantity: str, phase: str, folder: Path, count: int) -> "TableFollower":
         follower = self._followers.get((quantity, phase, folder))
@@ -120,12 +121,6 @@ class EpisodeWindow:
         self.has_own_policy = False  # as the writer's run.json says
         self.has_quantity = False  # some episode has had it
         self.by_player: dict[Player, deque[_Episode]] = {}
-
-    def copy(self) -> "EpisodeWindow":
-        """Returns a window that can take episodes without changing this one."""
-        window = copy.copy(self)
-        window.by_player = {player: each.copy() for player, each in self.by_player.items()}
-        return window
 
     def write(self, rows: Rows) -> None:
         """Takes rows of episodes.csv."""
