@@ -36,7 +36,8 @@ def early_writeback(folder: Path) -> Iterator[None]:
 
 
 def _write_back(folder: Path, is_done: threading.Event) -> None:
-    assert sys.platform == "linux"
+    if sys.platform != "linux":  # for the type checker
+        return
     descriptors: dict[Path, int] = {}
     # They stay open, since a mounted bucket may upload the whole file at each close.
     with ExitStack() as open_files:
