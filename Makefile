@@ -52,6 +52,7 @@ bench: $(VENV)/.installed
 	$(BIN)/python -m benchmarks.autolog_cost
 	$(BIN)/python -m benchmarks.save_cost
 	$(BIN)/python -m benchmarks.mirror_cost
+	$(BIN)/python -m benchmarks.disk
 	$(BIN)/python -m benchmarks.long_run
 	$(BIN)/python -m benchmarks.reading
 	$(BIN)/python -m benchmarks.episodes_tab
