@@ -316,8 +316,10 @@ class Monitor:
         """Returns the mean of a quantity over the last finished episodes, across resumes.
 
         It is NaN until there are enough episodes, so that a comparison with it is false. Only the
-        agent's own episodes count, and not a warm-up's. After an episode has ended, the call waits
-        for its rows to be written, so call it once an iteration rather than at every step.
+        agent's own episodes count, and not a warm-up's.
+
+        The return and the length of training episodes are cheap to ask for at every step. For
+        anything else, or with workers, the call waits after each episode for its rows.
 
         quantity: A column of episodes.csv, or a key of the env's info. A bare key gives its last
             value in each episode; "sum(KEY)", "mean(KEY)", "min(KEY)" and "max(KEY)" cover all.
