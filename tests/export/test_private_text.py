@@ -77,3 +77,9 @@ def test_hosts_and_users_are_learnt_from_the_launches():
 def test_only_the_class_of_an_error_stays():
     errors = ["OSError: /data is full", "KeyError('/data')", "/data is full"]
     assert list(map(error_class, errors)) == ["OSError", "KeyError", "an exception"]
+
+
+def test_a_host_of_two_letters_is_known_too():
+    private = PrivateText(known_names([Launch(host="g1")]))
+    assert private.value("ran on g1").startswith("left-out-")
+    assert private.name("g1_loss") == "g1_loss"

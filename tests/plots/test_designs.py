@@ -15,6 +15,7 @@ from tfa_monitor.errors import NoData
 from tfa_monitor.plots.style import why_empty
 from tfa_monitor.report.sections.design_figures import design_figures
 from tfa_monitor.report.sections.design_tables import design_tables, step_table
+from tfa_monitor.report.write import build_page
 from tfa_monitor.store.read import csv
 
 GOALS = {
@@ -162,6 +163,18 @@ def test_info_that_only_evaluation_recorded_is_shown_as_such(run):
     run = Run(run.path)
     assert next(design_figures(run, "env_steps")).title == "Design metrics (evaluation)"
     assert "7 steps of evaluation" in step_table(phase_with_info(run)).caption
+
+
+@pytest.mark.parametrize(
+    ("label", "first_tables", "section"),
+    [({}, [], "Env info"), ({"target": 0.5}, ["Best designs"], "Designs")],
+)
+def test_only_a_target_makes_a_page_about_designs(run_dir, label, first_tables, section):
+    page = build_page(design_run(run_dir, EPISODES, {"power": {"direction": "min", **label}}))
+    assert [table.title for table in page.answers] == first_tables
+    figures = {figure.name: figure for figure in page.figures}
+    assert figures["design-parameters"].section.value == section
+    assert ("best design" in figures["episode-metrics"].title) == bool(label)
 
 
 def test_a_wrong_name_is_refused_with_the_right_ones(run):

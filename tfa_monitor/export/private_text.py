@@ -22,8 +22,8 @@ LEFT_OUT = "left-out"
 
 _HOME = re.compile(r"[/\\](?:home|Users)[/\\]([^/\\\s]+)")
 _NOBODY_IN_PARTICULAR = {"root", "user", "admin", "ubuntu", "runner", "localhost"}
-_MIN_KNOWN_LENGTH = 3
-_SHORT_WORD = re.compile(r"[a-z]{1,5}")
+_MIN_KNOWN_LENGTH = 2
+_SHORT_WORD = re.compile(r"[a-z]{1,5}|\w\w")
 
 # A URL or an absolute path, and the same as `layout.file_name` encodes it.
 _PATH = re.compile(

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from tfa_monitor.analysis import progress
-from tfa_monitor.analysis.env_info.keys import phase_with_info
+from tfa_monitor.analysis.env_info.keys import is_design_task, phase_with_info
 from tfa_monitor.analysis.one_episode import EpisodeChoice, require_episode, require_recorded
 from tfa_monitor.options import FIGURE_FORMATS
 from tfa_monitor.report.page import Page, PageWriter
@@ -72,7 +72,9 @@ def build_page(
     require_episode(run, episode)
     drawn_at = datetime.now(UTC)
     status = read_status(run)
-    designs = design_tables(phase_with_info(run))
+    with_info = phase_with_info(run)
+    designs = design_tables(with_info)
+    answer_count = 1 if is_design_task(with_info) else 0
     return Page(
         title=summary.title(run),
         figures=[
@@ -87,8 +89,8 @@ def build_page(
         verdict=status.verdict,
         findings=status.findings,
         no_findings=without_findings(status),
-        answers=designs[:1],
-        tables=[*designs[1:], *run_tables(run, status)],
+        answers=designs[:answer_count],
+        tables=[*designs[answer_count:], *run_tables(run, status)],
         drawn_at=drawn_at,
         is_running=is_running(status),
         is_slow_to_read=status.env_steps >= _MANY_ENV_STEPS,

@@ -5,7 +5,7 @@ import polars as pl
 
 from tfa_monitor.analysis import cached, evaluations, frames, progress
 from tfa_monitor.analysis.curves import Floats
-from tfa_monitor.analysis.metrics import Metric, labelled_metrics
+from tfa_monitor.analysis.metrics import Metric, any_has_target, labelled_metrics
 from tfa_monitor.errors import NoData
 from tfa_monitor.store import layout, quantities
 from tfa_monitor.store.read import episode_info
@@ -52,6 +52,11 @@ def labelled_statistics(run: RunReader) -> list[Metric]:
 def objectives(run: RunReader) -> list[Metric]:
     """Lists the `info_metrics` that have a direction."""
     return [metric for metric in info_metrics(run) if metric.direction]
+
+
+def is_design_task(run: RunReader) -> bool:
+    """Says whether the info describes a design. A direction alone may just mark a cost."""
+    return any_has_target(objectives(run))
 
 
 def require_objectives(run: RunReader) -> list[Metric]:

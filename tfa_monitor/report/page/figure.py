@@ -24,6 +24,7 @@ class Section(Enum):
 
     RESULTS = "Results"
     DESIGNS = "Designs"
+    INFO = "Env info"
     CHECKPOINTS = "Across checkpoints"
     LEARNING = "Losses and values"
     POLICY = "Actions and entropy"

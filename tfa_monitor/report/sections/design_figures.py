@@ -18,16 +18,15 @@ _MAX_METRICS = 12
 _MAX_TRADED_METRICS = 4  # six pairs
 _PANEL_INCHES = (5.0, 3.3)
 
-_figure = partial(ReportFigure, section=Section.DESIGNS)
-
 
 def design_figures(run: RunReader, x: str) -> Iterator[ReportFigure]:
     """Yields the figures for training, or for an evaluation if only that recorded the info."""
     run = keys.phase_with_info(run)
     metrics = keys.info_metrics(run)
     if not metrics:
-        yield _figure(
-            "design-metrics", with_phase(run, "Design metrics"), left_out_because=keys.NO_INFO
+        title = with_phase(run, "Env info")
+        yield ReportFigure(
+            "design-metrics", title, left_out_because=keys.NO_INFO, section=Section.INFO
         )
         return
     objectives = keys.objectives(run)
@@ -51,17 +50,20 @@ def _metrics_figure(run: RunReader, metrics: list[Metric], x: str) -> ReportFigu
     if keys.objectives(run):
         caption += " The tables of the best designs list each design that a legend quotes."
     caption += limit_note(_MAX_METRICS, len(metrics), "metrics")
-    title = with_phase(run, "Design metrics")
-    return _figure("design-metrics", title, caption, panels, panel_inches=_PANEL_INCHES)
+    title = with_phase(run, "Design metrics" if keys.is_design_task(run) else "Env info")
+    return ReportFigure(
+        "design-metrics", title, caption, panels, panel_inches=_PANEL_INCHES, section=_section(run)
+    )
 
 
 def _parameters_figure(run: RunReader, parameters: list[Metric], x: str) -> ReportFigure:
-    return _figure(
+    return ReportFigure(
         "design-parameters",
-        with_phase(run, "Design parameters"),
+        with_phase(run, "Design parameters" if keys.is_design_task(run) else "Other env info"),
         "The rest of the env's info." + limit_note(_MAX_METRICS, len(parameters), "numbers"),
         _metric_panels(run, parameters, x),
         panel_inches=_PANEL_INCHES,
+        section=_section(run),
     )
 
 
@@ -72,7 +74,7 @@ def _trade_offs_figure(run: RunReader, objectives: list[Metric]) -> ReportFigure
     )
     caption += limit_note(_MAX_TRADED_METRICS, len(objectives), "metrics")
     names = [objective.name for objective in objectives[:_MAX_TRADED_METRICS]]
-    return _figure(
+    return ReportFigure(
         "pareto",
         with_phase(run, "Trade-offs"),
         caption,
@@ -80,7 +82,12 @@ def _trade_offs_figure(run: RunReader, objectives: list[Metric]) -> ReportFigure
         columns=3,
         panel_inches=(3.7, 3.6) if len(names) > 2 else (5.0, 4.0),
         left_out_because=keys.NO_TRADE_OFF,
+        section=_section(run),
     )
+
+
+def _section(run: RunReader) -> Section:
+    return Section.DESIGNS if keys.is_design_task(run) else Section.INFO
 
 
 def _metric_panels(run: RunReader, metrics: list[Metric], x: str) -> list[Panel]:

@@ -77,7 +77,8 @@ def _ranking_table(run: RunReader, designs: pl.DataFrame) -> Table:
     fields += _episode_fields(run, designs, parameters)
     if designs["best_in"].count():
         fields.append(_key_field("Best in", designs["best_in"]))
-    caption = f"How the best episodes of {_phase(run)} ended, with targets in brackets. "
+    targets = ", with targets in brackets" if keys.is_design_task(run) else ""
+    caption = f"How the best episodes of {_phase(run)} ended{targets}. "
     if len(keys.objectives(run)) > 1:
         caption += "No episode ended better than one of these on every metric. "
     caption += f"Ranked by {_ranking_rule(run)}. Pruned checkpoints are not named."

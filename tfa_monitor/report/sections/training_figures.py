@@ -191,10 +191,11 @@ def _health_figure(run: RunReader, x: str) -> ReportFigure:
 
 def _episode_figures(run: RunReader, episode: EpisodeChoice) -> Iterator[ReportFigure]:
     names = [objective.name for objective in keys.objectives(run)][:_MAX_EPISODE_METRICS]
-    title = "Design metrics through that episode"
+    title = "Metrics through that episode"
     caption = ""
     # To a designer, the best episode is the one that ended on the best design.
-    best_design = _episode_of_best_design(run) if names and episode == "best" else None
+    is_wanted = episode == "best" and keys.is_design_task(run)
+    best_design = _episode_of_best_design(run) if is_wanted else None
     if best_design is not None:
         episode = best_design
         title = "The way to the best design"
