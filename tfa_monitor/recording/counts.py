@@ -14,6 +14,7 @@ from tfa_monitor.store.rows import Array
 
 # More than any compiled call takes, and odd, so that seeds made of the numbers are slow to repeat.
 _NUMBERS_PER_COMPILED_CALL = 2**24 + 1
+_SLOWEST_BARE_READ_SECONDS = 25e-6  # a slower one may be due to a debugger, which can go away
 _NO_STEPS = StepTypeCounts()
 
 
@@ -63,7 +64,8 @@ class StepCounts:
 
     def quickest_op_seconds(self) -> float:
         """Times a bare read of one variable. Any call that moves a count takes longer."""
-        return min(timeit.repeat(reader(self._sequence_number), number=1, repeat=20))
+        timings = timeit.repeat(reader(self._sequence_number), number=1, repeat=20)
+        return min(*timings, _SLOWEST_BARE_READ_SECONDS)
 
     def load_state(self, sequence_number: int) -> None:
         self._sequence_number.assign(sequence_number)
