@@ -12,9 +12,18 @@ import tensorflow as tf
 
 from tests.mirror.jobs import LENGTH, Job, assert_resumes_at, train
 from tests.mirror.stores import mirror_state, run_files, wait_for_checkpoint, wait_until
-from tests.support import envs, scripts
+from tests.support import agents, envs, scripts
 from tests.support.runs import checkpoint_names, contents, episode_driver, log, table
-from tfa_monitor import Every, Keep, Monitor, Run, RunFolderError, autolog
+from tfa_monitor import (
+    Every,
+    Keep,
+    Monitor,
+    Run,
+    RunFolderError,
+    autolog,
+    evaluate,
+    load_checkpoint,
+)
 from tfa_monitor.cli import main
 
 
@@ -224,6 +233,64 @@ def test_another_run_is_never_overwritten(tmp_path, store):
     assert {p: c for p, c in contents(tmp_path).items() if p.name != ".transfer"} == {
         p: c for p, c in before.items() if p.name != ".transfer"
     }
+
+
+def test_another_experiment_does_not_take_over_a_mirror(tmp_path, store, monkeypatch):
+    def start(folder, rate, *arguments):
+        monkeypatch.setattr("sys.orig_argv", ["python", f"--out={tmp_path / folder}", *arguments])
+        config = {"rate": rate, "logs": f"{tmp_path / folder}/logs"}
+        train(tmp_path / folder, store.url, 1, config=config)
+
+    start("job-1", 0.1)
+    start("job-2", 0.1)
+    start("elsewhere/job-2", 0.5)
+    before = contents(store.folder)
+    with pytest.raises(RunFolderError, match="holds another run: its folder was named 'job-2'"):
+        start("rate-0.9", 0.9)
+    with pytest.raises(RunFolderError, match="holds another run"):
+        start("seed-1", 0.5, "--seed=1")
+    with pytest.raises(RunFolderError, match="holds another run"):
+        autolog(tmp_path / "seed-1", mirror=store.url)
+    assert contents(store.folder) == before
+    assert not run_files(tmp_path / "seed-1")
+    assert len(Run(store.url).episodes) == 3
+
+
+def test_a_job_that_is_started_twice_does_not_run(run_dir, capsys):
+    with Job(run_dir, None):
+        assert main(["run", str(run_dir), "-m", "no_such_module"]) == 1
+    assert "is in use by another process" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("command", ["pause", "prune"])
+def test_commands_for_a_folder_refuse_a_mirror(run_dir, store, capsys, command):
+    store.folder.mkdir()
+    (store.folder / "tfa-monitor-mirror.json").touch()
+    for mirror in (store.url, str(store.folder)):
+        with pytest.raises(SystemExit):
+            main([command, mirror])
+        assert "not a bucket or a mirror" in capsys.readouterr().err
+
+
+def test_a_mirrors_weights_are_fetched_for_whatever_loads_them(tmp_path, store):
+    env = envs.tf_env(LENGTH)
+    agent = agents.dqn(env)
+    with Monitor(tmp_path / "run", agent, mirror=store.url) as monitor:
+        for step in (1, 2):
+            agent.train_step_counter.assign(step)
+            monitor.save()
+
+    def load(given):
+        agent.train_step_counter.assign(0)
+        load_checkpoint(given, agent)
+        shutil.rmtree(tmp_path / "cache")
+        return agent.train_step_counter.numpy()
+
+    assert load(store.url) == 2
+    assert len(evaluate(store.url, agent, env, episodes=1)) == 2
+    shutil.rmtree(tmp_path / "cache")
+    assert main(["export", store.url, str(tmp_path / "run.zip")]) == 0
+    assert load(tmp_path / "run.zip") == 2
 
 
 def test_a_second_machine_is_refused_while_the_first_trains(tmp_path, store, monkeypatch):

@@ -94,6 +94,12 @@ def test_wrong_keys_are_named_and_not_stored(tmp_path, url, s3_server, monkeypat
     assert_no_credential(tmp_path, url, s3_server)
 
 
+def test_a_mistyped_bucket_is_refused(run_dir, s3_server):
+    with pytest.raises(RunFolderError, match="the bucket of s3://rnus/dqn does not exist"):
+        Monitor(run_dir, mirror="s3://rnus/dqn")
+    assert not s3_server.client().exists("rnus")
+
+
 def test_a_store_that_goes_down_in_mid_copy(tmp_path, url, s3_server):
     large = tf.Variable(np.arange(40_000_000, dtype=np.float32))
     run_dir = tmp_path / "run"

@@ -5,6 +5,7 @@ from tfa_monitor.store import layout, lock
 from tfa_monitor.store.log import Log
 from tfa_monitor.store.mirror.arrival import catch_up
 from tfa_monitor.store.mirror.copies import transfer_lock
+from tfa_monitor.store.mirror.identity import identify
 from tfa_monitor.store.mirror.journal import Journal
 from tfa_monitor.store.mirror.remote import Remote
 
@@ -21,4 +22,11 @@ def fetch_from_mirror(options: Options) -> None:
     remote = Remote(given["mirror"])
     journal = Journal(remote.of_worker(worker))
     with transfer_lock(folder):
-        catch_up(remote, journal, folder, Log(folder), may_resume=given.get("resume") is not False)
+        catch_up(
+            remote,
+            journal,
+            folder,
+            identify(options.run_dir),
+            Log(folder),
+            may_resume=given.get("resume") is not False,
+        )

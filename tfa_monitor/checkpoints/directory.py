@@ -25,12 +25,14 @@ _STAGING = ".staging"
 
 def valid_prefix(path: str | os.PathLike[str]) -> Path:
     """Returns the checkpoint that `path` names, or a folder's latest. Refuses a damaged one."""
-    given = _absolute(open_run(layout.local_path(path)).folder)
+    origin = open_run(path)
+    given = _absolute(origin.folder)
     prefix = given.with_suffix("") if given.suffix == ".index" else given
     if given.is_dir():
         inside = given / layout.CHECKPOINT_FOLDER
         state = tf.train.get_checkpoint_state(str(inside if inside.is_dir() else given))
         prefix = Path(state.model_checkpoint_path) if state else given
+        origin.fetch_checkpoint(layout.checkpoint_number(prefix.name) or 0)
     if not exists(prefix):
         raise RunFolderError(f"there is no checkpoint at {path}")
     if cause := damage(prefix):

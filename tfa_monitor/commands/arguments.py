@@ -1,9 +1,10 @@
 """Arguments that several commands take."""
 
-from argparse import ArgumentParser
+from argparse import ArgumentParser, ArgumentTypeError
 from pathlib import Path
 
 from tfa_monitor.options import UNITS
+from tfa_monitor.store.mirror.remote import is_mirror
 
 
 def folder(text: str) -> Path:
@@ -11,7 +12,14 @@ def folder(text: str) -> Path:
 
 
 def add_run_dir(parser: ArgumentParser, nargs: str | None = None) -> None:
-    parser.add_argument("run_dir", metavar="RUN_DIR", type=folder, nargs=nargs)
+    """Adds RUN_DIR as the folder that a run trains in."""
+
+    def own_folder(text: str) -> Path:
+        if is_mirror(text):
+            raise ArgumentTypeError("it must be a local run folder, not a bucket or a mirror")
+        return folder(text)
+
+    parser.add_argument("run_dir", metavar="RUN_DIR", type=own_folder, nargs=nargs)
 
 
 def add_run_to_read(parser: ArgumentParser, nargs: str | None = None) -> None:
@@ -20,7 +28,7 @@ def add_run_to_read(parser: ArgumentParser, nargs: str | None = None) -> None:
     def location(text: str) -> str:
         return text if "://" in text else str(folder(text))
 
-    described = "a run folder, or a zip file that export wrote"
+    described = "a run folder, a mirror, or a zip file that export wrote"
     parser.add_argument("run_dir", metavar="RUN_DIR", type=location, nargs=nargs, help=described)
 
 

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from tfa_monitor import quiet
 from tfa_monitor.commands import user_function
-from tfa_monitor.commands.arguments import add_run_dir
+from tfa_monitor.commands.arguments import add_run_to_read
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    add_run_dir(parser)
+    add_run_to_read(parser)
     user_function.add_build_function(parser)
     parser.add_argument(
         "--checkpoints",

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from tfa_monitor import quiet
 from tfa_monitor.commands import user_function
-from tfa_monitor.commands.arguments import add_run_dir
+from tfa_monitor.commands.arguments import add_run_to_read
 from tfa_monitor.options import PHASES
 from tfa_monitor.store import layout
 from tfa_monitor.store.files import replace_file
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    add_run_dir(parser)
+    add_run_to_read(parser)
     parser.add_argument(
         "episode", metavar="EPISODE", help="its episode_id, or a name that train.log gives"
     )

@@ -5,12 +5,14 @@ import os
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from tfa_monitor.autolog import autolog
 from tfa_monitor.autolog.launcher import run_script
 from tfa_monitor.commands.arguments import add_run_dir
 from tfa_monitor.options import UNITS, Every, Keep, Sampling
+from tfa_monitor.store import layout, lock
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -68,6 +70,7 @@ def main(arguments: Namespace) -> Callable[[], None]:
     """Checks the arguments. Returns what runs the script, whose errors are not this command's."""
     _check_command(arguments.command)
     phases = _pairs("--phase", arguments.phase)
+    _require_free(arguments.run_dir, arguments.worker)
     recording = autolog(arguments.run_dir, phases=phases, **_options(arguments))
     return partial(run_script, recording, arguments.command)
 
@@ -81,6 +84,13 @@ def _check_command(command: list[str]) -> None:
         raise ValueError(f"options must come before RUN_DIR, but {command[0]} follows it")
     if not os.path.isfile(command[0]):
         raise ValueError(f"the script must be a Python file, but there is no file {command[0]!r}")
+
+
+def _require_free(run_dir: Path, worker: str | None) -> None:
+    """Refuses a job that was started twice. Later, the second would train on, unrecorded."""
+    folder = run_dir if worker is None else layout.worker_folder(run_dir, worker)
+    if lock.in_use(folder):
+        lock.acquire(folder).release()
 
 
 def _options(arguments: Namespace) -> dict[str, object]:

@@ -68,7 +68,7 @@ def evaluate(
     settings = Settings(int(episodes), int(seed), int(max_episode_steps))
     policy = agent.policy if policy is None else _checked_policy(policy, agent)
     loader = Loader(agent, trackables or {})
-    run = RunReader(as_run(run).path)  # read afresh, since it may still be training
+    run = RunReader(as_run(run).origin.given)  # read afresh, since it may still be training
     chosen = select(run, checkpoints)
     with ExitStack() as undo:
         undo.enter_context(global_streams.temporary_streams())

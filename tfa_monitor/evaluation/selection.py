@@ -27,6 +27,13 @@ class Checkpoint(NamedTuple):
 
 def select(run: RunReader, wanted: str | Sequence[CheckpointLike]) -> list[Checkpoint]:
     """Returns the `wanted` checkpoints, oldest first: "all", "best", "last" or those listed."""
+    chosen = _chosen(run, wanted)
+    for checkpoint in chosen:
+        run.origin.fetch_checkpoint(layout.checkpoint_number(checkpoint.name) or 0)
+    return chosen
+
+
+def _chosen(run: RunReader, wanted: str | Sequence[CheckpointLike]) -> list[Checkpoint]:
     kept = _kept(run)
     if not kept:
         raise RunFolderError(f"{run.path} has no checkpoint to evaluate")

@@ -13,6 +13,7 @@ from tfa_monitor.report.status.read import read_state
 from tfa_monitor.store import best, evaluations, launches, layout, notable
 from tfa_monitor.store.archive import contents
 from tfa_monitor.store.files import write_json
+from tfa_monitor.store.opening import Origin
 from tfa_monitor.store.read import checkpoints
 from tfa_monitor.store.read.evaluations import Evaluation, joint_evaluations
 from tfa_monitor.store.read.run import RunReader
@@ -43,7 +44,7 @@ def write_folder(run: RunReader, out: Path, trackables: Sequence[str]) -> Summar
     found = [launches.read(source.folder, source.manifest) for source in run.sources]
     private = PrivateText(known_names(launch for each in found for launch in each))
     # The checkpoint comes first, so that the tables have its row.
-    summary = _write_checkpoint(run.path, out, trackables, private)
+    summary = _write_checkpoint(run.origin, out, trackables, private)
     summary.workers = _worker_names(run.workers, private)
 
     lengths = [tables.table_lengths(source.folder) for source in run.sources]
@@ -68,9 +69,10 @@ def write_folder(run: RunReader, out: Path, trackables: Sequence[str]) -> Summar
 
 
 def _write_checkpoint(
-    run_dir: Path, out: Path, trackables: Sequence[str], private: PrivateText
+    origin: Origin, out: Path, trackables: Sequence[str], private: PrivateText
 ) -> Summary:
     """Writes the best checkpoint's weights, and the scores that make it the best."""
+    run_dir = origin.folder
     for _ in range(_ATTEMPTS):
         for folder in evaluations.folders(run_dir):
             _write_evaluation(Evaluation(folder), out / layout.EVALUATIONS / folder.name, private)
@@ -80,7 +82,9 @@ def _write_checkpoint(
                 raise ValueError(f"--trackables needs a checkpoint, and {run_dir} has none")
             return Summary()
         chosen = best.best(ledger, joint_evaluations(out))
-        name = layout.checkpoint_name(chosen.number if chosen else ledger.kept[-1].number)
+        number = chosen.number if chosen else ledger.kept[-1].number
+        origin.fetch_checkpoint(number)
+        name = layout.checkpoint_name(number)
         prefix = run_dir / layout.CHECKPOINT_FOLDER / name
         from tfa_monitor.export.weights import write_weights  # which imports TensorFlow
 

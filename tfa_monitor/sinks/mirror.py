@@ -7,6 +7,7 @@ from pathlib import Path
 from tfa_monitor.masking.secrets import masked_text
 from tfa_monitor.store.log import Log
 from tfa_monitor.store.mirror.copies import WorkerCopies
+from tfa_monitor.store.mirror.identity import Identity
 from tfa_monitor.store.mirror.journal import MAX_INTERVAL_SECONDS, Journal
 from tfa_monitor.store.mirror.remote import Remote
 from tfa_monitor.store.mirror.upload import MirrorTaken, Uploader
@@ -32,13 +33,19 @@ class Mirror:
     """
 
     def __init__(
-        self, folder: Path, remote: Remote, journal: Journal, workers: WorkerCopies | None, log: Log
+        self,
+        folder: Path,
+        remote: Remote,
+        journal: Journal,
+        identity: Identity,
+        workers: WorkerCopies | None,
+        log: Log,
     ) -> None:
         self._folder = folder
         self._remote = remote
         self._workers = workers
         self._log = log
-        self._uploader = Uploader(folder, journal, self._note_progress)
+        self._uploader = Uploader(folder, journal, identity, self._note_progress)
         self._started_at = time.monotonic()
         self._progress_at = self._started_at
         self._is_due = threading.Event()

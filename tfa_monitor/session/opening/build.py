@@ -63,7 +63,7 @@ def _build_session(settings: Settings, cleanup: ExitStack) -> Session:
     log = Log(settings.folder)
     config = _given_config(settings, log)
     secrets.remember(config)
-    mirror = open_mirror(settings, log)
+    mirror = open_mirror(settings, config, log)
     script_state = _find_script_state(settings, log)
     opened = _open_and_record_launch(settings, config, log)
     start = opened.resume_point

@@ -8,6 +8,7 @@ from pathlib import Path
 from tfa_monitor.errors import RunFolderError
 from tfa_monitor.store.log import Log
 from tfa_monitor.store.mirror import copies
+from tfa_monitor.store.mirror.identity import Identity
 from tfa_monitor.store.mirror.journal import MAX_INTERVAL_SECONDS, Journal
 from tfa_monitor.store.mirror.remote import Remote
 from tfa_monitor.store.mirror.state import MirrorState
@@ -18,7 +19,15 @@ _COMMIT_SECONDS = 5.0
 _POLL_SECONDS = 0.5
 
 
-def catch_up(remote: Remote, journal: Journal, folder: Path, log: Log, *, may_resume: bool) -> bool:
+def catch_up(
+    remote: Remote,
+    journal: Journal,
+    folder: Path,
+    identity: Identity,
+    log: Log,
+    *,
+    may_resume: bool,
+) -> bool:
     """Brings a writer's folder up to date with its journal. Returns whether the store answered.
 
     The caller holds the folder's `transfer_lock`.
@@ -26,7 +35,7 @@ def catch_up(remote: Remote, journal: Journal, folder: Path, log: Log, *, may_re
     if not _load(remote, journal, folder, log):
         return False
     with remote.explained():
-        _fetch_if_behind(journal, folder, may_resume, log)
+        _fetch_if_behind(journal, folder, identity, may_resume, log)
     return True
 
 
@@ -63,7 +72,9 @@ def _mark_within(remote: Remote, seconds: float) -> None:
     done.result(seconds)
 
 
-def _fetch_if_behind(journal: Journal, folder: Path, may_resume: bool, log: Log) -> None:
+def _fetch_if_behind(
+    journal: Journal, folder: Path, identity: Identity, may_resume: bool, log: Log
+) -> None:
     address = journal.remote.address
     try:
         if not copies.is_behind(journal, folder):
@@ -76,6 +87,13 @@ def _fetch_if_behind(journal: Journal, folder: Path, may_resume: bool, log: Log)
         ) from None
     if not may_resume:
         raise RunFolderError(f"{address} already holds a run, and resume is False")
+    theirs = journal.history[-1].identity
+    if identity.is_unlike(theirs):
+        raise RunFolderError(
+            f"{address} holds another run: its folder was named {theirs.folder!r}, and it had "
+            "other arguments, another config or another seed. Give each run its own mirror. To "
+            f"continue that run with these settings, use a folder named {theirs.folder!r}"
+        )
     _require_silence(journal, log)
     if journal.head_number != journal.last_number:
         log.announce(f"The last copies to {address} are incomplete, so an earlier one is used.")

@@ -7,7 +7,7 @@ from filelock import FileLock
 
 from tfa_monitor.store import layout, lock
 from tfa_monitor.store.mirror import files
-from tfa_monitor.store.mirror.download import download
+from tfa_monitor.store.mirror.download import delete_removed, download
 from tfa_monitor.store.mirror.journal import Commit, Journal
 from tfa_monitor.store.mirror.remote import Remote
 from tfa_monitor.store.mirror.state import MirrorState
@@ -70,6 +70,7 @@ def follow(journal: Journal, folder: Path, is_wanted: IsWanted = lambda _: True)
     except FileNotFoundError:  # the writer has gone on, and deleted it; or it never arrived
         journal.load()
         download(journal, folder, is_wanted)
+    delete_removed(journal, folder)
     state.commits = {commit.writer: commit.number for commit in journal.history}
     state.copied_at = journal.history[-1].wall_time if journal.history else None
     state.write(folder)

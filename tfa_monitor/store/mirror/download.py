@@ -32,7 +32,7 @@ class _Write(NamedTuple):
 
 
 def download(journal: Journal, folder: Path, is_wanted: Callable[[str], bool]) -> None:
-    """Updates the wanted files of `folder`, and deletes the files that the mirror no longer has.
+    """Updates the wanted files of `folder`.
 
     Others may read the folder meanwhile. After a kill, the next call finishes the job.
     """
@@ -61,9 +61,13 @@ def download(journal: Journal, folder: Path, is_wanted: Callable[[str], bool]) -
             os.utime(target, ns=(modified_ns, modified_ns))
         sync(target)
         target.replace(folder / name)
-    for name in sorted(files.local_names(folder), key=_order_of_arrival, reverse=True):
-        if name not in journal.files:
-            (folder / name).unlink()
+
+
+def delete_removed(journal: Journal, folder: Path) -> None:
+    """Deletes the files that the mirror no longer has."""
+    removed = set(files.local_names(folder)) - journal.files.keys()
+    for name in sorted(removed, key=_order_of_arrival, reverse=True):
+        (folder / name).unlink()
 
 
 def _order_of_arrival(name: str) -> tuple[bool, ...]:

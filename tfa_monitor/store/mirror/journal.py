@@ -8,6 +8,7 @@ from typing import Annotated
 import msgspec
 
 from tfa_monitor.errors import RunFolderError
+from tfa_monitor.store.mirror.identity import Identity
 from tfa_monitor.store.mirror.remote import Remote
 
 COMMITS = "commits"
@@ -46,12 +47,14 @@ class Commit(msgspec.Struct):
 
     after: the number of the commit that it builds on, or 0.
     writer: a random name for one start of the script.
+    identity: that start's experiment.
     next_in_seconds: when the next commit is due, or None if the run has closed.
     """
 
     number: int
     after: int
     writer: str
+    identity: Identity
     wall_time: float
     next_in_seconds: float | None
     changed: dict[str, Change]

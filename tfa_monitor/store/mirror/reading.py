@@ -9,6 +9,7 @@ from tfa_monitor.errors import RunFolderError
 from tfa_monitor.store import layout
 from tfa_monitor.store.discovery import is_run
 from tfa_monitor.store.mirror import copies, files
+from tfa_monitor.store.mirror.download import download
 from tfa_monitor.store.mirror.journal import Journal
 from tfa_monitor.store.mirror.remote import Remote
 
@@ -40,21 +41,16 @@ class ReadersCopy:
             except FileNotFoundError:  # it was emptied, and may hold another run by now
                 self._forget_journals()
             self._journal.refresh()
-            self.fetch_checkpoint(None)
+            with copies.transfer_lock(self.folder):
+                copies.follow(self._journal, self.folder, _is_always_fetched)
             self._update_workers()
         if not is_run(self.folder):
             raise RunFolderError(f"{self._remote.address} is a mirror, but holds no run yet")
 
-    def fetch_checkpoint(self, number: int | None) -> None:
-        """Fetches all files of a checkpoint, beside those that a reader always gets."""
-
-        def is_wanted(name: str) -> bool:
-            if files.checkpoint_of(name) is None:
-                return not name.startswith(f"{layout.TENSORBOARD}/")
-            return name.endswith(".index") or files.checkpoint_of(name) == number
-
+    def fetch_checkpoint(self, number: int) -> None:
+        """Fetches all files of a checkpoint."""
         with self._remote.explained(), copies.transfer_lock(self.folder):
-            copies.follow(self._journal, self.folder, is_wanted)
+            download(self._journal, self.folder, lambda name: files.checkpoint_of(name) == number)
 
     def _forget_journals(self) -> None:
         self._journal = Journal(self._remote)
@@ -68,6 +64,12 @@ class ReadersCopy:
                     shutil.rmtree(folder)
         for worker in workers:
             self._workers.update(worker)
+
+
+def _is_always_fetched(name: str) -> bool:
+    if files.checkpoint_of(name) is not None:
+        return name.endswith(".index")
+    return not name.startswith(f"{layout.TENSORBOARD}/")
 
 
 # Kept, so that watching a run asks only for new commits. A forked child cannot use its parent's.

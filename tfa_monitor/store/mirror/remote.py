@@ -118,6 +118,8 @@ class Remote:
             raise RunFolderError(
                 f"{self.address} holds a run folder, and not a mirror. Choose another mirror"
             )
+        if self._store.async_impl:
+            self._require_bucket()
         self.put({MARKER: _MARKER_CONTENT})
 
     @contextmanager
@@ -172,6 +174,16 @@ class Remote:
         """
         if self._store.async_impl and not threading.main_thread().is_alive():
             self._store.loop.set_default_executor(_InlineExecutor())
+
+    def _require_bucket(self) -> None:
+        """Some servers create a bucket at its first write, and a typo would start a run afresh."""
+        bucket = self._root.partition("/")[0]
+        try:
+            self._store.ls(bucket)
+        except FileNotFoundError:
+            raise RunFolderError(f"the bucket of {self.address} does not exist") from None
+        except PermissionError:
+            pass  # the keys may be for one prefix alone
 
     def _path(self, name: str) -> str:
         return f"{self._root}/{name}"

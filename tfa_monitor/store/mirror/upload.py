@@ -10,6 +10,7 @@ from tfa_monitor.errors import RunFolderError
 from tfa_monitor.store import layout
 from tfa_monitor.store.mirror import files
 from tfa_monitor.store.mirror.folder_copy import FolderCopy
+from tfa_monitor.store.mirror.identity import Identity
 from tfa_monitor.store.mirror.journal import (
     OBJECTS,
     Commit,
@@ -33,9 +34,12 @@ class Uploader:
     on_progress: is called whenever the store has taken something. It may raise, to give up.
     """
 
-    def __init__(self, folder: Path, journal: Journal, on_progress: Callable[[], None]) -> None:
+    def __init__(
+        self, folder: Path, journal: Journal, identity: Identity, on_progress: Callable[[], None]
+    ) -> None:
         self._folder = folder
         self._journal = journal
+        self._identity = identity
         self._on_progress = on_progress
         self._writer = secrets.token_hex(8)
         self._serials = itertools.count()
@@ -58,6 +62,7 @@ class Uploader:
             number=number,
             after=journal.head_number,
             writer=self._writer,
+            identity=self._identity,
             wall_time=time.time(),
             next_in_seconds=next_in_seconds,
             changed=copy.changed,
