@@ -11,6 +11,7 @@ from tfa_monitor.errors import RunFolderError
 from tfa_monitor.masking.secrets import masked_text
 from tfa_monitor.options import PHASES
 from tfa_monitor.store import layout
+from tfa_monitor.store.error_cause import cause_of
 from tfa_monitor.store.files import read_json, without_nulls, write_json
 
 _Finite = Annotated[float, msgspec.Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
@@ -59,7 +60,7 @@ class WriterStatus(Progress):
 
     @classmethod
     def read(cls, folder: Path) -> "WriterStatus":
-        """Reads one writer's status.
+        """Reads one writer's status. Its `error` is the cause, without what wrapped it.
 
         A missing or damaged file, as a power cut may leave, gives the state "unknown".
         """
@@ -70,7 +71,8 @@ class WriterStatus(Progress):
             status = read_json(path, cls, prepare=without_nulls, required=_RequiredKeys)
         except RunFolderError:
             return cls()
-        return status._masked()  # format 2 stored the error unmasked
+        status = status._masked()  # format 2 stored the error unmasked
+        return replace(status, error=status.error and cause_of(status.error))
 
     def write(self, folder: Path) -> None:
         write_json(folder / layout.STATUS, asdict(self._masked()), durable=False)

@@ -55,7 +55,7 @@ def _workers_alert(run: RunReader, status: Status) -> Alert | None:
 
 
 def _shortened(error: str | None) -> str:
-    """Keeps both ends, since TensorFlow gives an error's cause after a long stack."""
+    """Keeps both ends, since a long message may end with what matters."""
     line = " ".join((error or "").split())
     if len(line) <= 2 * _ERROR_END_LENGTH:
         return line
