@@ -3,6 +3,8 @@
 import json
 import math
 import random
+import re
+import statistics
 
 import pytest
 
@@ -46,7 +48,14 @@ def with_returns(folder, returns, **options):
         (FLAT, {"status": RUNNING}, "too early to tell", False),
         (FLAT, {"status": RUNNING | {"env_steps": 10_000}}, "has not learned", False),
         (STUCK, {}, "has not learned", False),
-        (FLAT, {"evaluations": [(80, 20)] * 10}, "levelled off", True),
+        (FLAT, {"evaluations": [(80, 20)] * 10}, "not known", False),
+        (FLAT, {"evaluations": [(1, 5)] * 10 + [(80, 20)] * 10}, "levelled off", True),
+        (FLAT, {"evaluations": [(20, 20)] * 10 + [(80, 20)] * 10}, "not known", False),
+        (FLAT, {"evaluations": [(1, -90)] * 10 + [(80, 5)] * 10}, "has not learned", False),
+        (FLAT, {"evaluations": [(20, 5), (80, 5)]}, "has not learned", False),
+        (LEARNED, {"evaluations": [(40, 20)] * 10 + [(80, 20)] * 10}, "levelled off", True),
+        (LEARNED, {"evaluations": [(80, 14)] * 10}, "levelled off", False),
+        (LEARNED, {"evaluations": [(40, 90)] * 10 + [(80, 90)] * 10}, "levelled off", False),
         (LEARNED, {"evaluations": [(80, 5)] * 10}, "has not learned", False),
         (LEARNED, {"evaluations": [(10, 5)] * 10}, "levelled off", True),
         (FLAT, {"evaluations": [(1, 9)] * 10 + [(80, 9)] * 10}, "has not learned", False),
@@ -59,22 +68,90 @@ def test_the_answer(run_dir, lengths, options, answer, learns_well):
 
 def test_the_evidence_gives_both_means_with_their_errors(run_dir):
     verdict = judge(Run(make_run(run_dir, [4, 6] * 15 + [19, 21] * 100)))
-    # 23 values of ±1 have an error of about 1 / √22. Changes of ±2 suggest √2 times that, which a
-    # baseline assumes, to be safe.
+    # 23 values of ±1 have an error of about 1 / √22.
     assert verdict.evidence == (
-        "The mean return went from 4.957 ± 0.29 (the first 23 episodes) to 20.04 ± 0.21 (the last "
-        "23 episodes). It has stopped rising."
+        "The mean return went from 4.957 ± 0.21 (the first 23 episodes) to 20.04 ± 0.21 (the last "
+        "23 episodes). It has stopped rising: the last 35 episodes average 20.03, and the 35 "
+        "before them 19.97. ± is one standard error."
     )
+    # Changes of ±2 suggest √2 times that error, which a baseline assumes, to be safe.
     assert verdict.standard_error == pytest.approx(math.sqrt(3 / 22), rel=0.02)
 
 
-def test_a_warm_up_is_the_baseline_of_a_run_that_learns_at_once(run_dir):
+def test_a_greedy_policy_that_was_good_from_the_start_is_not_set_against_sampled_episodes(run_dir):
+    evaluations = [(at, score) for at in (20, 40, 60, 80) for score in [19, 21] * 5]
+    verdict = judge(Run(make_run(run_dir, FLAT, evaluations=evaluations)))
+    assert (verdict.answer, verdict.baseline, verdict.recent) == ("not known", 20, 20)
+    assert not verdict.learns_well and not verdict.has_failed
+    assert verdict.evidence.startswith(
+        "The mean return went from 20 ± 0.33 (the first evaluation, at train step 19) to 20 ± 0.33"
+    )
+    assert "In training, it went from 5 ± 0.23 (the first 20 episodes) to 5 ±" in verdict.evidence
+
+
+@pytest.mark.parametrize(
+    ("own", "answer", "baseline"),
+    [
+        ([20] * 40, "not known", 20),
+        ([4, 6] * 10 + [20] * 40, "levelled off", 5),
+        ([1] * 20 + [4, 6] * 20, "has not learned", 1),
+    ],
+)
+def test_a_warm_up_must_be_passed_but_is_not_the_baseline(run_dir, own, answer, baseline):
     def episode(row):
         return {"policy": "RandomTFPolicy"} if row["episode_id"] < 10 else {}
 
-    verdict = judge(Run(make_run(run_dir, [4, 6] * 5 + [20] * 40, episode=episode)))
-    assert verdict.learns_well
-    assert "a random warm-up's 10 episodes" in verdict.evidence
+    verdict = judge(Run(make_run(run_dir, [4, 6] * 5 + own, episode=episode)))
+    assert (verdict.answer, verdict.baseline) == (answer, baseline)
+    assert ("a random warm-up's 10 episodes" in verdict.evidence) != verdict.learns_well
+
+
+def test_a_plateau_of_short_episodes_after_long_ones_is_not_still_rising(run_dir):
+    lengths = [12] * 60 + [5] * 100
+    returns = [min(episode, 80) / 80 + (-1) ** episode / 100 for episode in range(160)]
+    make_run(run_dir, lengths, episode=lambda r: {"episode_return": returns[r["episode_id"]]})
+    verdict = judge(Run(run_dir))
+    assert verdict.answer == "levelled off"
+    assert "stopped rising: the last 27 episodes average 0.9996, and the 26 before them 1." in (
+        verdict.evidence
+    )
+
+
+@pytest.mark.parametrize(("last", "answer"), [(15, "levelled off"), (20, "learning")])
+def test_whether_evaluation_still_rises_is_read_from_whole_rounds(run_dir, last, answer):
+    rounds = {1: 5, 40: 15, 80: last}
+    evaluations = [(at, mean + d) for at, mean in rounds.items() for d in [-1] * 5 + [1] * 5]
+    verdict = judge(Run(make_run(run_dir, FLAT, evaluations=evaluations)))
+    assert (verdict.answer, verdict.measured_on) == (answer, "evaluation")
+    assert f"evaluation episodes average {last}, and the 10 before them 15." in verdict.evidence
+
+
+def test_a_recovery_from_a_dip_is_not_a_rise(run_dir):
+    lengths = [4, 6] * 15 + [19, 21] * 25 + [15, 17] * 10 + [19, 21] * 10
+    assert judge(Run(make_run(run_dir, lengths))).answer == "levelled off"
+
+
+def test_equal_returns_have_no_error(run_dir):
+    verdict = judge(with_returns(run_dir, [-0.6] * 5 + [0.8, -0.6, 0.7] * 5 + [0.8] * 140))
+    assert "from -0.6 ± 0 (the first 5 episodes) to 0.8 ± 0 (the last 20" in verdict.evidence
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_means_and_errors_can_be_recomputed_from_the_episodes_named(run_dir, seed):
+    luck = random.Random(seed)
+    returns = [min(episode, 10 * seed) / 5 + luck.uniform(-1, 1) for episode in range(60)]
+    evidence = judge(with_returns(run_dir, returns)).evidence
+    quoted = re.findall(r"(\S+) ± (\S+) \(the (first|last) (\d+) episodes\)", evidence)
+    assert len(quoted) == 2
+    for mean, error, end, count in quoted:
+        named = returns[: int(count)] if end == "first" else returns[-int(count) :]
+        assert mean == f"{statistics.mean(named):.4g}"
+        assert error == f"{statistics.stdev(named) / math.sqrt(len(named)):.2g}"
+
+
+def test_clipped_returns_are_said_to_be_so(run_dir):
+    returns = [episode % 7 for episode in range(99)] + [1000]
+    assert "clipped to their middle 95%" in judge(with_returns(run_dir, returns)).evidence
 
 
 def test_luck_in_the_rewards_is_not_taken_for_a_return_within_reach(run_dir):

@@ -9,7 +9,7 @@ import polars as pl
 
 from tfa_monitor.analysis import cached, progress, steps
 from tfa_monitor.analysis.curves import Floats
-from tfa_monitor.analysis.findings.return_series import Course, Level, course
+from tfa_monitor.analysis.findings.return_series import Course, Level, course, successive_deviation
 from tfa_monitor.analysis.findings.sources import neighbours
 from tfa_monitor.analysis.findings.sources.first_steps import is_deterministic
 from tfa_monitor.analysis.findings.sources.start_luck import without_luck
@@ -49,7 +49,14 @@ def of_training(run: RunReader) -> Course | None:
     in_last_fifth = int((env_steps > env_steps[-1] - (env_steps[-1] - env_steps[0]) / 5).sum())
     window = min(max(len(returns) // 10, 20), len(returns) // 2, _MAX_WINDOW)
     window = min(window, max(in_last_fifth, _MIN_BASELINE_EPISODES))
-    return course(returns, env_steps, _baseline(run, own, returns), window, "episodes")
+    baseline = _first_episodes(run, own, returns)
+    return course(returns, env_steps, window, "episodes", baseline, _warm_up(run, own, baseline))
+
+
+def is_clipped(run: RunReader) -> bool:
+    """Whether `of_training` has clipped heavy tails."""
+    returns = without_luck(run, cached.own_episodes(run))["episode_return"].to_numpy()
+    return _without_heavy_tails(returns) is not returns
 
 
 @cached.once_per_run
@@ -63,9 +70,10 @@ def of_rewards(run: RunReader) -> Course | None:
         return None
     means = (bins["reward_sum"] / bins["reward_count"]).to_numpy()
     window = max(bins.height // 5, _MIN_BASELINE_EPISODES)
-    baseline = _lowest_start(means, window, "bins of steps", fewest=2)
+    noun = f"of {bins.height} even bins of steps"
+    baseline = _lowest_start(means, window, noun, fewest=2)
     env_steps = bins["env_steps_max"].cast(pl.Float64).to_numpy()
-    return course(means, env_steps, baseline, window, "bins of steps")
+    return course(means, env_steps, window, noun, baseline)
 
 
 @cached.once_per_run
@@ -76,31 +84,38 @@ def of_evaluation(run: RunReader) -> Course | None:
     if not rows.height or not train_steps or rows["train_steps"][-1] < 2 * train_steps / 3:
         return None
     rounds = rows.partition_by("train_steps")
-    baseline = _baseline_of_evaluation(run, rounds)
-    if baseline is None:
-        return None
-    trained = rows.filter(pl.col("train_steps") > 0)
+    if len(rounds) == 1 and of_training(run) is None:
+        return None  # there is nothing to set it beside
+    later = pl.concat(rounds[1:] or rounds)
     # A round of few episodes is joined by those before it, within the last quarter of the run.
-    in_last_quarter = trained.filter(pl.col("train_steps") >= 0.75 * rows["train_steps"][-1])
+    in_last_quarter = later.filter(pl.col("train_steps") >= 0.75 * rows["train_steps"][-1])
     window = max(rounds[-1].height, min(MIN_EPISODES, in_last_quarter.height))
     is_exact = len(rounds) >= 3 and all(
         each.height >= 3 and each["episode_return"].n_unique() == 1 for each in rounds
     )
     if is_exact:  # the env and the policy are deterministic, so one round says all
         window = rounds[-1].height
-    returns = trained["episode_return"].to_numpy()
-    env_steps = trained["env_steps"].cast(pl.Float64).to_numpy()
-    found = course(returns, env_steps, baseline, window, "evaluation episodes")
-    if is_exact:
-        return replace(found, recent=found.recent._replace(error=0.0))
-    if window >= MIN_EPISODES:
-        return found
-    # So few cannot show how much they vary, but training's can.
+    returns = later["episode_return"].to_numpy()
+    env_steps = later["env_steps"].cast(pl.Float64).to_numpy()
+    name = f"the first evaluation, at train step {rounds[0]['train_steps'][0]:,}"
+    first = Level.of(rounds[0]["episode_return"].to_numpy(), name, successive_deviation(returns))
+    chance = _chance_in_evaluation(run, rounds, first)
+    found = course(returns, env_steps, window, "evaluation episodes", first, chance)
     own = without_luck(run, cached.own_episodes(run))
-    deviation = float(own["episode_return"].tail(20).to_numpy().std()) if own.height else 0.0
-    error = max(found.recent.error, deviation / math.sqrt(window))
-    recent = found.recent._replace(error=error)
-    return replace(found, recent=recent, peak=found.peak._replace(error=error))
+
+    def with_error(level: Level, count: int, training: pl.DataFrame) -> Level:
+        if is_exact:
+            return level._replace(error=0.0)
+        if count >= MIN_EPISODES or not training.height:
+            return level
+        # So few cannot show how much they vary, but training's can.
+        deviation = float(training["episode_return"].to_numpy().std())
+        return level._replace(error=max(level.error, deviation / math.sqrt(count)))
+
+    recent = with_error(found.recent, window, own.tail(20))
+    peak = with_error(found.peak, window, own.tail(20))
+    first = with_error(first, rounds[0].height, own.head(20)) if len(rounds) > 1 else recent
+    return replace(found, baseline=first, peak=peak, recent=recent)
 
 
 @cached.once_per_run
@@ -170,24 +185,29 @@ def _without_heavy_tails(returns: Floats) -> Floats:
     return clipped if is_spread and returns.var() > 2 * clipped.var() else returns
 
 
-def _baseline(run: RunReader, own: pl.DataFrame, returns: Floats) -> Level:
-    """Returns the level of play before learning: a random warm-up's, or the first episodes'."""
+def _first_episodes(run: RunReader, own: pl.DataFrame, returns: Floats) -> Level:
+    """Returns the level at which the agent's own training episodes began."""
     untrained = min(own.filter(train_steps=0).height, len(returns) // 2)
     most = max(untrained, min(max(len(returns) // 10, 20), len(returns) // 2, _MAX_WINDOW))
     has_warm_up = own.height < cached.episodes(run).height
     noun = "episodes of the agent's own" if has_warm_up else "episodes"
-    first = _lowest_start(returns, most, noun, max(untrained, _MIN_BASELINE_EPISODES))
+    return _lowest_start(returns, most, noun, max(untrained, _MIN_BASELINE_EPISODES))
+
+
+def _warm_up(run: RunReader, own: pl.DataFrame, first: Level) -> Level | None:
+    """Returns the level of a random warm-up, unless the agent's `first` episodes say more."""
     is_random = pl.col("policy").is_in([n for n in policy_names.UNTRAINED if "Random" in n])
     rows = without_luck(run, cached.episodes(run)).filter(
         is_random, pl.col("env_steps") < own["env_steps"][0]
     )
     if rows.height < _MIN_BASELINE_EPISODES:
-        return first
+        return None
     name = f"a random warm-up's {rows.height:,} episodes"
     warm_up = Level.of(rows["episode_return"].to_numpy(), name)
     # A short warm-up may be the vaguer of the two. But to rise from below chance is not to learn.
     is_surer = first.mean >= warm_up.mean and first.upper_bound < warm_up.upper_bound
-    return first if is_surer else warm_up
+    is_untrained = own.filter(train_steps=0).height >= _MIN_BASELINE_EPISODES
+    return None if is_surer or (is_untrained and first.mean >= warm_up.mean) else warm_up
 
 
 def _lowest_start(returns: Floats, most: int, noun: str, fewest: int) -> Level:
@@ -195,7 +215,7 @@ def _lowest_start(returns: Floats, most: int, noun: str, fewest: int) -> Level:
 
     Few returns are vague, and many may include the rise.
     """
-    deviation = float(np.diff(returns[:most]).std() / math.sqrt(2))
+    deviation = successive_deviation(returns[:most])
     levels: list[Level] = []
     count = most
     while not levels or count >= fewest:
@@ -205,19 +225,14 @@ def _lowest_start(returns: Floats, most: int, noun: str, fewest: int) -> Level:
     return min(levels, key=lambda level: level.upper_bound)
 
 
-def _baseline_of_evaluation(run: RunReader, rounds: list[pl.DataFrame]) -> Level | None:
-    """Takes training's baseline if it can. An untrained greedy policy may be far below chance."""
+def _chance_in_evaluation(run: RunReader, rounds: list[pl.DataFrame], first: Level) -> Level | None:
+    """Returns training's level without learning. An untrained greedy policy may be far below it."""
     training = of_training(run)
-    returns = rounds[0]["episode_return"].to_numpy()
-    first = Level.of(returns, "the first evaluation") if len(rounds) > 1 else None
     if training is None:
-        return first
-    if first is None:
-        return training.baseline
-    is_untrained = rounds[0]["train_steps"][0] == 0
-    if is_untrained and not training.has_risen and first.mean > training.baseline.mean:
-        return first  # it was that good by luck
+        return None
+    if rounds[0]["train_steps"][0] == 0 and first.mean > training.unlearned.mean:
+        return None  # it was that good by luck
     longest = max(each["episode_length"].to_numpy().max() for each in rounds)
     ratio = longest / cached.episodes(run)["episode_length"].to_numpy().max()
-    is_another_task = ratio > 1.5 and training.has_risen
-    return first if is_another_task and first.mean < training.baseline.mean else training.baseline
+    is_another_task = ratio > 1.5 and training.has_risen and len(rounds) > 1
+    return None if is_another_task and first.mean < training.unlearned.mean else training.unlearned

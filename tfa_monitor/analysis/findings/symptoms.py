@@ -38,7 +38,7 @@ def evaluation_below_training(run: RunReader) -> Evidence | None:
     evaluation = courses.of_evaluation(run)
     if not (training and evaluation and training.has_risen):
         return None
-    kept = evaluation.recent.mean - training.baseline.mean
+    kept = evaluation.recent.mean - training.unlearned.mean
     if kept > 0.4 * training.gain or not training.recent.is_above(evaluation.recent):
         return None
     return Evidence(

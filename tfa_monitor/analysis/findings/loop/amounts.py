@@ -79,12 +79,15 @@ def run_too_short(run: RunReader) -> Evidence | None:
 def stopped_while_rising(run: RunReader) -> Evidence | None:
     """Finds a run whose training return had risen, and was still rising at its end."""
     training = courses.of_training(run)
-    if not (training and has_ended(run) and training.has_risen and training.is_rising):
+    if not (training and training.trend and training.has_risen and training.is_rising):
         return None
+    if not has_ended(run):
+        return None
+    _, first_half, second_half = training.trend
     return Evidence(
         "The run may only need more time",
-        f"In its last third, training's return rose from {number(training.earlier.mean)} to "
-        f"{number(training.recent.mean)}.",
+        f"In its last third, training's return rose from {number(first_half.mean)} to "
+        f"{number(second_half.mean)}. That compares {second_half.name} with {first_half.name}.",
     )
 
 
