@@ -151,7 +151,7 @@ def test_evaluation_is_compared_apart(scoring):
 def test_the_command_prints_scores_and_writes_no_formula(scoring, tmp_path, capsys):
     folders = [str(scoring("=1+1", 7)), str(scoring("<b>", 9))]
     assert main(["compare", *folders, "--out", str(tmp_path / "out")]) == 0
-    assert "=1+1   7      no interval   1     10 env steps" in capsys.readouterr().out
+    assert "=1+1   7.00   no interval   1     10 env steps" in capsys.readouterr().out
     assert pd.read_csv(tmp_path / "out/scores.csv")["group"].tolist() == ["'=1+1", "<b>"]
     assert "<b>" not in (tmp_path / "out/index.html").read_text()
     assert (tmp_path / "out/comparison.png").read_bytes().startswith(b"\x89PNG")

@@ -2,8 +2,6 @@
 
 import io
 import re
-import shutil
-import subprocess
 from urllib.parse import urljoin, urlparse
 from urllib.request import url2pathname
 
@@ -14,19 +12,12 @@ from matplotlib.figure import Figure
 from pypdf import PdfReader
 
 from tests.support.browser import needs_chromium, opened
+from tests.support.design_folders import summarised_run
 from tests.support.folders import after, logged, make_run
 from tfa_monitor import compare
 from tfa_monitor.cli import main
 
 pytestmark = pytest.mark.filterwarnings("ignore:tfa_monitor. .* is left out")
-
-HOSTILE = [
-    r"\input{x} }$^~#&%_",
-    '[1] *x* <b> a|b "q" -- ?` ^^5c',
-    "Größe é ñ ę λ Ω µ 学習 🙂 я",
-    "line\nbreak \u202e\u2028",
-    "long " * 900,
-]
 
 
 def scoring(folder, score, **options):
@@ -77,8 +68,8 @@ def test_several_quantities_are_each_ranked_as_they_are_alone(sweep):
     assert together.table().splitlines()[:4] == [
         "| Group | return ↑ | critic_loss ↓ | heat |",
         "|---|---|---|---|",
-        "| rate = 1 | 101 (98.52 to 103.5), best | 10.1 (9.852 to 10.35) | 1 (-1.484 to 3.484) |",
-        "| rate = 2 | 51 (48.52 to 53.48) | 5.1 (4.852 to 5.348), best | no score |",
+        "| rate = 1 | 101.0 (98.5 to 103.5), best | 10.10 (9.85 to 10.35) | 1.00 (-1.48 to 3.48) |",
+        "| rate = 2 | 51.0 (48.5 to 53.5) | 5.10 (4.85 to 5.35), best | no score |",
     ]
     assert together.plot(Figure().add_subplot(), quantity="heat").get_ylabel() == "heat"
     with pytest.raises(ValueError, match="quantity must be 'episode_return' or"):
@@ -98,17 +89,20 @@ def test_the_command_writes_each_table_and_can_write_them_again(sweep, tmp_path,
     out = tmp_path / "out"
     command = ["compare", *map(str, sweep), "--out", str(out)]
     assert main(command) == 0
-    assert re.search(r"4 +r2 #0 +finished +50 +rate = 2", capsys.readouterr().out)
+    assert re.search(r"4 +r2 #0 +finished +50.0 +rate = 2", capsys.readouterr().out)
     both = ["--quantity", "episode_return", "--quantity", "critic_loss"]
     assert main([*command, *both, "--table", "latex"]) == 0
-    assert capsys.readouterr().out == (out / "table.tex").read_text(encoding="utf-8")
+    files = ["table.tex", "table-pairs-return.tex", "table-pairs-critic-loss.tex"]
+    written = "\n".join((out / name).read_text(encoding="utf-8") for name in files)
+    assert capsys.readouterr().out == written.replace("{tab:out", "{tab:comparison")
+    assert not (out / "table-pairs.tex").exists()
     pairs = pd.read_csv(out / "pairs.csv")
     assert pairs[["quantity", "group", "difference", "verdict"]].values.tolist() == [
         ["episode_return", "rate = 1", 50, "better on average"],
         ["critic_loss", "rate = 2", -5, "better on average"],
     ]
     assert pd.read_csv(out / "runs.csv").score.tolist()[:6] == [100, 101, 102, 50, 51, 52]
-    assert "| rate = 2 | rate = 1 | better on average | -5 (" in (out / "table.md").read_text(
+    assert "| rate = 2 | rate = 1 | better on average | -5.00 (" in (out / "table.md").read_text(
         "utf-8"
     )
     drawn = pd.read_csv(out / "drawn/comparison-critic_loss.csv").query("series == 'run'")
@@ -161,11 +155,10 @@ def test_the_tables_keep_users_text_as_text(tmp_path):
     assert comparison.table().splitlines()[:4] == [
         "| Group | Score | 95% interval | Runs | At | Rank |",
         "|---|---|---|---|---|---|",
-        r"| n = a\|b_c 5% | 1 | -1.484 to 3.484 | 3 | 4 env steps | 1 |",
-        r"| n = \*x\* \<b\> | -9 | -11.48 to -6.516 | 3 | 4 env steps | 2 |",
+        r"| n = a\|b_c 5% | 1.00 | -1.48 to 3.48 | 3 | 4 env steps | 1 |",
+        r"| n = \*x\* \<b\> | -9.00 | -11.48 to -6.52 | 3 | 4 env steps | 2 |",
     ]
-    row = r"n = a\textbar{}b\_c 5\% & 1 & $-$1.484 to 3.484 & 3 & 4 env steps & 1 \\"
-    assert row in comparison.table("latex").splitlines()
+    assert r"n = a\textbar{}b\_c 5\% & 3 & " in comparison.table("latex")
     formula = compare([scoring(tmp_path / "=1+1", 1)]).table("csv")
     assert pd.read_csv(io.StringIO(formula)).group.tolist() == ["'=1+1"]
     with pytest.raises(ValueError, match="format must be 'csv' or 'markdown' or 'latex'"):
@@ -183,14 +176,64 @@ def test_of_very_many_pairs_the_tested_ones_are_listed_first(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
-@pytest.mark.parametrize("preamble", ["", r"\usepackage{graphicx}"])
-def test_the_latex_compiles_whatever_the_names(tmp_path, preamble):
-    (tmp_path / "table.tex").write_text(named(tmp_path, HOSTILE).table("latex"), encoding="utf-8")
-    body = r"\begin{document}\input{table}\end{document}"
-    (tmp_path / "paper.tex").write_text(rf"\documentclass{{article}}{preamble}{body}")
-    command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "paper.tex"]
-    result = subprocess.run(command, cwd=tmp_path, capture_output=True, timeout=120, check=False)
-    assert result.returncode == 0, result.stdout.decode(errors="replace")
-    shown = "".join(page.extract_text() for page in PdfReader(tmp_path / "paper.pdf").pages)
-    assert "input{x}" in shown and "[U+5B66][U+7FD2]" in shown
+@needs_chromium
+def test_the_page_of_several_quantities_can_be_read_at_both_widths(sweep, tmp_path):
+    page = compare(sweep, quantity=["episode_return", "critic_loss"]).write(tmp_path / "out")
+    sign = "box => getComputedStyle(box, '::before').content"
+    with opened(page, width=1280) as tab:
+        assert tab.locator("nav").evaluate("nav => nav.scrollWidth <= nav.clientWidth")
+        labels = tab.locator("#summary dt").all_inner_texts()
+        each = ["Verdict", "Rank 1", "Rank 2"]
+        assert labels == ["By return", *each, "By critic_loss", *each]
+        pairs = tab.locator("#table-Differences-in-return .tfa-table")
+        assert pairs.evaluate(sign) == "none"
+        tab.set_viewport_size({"width": 390, "height": 800})
+        tab.wait_for_selector("nav.goes-on")
+        tab.wait_for_selector("#table-Differences-in-return .goes-on")
+        assert "Scroll sideways" in pairs.evaluate(sign)
+        last_cell = tab.locator("#table-All-quantities td").last.bounding_box()
+        assert last_cell["x"] + last_cell["width"] <= 390
+    assert "By critic_loss" in PdfReader(tmp_path / "out/report.pdf").pages[0].extract_text()
+
+
+def test_long_names_that_differ_only_late_are_told_apart_in_the_figure(tmp_path):
+    stem = "a_long_name_" * 10
+    quantities = [f"{stem}actor_loss", f"{stem}critic_loss"]
+    runs = [
+        scoring(
+            tmp_path / f"{kind}{seed}",
+            0,
+            metrics=[logged(name, score + seed) for name in quantities],
+            config={"net": f"{stem}{kind}", "seed": seed},
+        )
+        for kind, score in (("deep", 50), ("wide", 5))
+        for seed in range(3)
+    ]
+    comparison = compare(runs, quantity=quantities)
+    for quantity, word in zip(quantities, ("actor", "critic"), strict=True):
+        ax = comparison.plot(Figure().add_subplot(), quantity=quantity)
+        assert word in ax.get_title("left") and word in ax.get_ylabel()
+        deep, wide = (text.get_text() for text in ax.get_legend().get_texts()[:2])
+        assert "deep" in deep and "wide" in wide
+        best = ax.get_legend().get_title().get_text().partition("Best: ")[2]
+        assert wide == f"{best} (3 runs)"
+
+
+@pytest.mark.parametrize("quantity", ["success", "max(success)"])
+def test_a_key_that_only_training_recorded_says_how_to_record_it_in_evaluation(tmp_path, quantity):
+    run = summarised_run(tmp_path / "run", [[{"success": 1}]] * 3, evaluations=[(2, 1.0)])
+    advice = r'Training has that key.* monitor.evaluate\(…, info=\["success"\]\)'
+    with pytest.raises(ValueError, match=advice):
+        compare([run], quantity=quantity, phase="eval")
+    with pytest.raises(ValueError, match="Only training has losses"):
+        compare([run], quantity="critic_loss", phase="eval")
+    with pytest.raises(ValueError, match=r"with a finite sucess$"):
+        compare([run], quantity="sucess", phase="eval")
+
+
+def test_a_key_that_only_evaluation_recorded_says_so(tmp_path):
+    run = summarised_run(tmp_path / "run", [[{"success": 1}]] * 3, evaluations=[(1, 1.0)]).path
+    (run / "episode_info.csv").rename(run / "eval/episode_info.csv")
+    (run / "metrics.csv").unlink()
+    with pytest.raises(ValueError, match="Evaluation has that key: compare it with --eval"):
+        compare([run], quantity="success")

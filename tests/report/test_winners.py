@@ -104,6 +104,25 @@ def test_a_run_that_stopped_early_is_named_and_cuts_no_other_short(seeds, status
     assert comparison.runs.score.tolist()[:3] == [65, 66, 67]
 
 
+@pytest.mark.parametrize(("phase", "last_value"), [("train", 12), ("eval", 5)])
+def test_a_run_stopped_where_its_counters_say_and_not_at_its_last_value(seeds, phase, last_value):
+    finished = seeds(1, [1], 20, evaluations=[(5, 1), (20, 1)])
+    failed = seeds(1, [2], 12, first=1, evaluations=[(5, 2)], status=FAILED | {"env_steps": 14})
+    comparison = compare(finished + failed, phase=phase)
+    assert comparison.left_out["1-1"] == (
+        "it failed at 14 env steps (RuntimeError: out of memory), its last value is at "
+        f"{last_value} env steps, and the groups are ranked at 20 env steps"
+    )
+    assert comparison.runs.env_steps.tolist() == [20, 14]
+    assert "all seeds  14 env steps" in str(comparison)
+
+
+def test_a_run_that_died_before_any_evaluation_says_how_far_its_tables_go(seeds):
+    dead = seeds(1, [2], 12, first=1, status={"state": "running", "env_steps": 3})
+    comparison = compare(seeds(1, [1], evaluations=[(5, 1)]) + dead, phase="eval")
+    assert comparison.left_out["1-1"].startswith("it died at 12 env steps, and it has no ")
+
+
 def test_a_group_under_way_moves_the_x_only_if_there_is_nothing_else_to_compare(seeds):
     finished = seeds(1, [1], 40) + seeds(2, [2], 40)
     (running,) = seeds(3, [3], 10, status={"state": "running"})
@@ -340,5 +359,5 @@ def test_rounding_breaks_no_tie(seeds):
 def test_a_winner_that_lost_runs_says_so_in_the_table(seeds):
     lost = seeds(1, [0, 0], 3, first=3, status=FAILED)
     table = compare(seeds(1, [90, 91, 92]) + lost + seeds(2, [1, 2, 3])).table()
-    assert "| rate = 1 | 91 | 88.52 to 93.48 | 3 of 5 |" in table
+    assert "| rate = 1 | 91.0 | 88.5 to 93.5 | 3 of 5 |" in table
     assert 'The score of "rate = 1" leaves out 2 runs. Failed or died: 1-3, 1-4.' in table

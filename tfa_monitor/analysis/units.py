@@ -23,18 +23,27 @@ def takes_prefix(unit: str) -> bool:
 
 def with_unit(value: float, unit: str, digits: int = 4) -> str:
     """Formats a value to significant digits, with the prefix that suits it if the unit is SI."""
+    factor, unit = suited_to(value, unit, digits)
+    return joined(f"{_rounded(value * factor, digits):g}", unit)
+
+
+def suited_to(value: float, unit: str, digits: int = 4) -> tuple[float, str]:
+    """Returns the factor that converts a value to the prefix that suits it, and that unit."""
     si_unit = _SI_UNIT.fullmatch(unit)
-    if si_unit and math.isfinite(value):
-        unit = si_unit["base"]
-        # Rounding comes first, since it may reach the next prefix.
-        value = _rounded(value * 10.0 ** _POWER_BY_PREFIX[si_unit["prefix"]], digits)
-        _, _, exponent = f"{value:e}".partition("e")
-        power = 3 * (int(exponent) // 3)
-        if power in _PREFIX_BY_POWER:
-            unit = _PREFIX_BY_POWER[power] + unit
-            value /= 10.0**power
-    space = "" if unit in _WRITTEN_WITHOUT_SPACE else " "
-    return f"{_rounded(value, digits):g}{space}{unit}"
+    if not si_unit or not math.isfinite(value):
+        return 1.0, unit
+    given_power = _POWER_BY_PREFIX[si_unit["prefix"]]
+    # Rounding comes first, since it may reach the next prefix.
+    _, _, exponent = f"{_rounded(value * 10.0**given_power, digits):e}".partition("e")
+    power = 3 * (int(exponent) // 3)
+    if power not in _PREFIX_BY_POWER:
+        power = 0
+    return 10.0 ** (given_power - power), _PREFIX_BY_POWER[power] + si_unit["base"]
+
+
+def joined(number: str, unit: str) -> str:
+    """Writes a unit after a number, with a space unless it is ° or %."""
+    return f"{number}{unit}" if unit in _WRITTEN_WITHOUT_SPACE else f"{number} {unit}"
 
 
 def _rounded(value: float, digits: int) -> float:

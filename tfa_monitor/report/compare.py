@@ -14,8 +14,7 @@ from matplotlib.axes import Axes
 from tfa_monitor.analysis import progress
 from tfa_monitor.options import require_choice, require_type
 from tfa_monitor.report import notebook
-from tfa_monitor.report.comparison import figures, links, tables
-from tfa_monitor.report.comparison.latex import as_latex
+from tfa_monitor.report.comparison import figures, links, paper, tables
 from tfa_monitor.report.comparison.markdown import as_markdown
 from tfa_monitor.report.comparison.result import Result, joined_notes
 from tfa_monitor.report.comparison.runs import read_runs
@@ -137,13 +136,14 @@ class Comparison:
         require_choice("format", format, ("csv", "markdown", "latex"))
         if format == "csv":
             return _as_csv(each.scores_frame() for each in self._results)
+        if format == "latex":
+            return "\n".join(paper.latex_files(self._results).values())
         shown = [tables.overview(self._results)]
         for result in self._results:
             scores = tables.scores(result)
             caption = f"{scores.caption} {result.verdict.in_full()}"
             shown += [replace(scores, caption=caption), tables.pairs(result)]
-        as_text = as_markdown if format == "markdown" else as_latex
-        return "\n".join(f"{as_text(table)}\n" for table in shown if table.rows)
+        return "\n".join(f"{as_markdown(table)}\n" for table in shown if table.rows)
 
     def plot(self, ax: Axes | None = None, *, quantity: str | None = None) -> Axes:
         """Plots each group's mean and interval, and each run's curve with its name.
@@ -176,15 +176,17 @@ class Comparison:
             "pairs.csv": _as_csv(each.pairs_frame() for each in results),
             "runs.csv": _as_csv(each.runs_frame() for each in results),
             "table.md": self.table("markdown"),
-            "table.tex": self.table("latex"),
+            **paper.latex_files(results, folder.resolve().name),
         }
         hint = _NO_REPORT if len(urls) < len(self._runs.opened) else ""
         first = [tables.overview(results)]
         last = [tables.all_runs(results, urls, hint), tables.config_differences(self._runs)]
         if len(results) == 1:
-            first = self._evidence()
-        else:  # so many tables would push the figures out of sight
-            last = [*self._evidence(), *last]
+            scores, pairs = self._evidence()
+            first = [replace(scores, in_contents="Ranking"), replace(pairs, in_contents="Pairs")]
+        else:  # so many tables would push the figures out of sight, and overflow the contents
+            scores, *others = (replace(table, in_contents="") for table in self._evidence())
+            last = [replace(scores, in_contents="Rankings and pairs"), *others, *last]
         page = Page(
             title="Comparison",
             figures=figures.ranking_figures(results),
@@ -208,7 +210,9 @@ class Comparison:
         return notebook.render_html(title, figure, tiles, tables=self._all_tables())
 
     def _verdicts(self) -> str:
-        return "\n".join(printable(result.verdict.in_full()) for result in self._results)
+        outcomes = "\n".join(printable(result.verdict.of_groups()) for result in self._results)
+        joiner = "\n" if len(self._results) > 1 else " "
+        return f"{outcomes}{joiner}{printable(self._results[0].verdict.failures())}".rstrip()
 
     def _evidence(self) -> list[Table]:
         shown = []

@@ -20,12 +20,16 @@ class Link(str):
 
 @dataclass(frozen=True)
 class Table:
-    """A table of plain text. Each format escapes it in its own way."""
+    """A table of plain text. Each format escapes it in its own way.
+
+    in_contents: its name in a page's contents, if that is not `title`. "" leaves it out.
+    """
 
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     caption: str = ""
+    in_contents: str | None = None
 
     def __str__(self) -> str:
         rows = [list(map(printable, row)) for row in (self.header, *self.rows)]

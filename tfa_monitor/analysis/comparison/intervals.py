@@ -25,6 +25,10 @@ class Estimate(NamedTuple):
         """Returns 1 if the whole interval is above `point`, -1 if it is below, and otherwise 0."""
         return (self.low > point) - (self.high < point)
 
+    def cut_to(self, least: float, most: float) -> "Estimate":
+        """Drops the part of the interval in which the truth cannot lie."""
+        return Estimate(self.value, max(self.low, least), min(self.high, most))
+
 
 def mean(scores: Floats) -> Estimate:
     """Estimates the mean over runs, with Student's t interval."""

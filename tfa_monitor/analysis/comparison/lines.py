@@ -6,7 +6,6 @@ import numpy as np
 import polars as pl
 
 from tfa_monitor.analysis import tidy
-from tfa_monitor.analysis.comparison import intervals
 from tfa_monitor.analysis.comparison.ranking import Group, Ranking
 from tfa_monitor.analysis.metrics import Metric
 
@@ -50,7 +49,7 @@ def _mean(group: Group, position: float, x: str, *, has_interval: bool) -> pl.Da
     end = min(curve.end for curve in counted)
     grid = np.union1d(np.linspace(start, end, _GRID_POINTS), [position])
     aligned = np.array([curve.at(grid) for curve in counted])
-    value, low, high = np.array([intervals.mean(scores) for scores in aligned.T]).T
+    value, low, high = np.array([group.mean_of(scores) for scores in aligned.T]).T
     columns: dict[str, tidy.Column] = {"group": group.label, x: grid, "value": value}
     if has_interval:
         columns |= {"low": low, "high": high}

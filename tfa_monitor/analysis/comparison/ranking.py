@@ -26,12 +26,14 @@ class Group:
     curves, scores: by name, the smoothed curve of each run that counts, and its value at the
         ranking's x.
     uncounted: the smoothed curves of the runs that have no value there.
+    is_rate: every run's values lie between 0 and 1 by their nature, as a success rate's do.
     """
 
     label: str
     curves: dict[str, Curve]
     scores: dict[str, float]
     uncounted: dict[str, Curve]
+    is_rate: bool
 
     @property
     def run_scores(self) -> Floats:
@@ -40,7 +42,12 @@ class Group:
     @cached_property
     def score(self) -> Estimate:
         """The mean of its runs' scores, or NaN if none counts."""
-        return intervals.mean(self.run_scores) if self.scores else Estimate(np.nan)
+        return self.mean_of(self.run_scores) if self.scores else Estimate(np.nan)
+
+    def mean_of(self, scores: Floats) -> Estimate:
+        """Estimates the mean of its runs' values at one x. A rate's interval ends at 0 and 1."""
+        mean = intervals.mean(scores)
+        return mean.cut_to(0, 1) if self.is_rate else mean
 
 
 @dataclass(frozen=True)
@@ -77,7 +84,14 @@ class Ranking:
     @cached_property
     def pairs(self) -> list[Pair]:
         """Each two of `best_first`, compared."""
-        return all_pairs([group.run_scores for group in self.best_first], self.sign)
+        pairs = all_pairs([group.run_scores for group in self.best_first], self.sign)
+        if self.is_rate:
+            return [pair._replace(difference=pair.difference.cut_to(-1, 1)) for pair in pairs]
+        return pairs
+
+    @property
+    def is_rate(self) -> bool:
+        return self.groups[0].is_rate
 
     @cached_property
     def unbeaten(self) -> list[Group]:
@@ -102,8 +116,9 @@ def rank(
     if window is None:
         window = _default_window(runs, position)
     members = _by_group(runs)
+    is_rate = all(run.curve.is_rate for run in runs)
     groups = [
-        _score_group(label, members.get(label, []), position, window)
+        _score_group(label, members.get(label, []), position, window, is_rate)
         for label in dict.fromkeys(labels)
     ]
     return Ranking(groups, position, window, sign)
@@ -151,7 +166,9 @@ def _default_window(runs: Sequence[ComparedRun], position: float) -> int:
     return max(curves.default_window(fewest), min(_STEADY_WINDOW, fewest // 4))
 
 
-def _score_group(label: str, runs: Sequence[ComparedRun], position: float, window: int) -> Group:
+def _score_group(
+    label: str, runs: Sequence[ComparedRun], position: float, window: int, is_rate: bool
+) -> Group:
     counted = {}
     uncounted = {}
     # By name, so that the order in which the runs were given changes nothing.
@@ -161,4 +178,4 @@ def _score_group(label: str, runs: Sequence[ComparedRun], position: float, windo
         else:
             uncounted[run.name] = smoothed(run.curve, window, np.inf)
     scores = {name: curve.at([position])[0] for name, curve in counted.items()}
-    return Group(label, counted, scores, uncounted)
+    return Group(label, counted, scores, uncounted, is_rate)

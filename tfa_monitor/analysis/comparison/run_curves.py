@@ -9,19 +9,27 @@ from numpy.typing import ArrayLike
 
 from tfa_monitor.analysis import cached, curves, evaluations, progress
 from tfa_monitor.analysis.curves import Floats
+from tfa_monitor.analysis.env_info.keys import info_keys, parse_quantity
 from tfa_monitor.errors import NoData
-from tfa_monitor.store import layout
-from tfa_monitor.store.read.run import RunReader
+from tfa_monitor.store import layout, quantities
+from tfa_monitor.store.read.run import RunReader, in_phase
 
 _SIGNIFICANT_DIGITS = 12
 
 
 class Curve(NamedTuple):
-    """Finite values, by rising x. `diverged` says that the run's last value was NaN or infinite."""
+    """Finite values, by rising x.
+
+    diverged: the run's last value was NaN or infinite.
+    is_rate: the values are flags or shares of them, so that a mean lies between 0 and 1.
+    noun: what each value is of: "episode", "evaluation", or for a record just "value".
+    """
 
     positions: Floats
     values: Floats
     diverged: bool = False
+    is_rate: bool = False
+    noun: str = "value"
 
     @property
     def start(self) -> float:
@@ -69,15 +77,18 @@ def read_curve(run: RunReader, quantity: str, x: str) -> Curve:
     if rows.height:
         rows = rows.drop_nulls([x, "value"])
     if not rows.height or not rows["value"].is_finite().any():
-        raise NoData(f"it has no finished episode or record with a finite {quantity}")
+        raise NoData(_why_missing(run, quantity))
     is_finite = rows["value"].is_finite()
     rows = rows.filter(is_finite)
     if run.tables.phase == "train":
         counts = rows[x].to_numpy()
         values = rows["value"].to_numpy()
+        noun = "episode" if "episode_length" in rows.columns else "value"
     else:
         counts, values = evaluations.round_means(rows, "value", x)
-    return Curve(progress.on_axis(run, counts, x), values, diverged=not is_finite[-1])
+        noun = "evaluation"
+    is_rate = _is_rate(quantity, rows["value"].to_numpy())
+    return Curve(progress.on_axis(run, counts, x), values, not is_finite[-1], is_rate, noun)
 
 
 def smoothed(curve: Curve, window: int, ranked_at: float) -> Curve:
@@ -92,6 +103,43 @@ def smoothed(curve: Curve, window: int, ranked_at: float) -> Curve:
         last_before_ranking = int(np.searchsorted(curve.positions[shown], ranked_at, "right")) - 1
         shown = shown[min(first_whole_window, max(last_before_ranking, 0)) :]
     return Curve(curve.positions[shown], curves.trailing_mean(curve.values, window)[shown])
+
+
+def _is_rate(quantity: str, values: Floats) -> bool:
+    statistic, _ = quantities.parse(quantity)
+    if statistic == "sum" or quantity in ("episode_return", "episode_length"):
+        return False
+    if quantities.is_success(quantity):
+        return bool(values.min() >= 0 and values.max() <= 1)
+    return bool(np.isin(values, (0, 1)).all())
+
+
+def _why_missing(run: RunReader, quantity: str) -> str:
+    """Says that a run lacks a quantity, and what to do if another of its phases has it."""
+    missing = f"it has no finished episode or record with a finite {quantity}"
+    training = in_phase(run, "train")
+    if run.tables.phase == "train":
+        for name, evaluation in evaluations.by_name(training).items():
+            if key := _key_only_in(evaluation, run, quantity):
+                option = "--eval" if name is None else f"--name {name}"
+                return (
+                    f"{missing} in training. Evaluation has that key: compare it with {option}, "
+                    f'or record it in training with monitor.attach(…, info=["{key}"])'
+                )
+    elif key := _key_only_in(training, run, quantity):
+        return (
+            f"{missing} in evaluation. Training has that key, but evaluation has an info= of its "
+            f'own: record it with monitor.evaluate(…, info=["{key}"]), or compare training'
+        )
+    elif quantity in cached.loss_names(training):
+        return f"{missing} in evaluation. Only training has losses: compare training"
+    return missing
+
+
+def _key_only_in(phase: RunReader, other: RunReader, quantity: str) -> str | None:
+    """Returns the quantity's key of the env's info, if `phase` recorded it and `other` did not."""
+    _, key = parse_quantity(phase, quantity)
+    return key if key in info_keys(phase) and key not in info_keys(other) else None
 
 
 def _read_values(run: RunReader, quantity: str, x: str) -> pl.DataFrame:

@@ -21,6 +21,7 @@ from tfa_monitor.plots.shared import series
 from tfa_monitor.wording import counted
 
 _COLOURS = [colour for colour in style.COLOURS if colour != style.YELLOW]  # too pale for a line
+_LEGEND_LABEL_LENGTH = 60
 _NAME_POINTS = 6.5
 _SMALLEST_NAME_POINTS = 4.0
 _NAME_SPACING = 1.2
@@ -54,10 +55,12 @@ def draw_ranking(
     quantities: Sequence[str],
     title: str,
     verdict: str,
+    winner: str | None,
 ) -> None:
     """Draws the rows of `comparison_lines`. The groups after the seventh are grey.
 
     quantities: all that are compared, which a shortened axis label must not be mistaken for.
+    verdict, winner: the legend's title, and the group that it names as best.
     """
     groups = frame.drop_nulls("group").partition_by("group", maintain_order=True)
     in_full = [rows for rows in groups if rows["run"].is_not_null().any()]
@@ -66,10 +69,11 @@ def draw_ranking(
     for rows in others:
         ax.plot(*series.points(rows, x), color=style.GREY, lw=0.6, alpha=0.4)
         ends.append(_end(rows, x, rows["group"][0], style.GREY))
-    labels = style.labels([rows["group"][0] for rows in in_full], 70)
-    for rows, label, colour in zip(in_full, labels, _COLOURS, strict=False):
+    names = [rows["group"][0] for rows in groups]
+    labels = dict(zip(names, style.labels(names, _LEGEND_LABEL_LENGTH), strict=True))
+    for rows, colour in zip(in_full, _COLOURS, strict=False):
         ends += _draw_runs(ax, rows, x, colour)
-        _draw_mean(ax, rows, x, label, colour)
+        _draw_mean(ax, rows, x, labels[rows["group"][0]], colour)
     if others:
         ax.plot([], [], color=style.GREY, lw=0.6, label=f"{len(others)} more")
     position = series.of(frame, RANKED_HERE)[x].item()
@@ -83,8 +87,10 @@ def draw_ranking(
         ax.set_ylabel("Return (reward)")
     else:
         style.metric_axis(ax.yaxis, metric, quantities)
-    has_long_labels = any(len(label) > 30 for label in labels)
-    style.legend(ax, columns=1 if has_long_labels else 2, title=style.escape(verdict, 90))
+    has_long_labels = any(len(label) > 30 for label in labels.values())
+    if winner is not None:
+        verdict += f".\nBest: {labels[winner]}" if has_long_labels else f". Best: {labels[winner]}"
+    style.legend(ax, columns=1 if has_long_labels else 2, title=verdict)
 
 
 def _draw_runs(ax: Axes, group: pl.DataFrame, x: str, colour: str) -> list[_LineEnd]:

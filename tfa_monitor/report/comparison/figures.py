@@ -12,8 +12,8 @@ from tfa_monitor.analysis.comparison.lines import MAX_GROUPS_IN_FULL, comparison
 from tfa_monitor.plots import style
 from tfa_monitor.plots.chart import Chart, plot
 from tfa_monitor.plots.shared.ranking import draw_ranking, inches_needed
+from tfa_monitor.report.comparison.captions import INTERVAL
 from tfa_monitor.report.comparison.result import Result
-from tfa_monitor.report.comparison.tables import INTERVAL
 from tfa_monitor.report.page import ReportFigure
 
 _CAPTION = (
@@ -54,6 +54,7 @@ def _chart(result: Result, quantities: Sequence[str]) -> Chart:
         quantities=quantities,
         title=_plot_title(result, quantities, has_band=frame["low"].is_not_null().any()),
         verdict=result.verdict.in_short(),
+        winner=result.verdict.winner.label if result.verdict.winner else None,
     )
     return Chart(frame, draw)
 

@@ -4,14 +4,15 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from tfa_monitor.analysis.comparison.ranking import rank
+from tfa_monitor.analysis.comparison.ranking import Group, rank
 from tfa_monitor.analysis.metrics import metric_across
 from tfa_monitor.report.comparison.runs import RunSet
+from tfa_monitor.report.comparison.scale import scale_of
 from tfa_monitor.report.comparison.verdict import Verdict
 
 
 class Result:
-    """The groups' ranking by one quantity along `x`, and the verdict on it."""
+    """The groups' ranking by one quantity along `x`, the verdict, and how to write scores."""
 
     def __init__(self, runs: RunSet, quantity: str, x: str, window: int | None) -> None:
         if window is not None:
@@ -24,6 +25,17 @@ class Result:
         compared = list(runs.compared.values())
         self.ranking = rank(compared, list(runs.groups.values()), window, self.metric.sign)
         self.verdict = Verdict(runs, self.ranking, self.metric, x)
+        self.scale = scale_of(self.ranking, self.metric.unit)
+
+    @property
+    def subject(self) -> str:
+        """What is ranked, for a title: "return", or "success in evaluation"."""
+        return self.verdict.quantity + (" in evaluation" if self.runs.is_evaluation else "")
+
+    def runs_that_count(self, group: Group) -> str:
+        """Returns "3", or "3 of 5" if the group's score leaves out two runs."""
+        size = self.runs.size_of(group.label)
+        return str(size) if size == len(group.scores) else f"{len(group.scores)} of {size}"
 
     def scores_frame(self) -> pl.DataFrame:
         """Returns the rows of `Comparison.scores`."""
@@ -48,8 +60,7 @@ class Result:
         notes = self.verdict.notes
         rows = []
         for name, state in self.runs.states.items():
-            run = self.runs.compared.get(name)
-            reached = run.curve.end if run else None
+            reached = self.runs.reached.get(name)
             group = self.runs.groups.get(name)
             score = self.ranking.run_scores.get(name)
             rows.append((name, group, state, reached, score, notes.get(name, "")))

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from tfa_monitor.analysis import progress
 from tfa_monitor.analysis.comparison import settings
 from tfa_monitor.analysis.comparison.run_curves import ComparedRun, Curve, read_curve
 from tfa_monitor.analysis.comparison.settings import Settings
@@ -25,6 +26,7 @@ class RunSet:
 
     states: of every run; "broken" if its folder cannot be read.
     opened, settings: of the runs whose folders can be read.
+    reached: how far along x each of those trained, which may be well past its last value.
     groups: the label of each run that belongs to a group, whether or not it has a curve.
     compared: the runs that have both a group and a curve.
     problems: why each other run has not.
@@ -33,6 +35,7 @@ class RunSet:
     states: dict[str, str]
     opened: dict[str, RunReader] = field(default_factory=dict)
     settings: dict[str, Settings] = field(default_factory=dict)
+    reached: dict[str, float] = field(default_factory=dict)
     groups: dict[str, str] = field(default_factory=dict)
     compared: dict[str, ComparedRun] = field(default_factory=dict)
     problems: dict[str, str] = field(default_factory=dict)
@@ -40,6 +43,11 @@ class RunSet:
     @property
     def is_evaluation(self) -> bool:
         return all(run.tables.phase != "train" for run in self.opened.values())
+
+    @property
+    def broken_off(self) -> list[str]:
+        """The runs that failed or died."""
+        return [name for name, state in self.states.items() if state in ("failed", "dead")]
 
     def size_of(self, group: str) -> int:
         """Counts the runs of a group, whether or not they have a score."""
@@ -107,6 +115,8 @@ def _read_run(
             curves[quantity] = read_curve(reader, quantity, x)
         except NoData as reason:
             curves[quantity] = str(reason)
+    training = reader if run.tables.phase == "train" else in_phase(run, "train")
+    runs.reached[name] = float(progress.on_axis(run, progress.latest_counters(training)[x], x))
     runs.opened[name] = run
     runs.states[name] = state
     runs.settings[name] = run_settings

@@ -61,6 +61,10 @@ class Verdict:
 
     def in_full(self) -> str:
         """Says which group won, or why none did; and what a reader must know to trust that."""
+        return f"{self.of_groups()} {self.failures()}".rstrip()
+
+    def of_groups(self) -> str:
+        """The part of `in_full` that depends on the quantity."""
         sentences = [self._outcome()]
         leader = self._ranking.best_first[0]
         if missing := self._runs.size_of(leader.label) - len(leader.scores):
@@ -68,16 +72,16 @@ class Verdict:
             sentences.append(f"The score of {_quoted([leader])} leaves out {left_out}.")
         if self._ranking.unscored:
             sentences.append(f"Not ranked, as no run counts: {_quoted(self._ranking.unscored)}.")
-        broken = [name for name, state in self._runs.states.items() if state in ("failed", "dead")]
-        if broken:
-            sentences.append(f"Failed or died: {listed(broken)}.")
         return " ".join(sentences)
 
+    def failures(self) -> str:
+        """Names the runs that failed or died, if any did."""
+        broken = self._runs.broken_off
+        return f"Failed or died: {listed(broken)}." if broken else ""
+
     def in_short(self) -> str:
-        """Says it in one line, for the figure's legend."""
+        """Says it in one line, for the figure's legend, which adds the winner's label."""
         ranked = f"Ranked at {self.ranked_at}"
-        if self.winner:
-            return f"{ranked}. Best: {self.winner.label}"
         if tile := self.no_winner_tile():
             return f"{ranked}. No winner: {tile.value}"
         return ranked
@@ -154,22 +158,26 @@ class Verdict:
             if stop := self._how_it_stopped(name):
                 ending += f", and {stop}"
         else:
-            ending = self._how_it_stopped(name, f" at {end}")
+            ending = self._how_it_stopped(name)
         if name in self._ranking.run_scores:
             return f"{ending}; it counts, as it reached {self.ranked_at}" if ending else ""
+        reasons = [ending] if ending else []
         if curve.start > self._ranking.position:
-            ending = f"its first value is at {amount(self._x, curve.start)}"
+            reasons.append(f"its first value is at {amount(self._x, curve.start)}")
+        elif not curve.diverged and end != amount(self._x, self._runs.reached[name]):
+            reasons.append(f"its last value is at {end}")
         elif not ending:
-            ending = f"it ends at {end}"
-        return f"{ending}, and the groups are ranked at {self.ranked_at}"
+            reasons.append(f"it ends at {end}")
+        return f"{', '.join(reasons)}, and the groups are ranked at {self.ranked_at}"
 
-    def _how_it_stopped(self, name: str, where: str = "") -> str:
+    def _how_it_stopped(self, name: str) -> str:
         """Returns words such as "it failed at 36 env steps (ValueError: …)"; "" if it finished."""
         verb = _STATE_VERBS.get(self._runs.states[name])
         if verb is None:
             return ""
+        stop = f"it {verb} at {amount(self._x, self._runs.reached[name])}"
         error = self._runs.error(name)
-        return f"it {verb}{where} ({error})" if error else f"it {verb}{where}"
+        return f"{stop} ({error})" if error else stop
 
 
 def _quoted(groups: list[Group]) -> str:

@@ -1,4 +1,4 @@
-// The contents, and the dialog that enlarges a panel.
+// The contents, the sign on what scrolls sideways, and the dialog that enlarges a panel.
 const dialog = document.querySelector("dialog");
 const contents = document.querySelector("nav");
 const targetOf = (link) => document.getElementById(decodeURIComponent(link.hash.slice(1)));
@@ -34,5 +34,15 @@ addEventListener("scroll", markPlaceInContents, { passive: true });
 addEventListener("beforeprint", () => {
   for (const section of document.querySelectorAll("details")) section.open = true;
 });
+const widths = new ResizeObserver((entries) => {
+  // In the next frame, since the sign changes the size that is observed.
+  requestAnimationFrame(() => {
+    for (const { target } of entries) {
+      target.classList.remove("goes-on");
+      target.classList.toggle("goes-on", target.scrollWidth > target.clientWidth + 1);
+    }
+  });
+});
+for (const box of document.querySelectorAll("nav, .tfa-table")) widths.observe(box);
 openSectionOf(location);
 markPlaceInContents();

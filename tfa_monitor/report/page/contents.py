@@ -25,6 +25,7 @@ class Page:
     `lead`, `findings`, the tables `answers`, `figures`, the summary `facts`, and the other
     `tables`. Those start closed on a page that has a verdict.
 
+    facts: a plain text among them is a heading.
     no_findings: what to say if there are no findings.
     files: more files to write beside the page, by name.
     drawn_at: when the run was read, for a page that can go out of date.
@@ -35,7 +36,7 @@ class Page:
     title: str
     figures: Sequence[ReportFigure]
     tiles: Sequence[Tile] = ()
-    facts: Sequence[Fact] = ()
+    facts: Sequence[Fact | str] = ()
     alert: Alert | None = None
     verdict: Verdict | None = None
     findings: Sequence[Finding] = ()

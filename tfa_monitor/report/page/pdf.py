@@ -35,7 +35,7 @@ def join(page: Page, figures: Sequence[tuple[str, bytes]]) -> bytes:
 
 def _draw_cover(page: Page) -> Figure:
     """Lays out the first page, which is as tall as its text needs."""
-    facts = [*page.facts, Fact("", ""), *_findings(page)]
+    facts: list[Fact | str] = [*page.facts, Fact("", ""), *_findings(page)]
     lines = list(_wrapped(facts))
     height = 2 * _MARGIN_INCHES + (len(lines) + 2) * _LINE_INCHES
     cover = Figure(figsize=(_WIDTH_INCHES, height))
@@ -45,6 +45,10 @@ def _draw_cover(page: Page) -> Figure:
     cover.text(left, top, style.escape(page.title, 70), size=15, weight="bold", transform=inches)
     for index, line in enumerate(lines, start=2):
         y = top - index * _LINE_INCHES
+        if isinstance(line, str):
+            heading = style.escape(line, _LINE_CHARACTERS)
+            cover.text(left, y, heading, weight="bold", transform=inches)
+            continue
         text = style.escape(line.text, _LINE_CHARACTERS)
         cover.text(left, y, style.escape(line.label, 24), color=style.GREY, transform=inches)
         cover.text(left + _LABEL_INCHES, y, text, transform=inches)
@@ -60,9 +64,12 @@ def _findings(page: Page) -> Iterator[Fact]:
         yield Fact(each.certainty.capitalize(), " ".join(filter(None, parts)))
 
 
-def _wrapped(facts: Sequence[Fact]) -> Iterator[Fact]:
+def _wrapped(facts: Sequence[Fact | str]) -> Iterator[Fact | str]:
     """Splits each fact into lines, of which only the first has its label."""
     for fact in facts:
+        if isinstance(fact, str):
+            yield from textwrap.wrap(fact, _LINE_CHARACTERS)
+            continue
         first, *rest = textwrap.wrap(fact.text, _LINE_CHARACTERS) or [""]
         yield Fact(fact.label, first)
         for line in rest:
