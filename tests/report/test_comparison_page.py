@@ -201,7 +201,7 @@ def test_long_names_that_differ_only_late_are_told_apart_in_the_figure(tmp_path)
     quantities = [f"{stem}actor_loss", f"{stem}critic_loss"]
     runs = [
         scoring(
-            tmp_path / f"{kind}{seed}",
+            tmp_path / f"{stem}{kind}_{seed}",
             0,
             metrics=[logged(name, score + seed) for name in quantities],
             config={"net": f"{stem}{kind}", "seed": seed},
@@ -211,7 +211,10 @@ def test_long_names_that_differ_only_late_are_told_apart_in_the_figure(tmp_path)
     ]
     comparison = compare(runs, quantity=quantities)
     for quantity, word in zip(quantities, ("actor", "critic"), strict=True):
-        ax = comparison.plot(Figure().add_subplot(), quantity=quantity)
+        ax = comparison.plot(Figure(layout="constrained").add_subplot(), quantity=quantity)
+        ax.figure.draw_without_rendering()
+        legend = ax.get_legend().get_window_extent()
+        assert 0 <= legend.x0 < legend.x1 <= ax.figure.bbox.width
         assert word in ax.get_title("left") and word in ax.get_ylabel()
         deep, wide = (text.get_text() for text in ax.get_legend().get_texts()[:2])
         assert "deep" in deep and "wide" in wide

@@ -158,8 +158,11 @@ def metric_axis(axis: Axis, metric: Metric, among: Iterable[str] = ()) -> None:
         axis.set_label_text(escape(metric.name, 30, among))
 
 
-def legend(ax: Axes, columns: int = 4, title: str | None = None) -> None:
-    """Puts a legend below the axes, where it hides no data, in as many of `columns` as fit."""
+def legend(ax: Axes, columns: int = 4, title: str | None = None, *, at_left: bool = False) -> None:
+    """Puts a legend below the axes, where it hides no data, in as many of `columns` as fit.
+
+    at_left: it begins where the axes do, and so can use the room to their right.
+    """
     handles, texts = ax.get_legend_handles_labels()
     if not handles:
         return
@@ -170,8 +173,8 @@ def legend(ax: Axes, columns: int = 4, title: str | None = None) -> None:
     ax.legend(
         handles,
         texts,
-        loc="upper center",
-        bbox_to_anchor=(0.5, 0),
+        loc="upper left" if at_left else "upper center",
+        bbox_to_anchor=(0 if at_left else 0.5, 0),
         bbox_transform=ax.transAxes + gap,
         title=title,
         ncols=columns,

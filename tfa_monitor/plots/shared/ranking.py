@@ -22,6 +22,7 @@ from tfa_monitor.wording import counted
 
 _COLOURS = [colour for colour in style.COLOURS if colour != style.YELLOW]  # too pale for a line
 _LEGEND_LABEL_LENGTH = 60
+_LEGEND_LINE_LENGTH = 72
 _NAME_POINTS = 6.5
 _SMALLEST_NAME_POINTS = 4.0
 _NAME_SPACING = 1.2
@@ -90,7 +91,7 @@ def draw_ranking(
     has_long_labels = any(len(label) > 30 for label in labels.values())
     if winner is not None:
         verdict += f".\nBest: {labels[winner]}" if has_long_labels else f". Best: {labels[winner]}"
-    style.legend(ax, columns=1 if has_long_labels else 2, title=verdict)
+    style.legend(ax, columns=1 if has_long_labels else 2, title=verdict, at_left=has_long_labels)
 
 
 def _draw_runs(ax: Axes, group: pl.DataFrame, x: str, colour: str) -> list[_LineEnd]:
@@ -118,7 +119,9 @@ def _draw_mean(ax: Axes, group: pl.DataFrame, x: str, label: str, colour: str) -
         else:  # as with one evaluation, whose band would have no width
             ax.vlines(mean[x].to_numpy(), low, high, color=colour, alpha=0.25, lw=8)
     marker = series.marker(mean.height) if mean.height else ""
-    ax.plot(*series.points(mean, x), color=colour, lw=1.8, marker=marker, label=f"{label} ({runs})")
+    joiner = " " if len(label) + len(runs) <= _LEGEND_LINE_LENGTH else "\n"
+    entry = f"{label}{joiner}({runs})"
+    ax.plot(*series.points(mean, x), color=colour, lw=1.8, marker=marker, label=entry)
 
 
 def _end(rows: pl.DataFrame, x: str, name: str, colour: str, prefix: str = "") -> _LineEnd:
