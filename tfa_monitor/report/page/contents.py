@@ -12,7 +12,7 @@ from tfa_monitor.report.page.figure_files import Picture
 from tfa_monitor.report.page.output_folder import figure_file
 from tfa_monitor.report.table import Table
 
-_ALWAYS_OPEN = (Section.RESULTS, Section.DESIGNS)
+_ALWAYS_OPEN = (Section.RESULTS, Section.DESIGNS, Section.INFO)
 _OPEN_IF_SHORT = (Section.CHECKPOINTS, Section.LEARNING, Section.POLICY)
 _MAX_SHORT_PANELS = 12
 
