@@ -29,8 +29,8 @@ _INTERRUPTED_STATUS = 130
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs the subcommand that `argv` names, and returns the exit status."""
-    arguments = _parser().parse_args(argv)
     try:
+        arguments = _parser().parse_args(argv)
         with naming_what_to_install("this command"):
             users_program = arguments.main(arguments)
     except (RunFolderError, NeedsFullInstall, OSError, ValueError) as error:

@@ -267,8 +267,7 @@ def test_commands_for_a_folder_refuse_a_mirror(run_dir, store, capsys, command):
     store.folder.mkdir()
     (store.folder / "tfa-monitor-mirror.json").touch()
     for mirror in (store.url, str(store.folder)):
-        with pytest.raises(SystemExit):
-            main([command, mirror])
+        assert main([command, mirror]) == 1
         assert "not a bucket or a mirror" in capsys.readouterr().err
 
 

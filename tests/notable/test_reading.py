@@ -86,7 +86,7 @@ def test_the_page_lists_them_with_the_command_that_replays_each(crashed):
     )
     assert table.rows[3][4].endswith("1 MODULE:FUNCTION --phase eval --name 'hard one'")
     [figure] = [each for each in page.figures if each.name == "episode"]
-    quantities = [panel.keywords["quantity"] for panel in figure.panels]
+    quantities = [panel.args[-1] for panel in figure.panels]
     assert quantities[-3:] == ["observation", "image", "taken"]
 
 

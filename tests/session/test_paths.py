@@ -41,7 +41,7 @@ def test_a_bucket_is_refused_with_what_to_do(tmp_path, monkeypatch, given):
     monkeypatch.chdir(tmp_path)
     calls = Monitor, Run, lambda path: load_checkpoint(path, None), lambda p: Monitor("a", resume=p)
     for call in calls:
-        with pytest.raises(ValueError, match="copy it to or from the bucket"):
+        with pytest.raises(ValueError, match="use a local folder, and give the bucket as"):
             call(given)
     assert not list(tmp_path.iterdir())
 

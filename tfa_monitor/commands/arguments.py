@@ -1,8 +1,10 @@
 """Arguments that several commands take."""
 
-from argparse import ArgumentParser, ArgumentTypeError
+from argparse import ArgumentParser
 from pathlib import Path
 
+from tfa_monitor.errors import RunFolderError
+from tfa_monitor.masking.secrets import masked_text
 from tfa_monitor.options import UNITS
 from tfa_monitor.store.mirror.remote import is_mirror
 
@@ -16,7 +18,10 @@ def add_run_dir(parser: ArgumentParser, nargs: str | None = None) -> None:
 
     def own_folder(text: str) -> Path:
         if is_mirror(text):
-            raise ArgumentTypeError("it must be a local run folder, not a bucket or a mirror")
+            raise RunFolderError(
+                "RUN_DIR must be a local or mounted folder, not a bucket or a mirror, got "
+                f"{masked_text(text)}. Give the folder that the run trains in; run takes --mirror"
+            )
         return folder(text)
 
     parser.add_argument("run_dir", metavar="RUN_DIR", type=own_folder, nargs=nargs)
