@@ -12,6 +12,8 @@ from tests.support.paths import ROOT
 from tests.support.speed import lean_graphs, lean_tensorflow, pytest_pyfunc_call  # noqa: F401
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+# With no keys, an S3 client would ask the cloud's metadata address for some.
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 # Tests run two at a time on tiny arrays, where thread pools cost more than they save.
 for pool in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "TF_NUM_INTRAOP_THREADS"):
     os.environ.setdefault(pool, "1")

@@ -209,7 +209,7 @@ def test_a_failed_copy_is_tried_again(tmp_path, store, capsys, fails, where):
 
 def test_an_empty_folder_does_not_start_afresh_while_the_store_is_down(run_dir, store):
     store.is_down = True
-    with pytest.raises(RunFolderError, match="cannot be used: ConnectionError: the store is down"):
+    with pytest.raises(RunFolderError, match="cannot be used: the store is down"):
         Job(run_dir, store.url)
     with pytest.raises(RunFolderError, match="cannot be used"):
         autolog(run_dir, mirror=store.url)

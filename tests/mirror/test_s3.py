@@ -87,7 +87,7 @@ def test_wrong_keys_are_named_and_not_stored(tmp_path, url, s3_server, monkeypat
     with monkeypatch.context() as wrong:
         wrong.setenv("AWS_SECRET_ACCESS_KEY", f"{s3.SECRET}x")
         wrong.setattr("tfa_monitor.sinks.mirror.MAX_STALL_SECONDS", 3)
-        with pytest.raises(RunFolderError, match="cannot be used: PermissionError"):
+        with pytest.raises(RunFolderError, match=r"cannot be used: .*PermissionError"):
             Monitor(tmp_path / "second", mirror=url)
         with pytest.warns(UserWarning, match="failed"):
             train(tmp_path / "first", url, 1)

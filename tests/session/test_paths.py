@@ -39,7 +39,9 @@ def test_a_folder_that_looks_like_a_pattern_resumes_and_prunes(tmp_path, name):
 @pytest.mark.parametrize("given", ["gs://bucket/run", "s3://bucket/run", Path("gs://bucket/run")])
 def test_a_bucket_is_refused_with_what_to_do(tmp_path, monkeypatch, given):
     monkeypatch.chdir(tmp_path)
-    calls = Monitor, Run, lambda path: load_checkpoint(path, None), lambda p: Monitor("a", resume=p)
+    calls = [Monitor, lambda path: Monitor("a", resume=path)]
+    if isinstance(given, Path):  # as text, the URL would be read as a mirror's
+        calls += [Run, lambda path: load_checkpoint(path, None)]
     for call in calls:
         with pytest.raises(ValueError, match="use a local folder, and give the bucket as"):
             call(given)

@@ -4,12 +4,11 @@ import threading
 import time
 from pathlib import Path
 
-from tfa_monitor.masking.secrets import masked_text
 from tfa_monitor.store.log import Log
 from tfa_monitor.store.mirror.copies import WorkerCopies
 from tfa_monitor.store.mirror.identity import Identity
 from tfa_monitor.store.mirror.journal import MAX_INTERVAL_SECONDS, Journal
-from tfa_monitor.store.mirror.remote import Remote
+from tfa_monitor.store.mirror.remote import Remote, describe_error
 from tfa_monitor.store.mirror.upload import MirrorTaken, Uploader
 
 _MIN_INTERVAL_SECONDS = 1.0
@@ -135,7 +134,7 @@ class Mirror:
             if self._is_stopped:
                 raise _Stopped from None
             self._log.failure(f"Copying to {self._remote.address}", error, "and is tried again")
-            self._note_failure(f"{type(error).__name__}: {error}")
+            self._note_failure(describe_error(error))
             return False
         if had_failed:
             self._log.info(f"Copying to {self._remote.address} works again.")
@@ -143,7 +142,7 @@ class Mirror:
 
     def _note_failure(self, cause: str) -> None:
         state = self._uploader.state
-        state.error = masked_text(cause)
+        state.error = cause
         with self._log.best_effort("Noting the mirror's failure"):
             if self._folder.is_dir():
                 state.write(self._folder)

@@ -130,8 +130,8 @@ class Remote:
         except RunFolderError:
             raise
         except Exception as error:
-            cause = masked_text(f"{type(error).__name__}: {error}")
-            raise RunFolderError(f"the mirror {self.address} cannot be used: {cause}") from error
+            message = f"the mirror {self.address} cannot be used: {describe_error(error)}"
+            raise RunFolderError(message) from error
 
     def get(self, name: str) -> bytes | None:
         """Returns an object, or None if there is none."""
@@ -204,6 +204,12 @@ class _InlineExecutor(ThreadPoolExecutor):
         except Exception as error:
             future.set_exception(error)
         return future
+
+
+def describe_error(error: Exception) -> str:
+    """Gives a store's error as text, with secrets masked."""
+    # Not "NoCredentialsError: Unable…", whose second word would be taken for a secret.
+    return masked_text(f"{error} ({type(error).__name__})".strip())
 
 
 def _missing_package(address: str, error: ImportError) -> str:
