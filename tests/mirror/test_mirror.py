@@ -139,6 +139,19 @@ def test_deleted_checkpoints_leave_the_mirror(run_dir, store):
     assert checkpoints_in_store() == len(checkpoint_names(run_dir)) <= 2
 
 
+def test_keys_that_may_not_delete_still_mirror(run_dir, store, monkeypatch):
+    def refuse(_, path):
+        raise PermissionError(path)
+
+    monkeypatch.setattr(store.file_system, "rm_file", refuse)
+    job = Job(run_dir, store.url, keep=Keep(last=1))
+    with pytest.warns(UserWarning, match="Deleting old checkpoints"), job:
+        for _ in range(3):
+            wait_for_checkpoint(run_dir, job.play_and_save())
+    assert mirror_state(run_dir)["error"] is None
+    assert "did not reach" not in log(run_dir)
+
+
 def test_a_run_that_gains_a_mirror_is_sent_whole_and_nothing_else(tmp_path, store, monkeypatch):
     monkeypatch.setattr("tfa_monitor.store.mirror.folder_copy._CHECKPOINTS_IN_A_COMMIT", 2)
     monkeypatch.setattr("tfa_monitor.store.mirror.folder_copy._SMALL_BYTES", 1000)

@@ -138,6 +138,8 @@ class Mirror:
             return False
         if had_failed:
             self._log.info(f"Copying to {self._remote.address} works again.")
+        with self._log.best_effort(f"Deleting old checkpoints from {self._remote.address}"):
+            self._uploader.delete_garbage()
         return is_complete
 
     def _note_failure(self, cause: str) -> None:

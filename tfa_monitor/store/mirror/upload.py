@@ -44,6 +44,7 @@ class Uploader:
         self._writer = secrets.token_hex(8)
         self._serials = itertools.count()
         self._garbage: set[str] = set()
+        self._is_finished = False
         self.state = MirrorState.read(folder)
         if self.state.address != journal.remote.address:
             self.state = MirrorState(journal.remote.address, self.state.commits)
@@ -76,8 +77,24 @@ class Uploader:
         self.state.write(self._folder)
         journal.write(commit)
         self._note(commit, status)
-        self._delete_garbage(commit, is_finished=status.state == "finished")
+        self._is_finished = status.state == "finished"
         return not copy.has_postponed_checkpoints
+
+    def delete_garbage(self) -> None:
+        """Follows a commit. It lags by a checkpoint, so that there is one to fall back on."""
+        journal = self._journal
+        commit = journal.history[-1]
+        unneeded = journal.objects - journal.needed_objects()
+        due: set[str] = set()
+        if self._is_finished:
+            due = unneeded
+        elif files.checkpoints_among(commit.changed) or not files.checkpoints_among(journal.files):
+            due = unneeded & self._garbage
+        self._garbage = unneeded
+        for key in due:
+            journal.remote.delete(f"{OBJECTS}/{key}")
+            journal.objects.discard(key)
+            self._on_progress()
 
     def _require_own_head(self) -> None:
         self._journal.refresh()
@@ -107,21 +124,6 @@ class Uploader:
         self.state.train_steps = status.train_steps
         self.state.error = None
         self.state.write(self._folder)
-
-    def _delete_garbage(self, commit: Commit, *, is_finished: bool) -> None:
-        """Deletes objects one checkpoint late, so that there is a commit to fall back on."""
-        journal = self._journal
-        unneeded = journal.objects - journal.needed_objects()
-        due: set[str] = set()
-        if is_finished:
-            due = unneeded
-        elif files.checkpoints_among(commit.changed) or not files.checkpoints_among(journal.files):
-            due = unneeded & self._garbage
-        self._garbage = unneeded
-        for key in due:
-            journal.remote.delete(f"{OBJECTS}/{key}")
-            journal.objects.discard(key)
-            self._on_progress()
 
 
 def why_taken(journal: Journal, state: MirrorState) -> str:
