@@ -71,7 +71,7 @@ def test_figures_and_comparisons_take_each_statistic(run_dir, quantity, value):
     run = summarised_run(run_dir, [episode] * 2, steps_are_kept=False, metrics=metrics)
     assert drawn(plots.design_metric(run, axes(), name=quantity), "best so far")[-1] == [6, value]
     shown = compare([run], quantity=quantity)._repr_html_()
-    assert f"<span>Lowest</span> <strong>{value} K</strong>" in shown
+    assert f"<span>Lowest</span> <strong>{value}.00 K</strong>" in shown
 
 
 def test_a_labelled_statistic_has_its_own_panel_and_target(run_dir):
