@@ -69,16 +69,18 @@ def test_an_unedited_script_is_paused_and_goes_on_elsewhere(tmp_path, url):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
         return subprocess.Popen(command, cwd=ROOT, env=os.environ | {"FSSPEC_S3": options}, **pipes)
 
-    first = start(tmp_path / "first", 10**6)
+    old_machine = tmp_path / "old" / "run"
+    new_machine = tmp_path / "new" / "run"
+    first = start(old_machine, 10**6)
     for _ in range(3):
         next(line for line in first.stdout if "trained" in line)
     first.terminate()
     finish(first, -signal.SIGTERM)
-    paused_at = len(table(tmp_path / "first", "episodes"))
+    paused_at = len(table(old_machine, "episodes"))
 
-    output = finish(start(tmp_path / "second", 2))
+    output = finish(start(new_machine, 2))
     assert f"at {paused_at} episodes" in output
-    assert "WARNING" not in log(tmp_path / "second")
+    assert "WARNING" not in log(new_machine)
     assert Run(url).losses.train_steps.tolist() == list(range(1, paused_at + 3))
 
 

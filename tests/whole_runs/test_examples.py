@@ -7,6 +7,7 @@ import subprocess
 import sys
 import warnings
 
+import pandas as pd
 import pytest
 
 from examples import dqn_cartpole, dqn_without_driver, optuna_sweep, ppo_cartpole, sac_pendulum
@@ -29,7 +30,8 @@ def test_the_demo_shows_only_its_own_lines_and_has_nothing_to_add_when_run_again
     assert {line[:13] for line in first.stderr.splitlines()} == {"tfa_monitor: "}
     assert len(first.stdout.splitlines()) == 10
     assert re.search(r"ckpt-1\s+It has the highest mean episode_return when the", first.stdout)
-    assert "best: ckpt-1" in (run_dir / "report/drawn/checkpoint-scores.csv").read_text()
+    scores = pd.read_csv(run_dir / "report/drawn/checkpoint-scores.csv")
+    assert scores[scores.series == "best"].checkpoint.tolist() == ["ckpt-1"]
     demo.run_demo(run_dir, episodes=20)
     episodes = table(run_dir, "episodes")
     assert episodes.episodes.tolist() == list(range(1, 21))
