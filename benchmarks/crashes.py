@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import traceback
 from collections import Counter
 from pathlib import Path
 
@@ -48,7 +49,10 @@ def check(run_dir, monitor, buffer, saved):
         assert frame.iloc[:, -1].notna().all(), "a row is incomplete"
     if count:
         points = board.scalars(board.load(run_dir), "train", "episodes/episode_return")
-        assert points == [(LENGTH * number, LENGTH) for number in numbers]
+        # Past the budget of the event files, a point is the mean of several episodes.
+        assert set(points) <= {(LENGTH * number, LENGTH) for number in numbers}
+        assert points == sorted(set(points)), "a point is doubled or out of order"
+        assert points[-1] == (LENGTH * count, LENGTH), f"{points[-1]} is last, of {count} episodes"
 
 
 def train(run_dir, saved, parent, check_only):
@@ -76,7 +80,7 @@ def train(run_dir, saved, parent, check_only):
                 driver.run()
                 monitor.record_losses(learn())
     except Exception as error:
-        parent.send(f"{type(error).__name__}: {error}")
+        parent.send("".join(traceback.format_exception(error)))
 
 
 class TrainingRun:
