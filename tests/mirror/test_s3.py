@@ -122,3 +122,23 @@ def test_a_store_that_goes_down_in_mid_copy(tmp_path, url, s3_server):
     large.assign(tf.zeros_like(large))
     assert_resumes_at(tmp_path / "new", url, 3, large=large)
     np.testing.assert_array_equal(large, np.arange(40_000_000, dtype=np.float32))
+
+
+@pytest.mark.parametrize("retry_mode", ["standard", "legacy"])
+def test_an_outage_leaves_a_seeded_run_as_it_would_be(
+    tmp_path, url, s3_server, retry_mode, monkeypatch
+):
+    monkeypatch.setenv("AWS_RETRY_MODE", retry_mode)
+    monkeypatch.setenv("AWS_MAX_ATTEMPTS", "2")
+    run_dir = tmp_path / "run"
+
+    def go_down_once(monitor):
+        if monitor.train_steps == 3:
+            s3_server.kill()
+            wait_until(lambda: mirror_state(run_dir)["error"])
+            s3_server.start()
+
+    with warnings.catch_warnings(action="ignore"):
+        weights = scripts.train(scripts.python_dqn, run_dir, 10, go_down_once, mirror=url)
+    np.testing.assert_equal(weights, scripts.train(scripts.python_dqn, tmp_path / "unbroken", 10))
+    assert scripts.tables(run_dir) == scripts.tables(tmp_path / "unbroken")

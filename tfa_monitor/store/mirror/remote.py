@@ -15,6 +15,7 @@ from typing import ParamSpec, TypeVar
 from tfa_monitor.errors import RunFolderError
 from tfa_monitor.masking.secrets import masked_text
 from tfa_monitor.store import layout
+from tfa_monitor.store.mirror import jitter
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -83,6 +84,7 @@ class Remote:
         except ImportError as error:
             raise RunFolderError(_missing_package(self.address, error)) from None
         self._root = root.rstrip("/")
+        jitter.use_own_generator()
 
     def of_worker(self, worker: str | None) -> Remote:
         """Returns the folder of a worker's journal. That of the learner, None, is this one."""
