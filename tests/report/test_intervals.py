@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from benchmarks.intervals import TWO_GROUPS, claims, coverage, normal
+from benchmarks.intervals import TWO_GROUPS, claims, coverage, normal, solved
 from tfa_monitor.analysis.comparison import intervals
 from tfa_monitor.analysis.comparison.pairs import all_pairs
 
@@ -94,3 +94,9 @@ def test_equal_groups_are_seldom_told_apart_and_a_clear_leader_mostly_wins(group
 def test_of_two_equal_groups_that_lead_a_sweep_neither_wins_often():
     sweep = [normal(9, 1), normal(9, 1), normal(0, 1), normal(0, 1)]
     assert claims(sweep, runs=3, sweeps=600).winner < 0.06
+
+
+@pytest.mark.parametrize("groups", [3, 6, 12])
+@pytest.mark.parametrize("chance", [0.5, 0.8])
+def test_equal_groups_whose_runs_solve_or_fail_are_seldom_told_apart(groups, chance):
+    assert max(claims([solved(chance, 0.05)] * groups, runs=3, sweeps=300)) < 0.06

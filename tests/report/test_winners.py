@@ -351,6 +351,33 @@ def test_pairs_are_corrected_for_their_number_unless_one_group_passes_all_its_te
     assert '(corrected for 3 pairs) does not tell it from "rate = 4", "rate = 2"' in str(without)
 
 
+@pytest.mark.parametrize(
+    ("third", "is_luck"),
+    [
+        ([199, 12, 198], True),
+        ([198, 199, 201], False),
+        ([80, 105, 130], False),
+        ([-9e6, -300, 5], False),
+    ],
+)
+def test_a_clean_split_may_be_luck_if_a_third_group_has_both_scores(seeds, third, is_luck):
+    solved = [199, 200, 201]
+    failed = [9, 10, 11]
+    comparison = compare(seeds(1, solved) + seeds(2, failed) + seeds(3, third))
+    (pair,) = comparison.pairs.query("group == 'rate = 1' and other == 'rate = 2'").itertuples()
+    assert pair.told_apart != is_luck
+    assert ("widened to allow for lucky seeds" in comparison.table()) == is_luck
+    assert ("3 pairs and for lucky seeds" in str(comparison)) == is_luck
+    if is_luck:
+        # If one group solves with chance p and the other with 1 - p, six runs split so at p⁶.
+        p = (1 + pair.difference_low / 190) / 2
+        assert p**6 == pytest.approx(0.025 / 3)
+    else:
+        level = 0.95 if comparison.scores.winner.any() else 1 - 0.05 / 3
+        welch = stats.ttest_ind(solved, failed, equal_var=False).confidence_interval(level)
+        assert (pair.difference_low, pair.difference_high) == pytest.approx(tuple(welch))
+
+
 def test_rounding_breaks_no_tie(seeds):
     pairs = compare(seeds(1, [0.3] * 3) + seeds(2, [0.1 + 0.2] * 3, 17)).pairs
     assert pairs[["difference", "probability", "told_apart"]].values.tolist() == [[0, 0.5, False]]

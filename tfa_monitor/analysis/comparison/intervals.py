@@ -48,20 +48,28 @@ def difference(scores: Floats, others: Floats, confidence: float) -> Estimate:
     fewest = min(len(scores), len(others))
     if fewest < MIN_RUNS or not (error or value):
         return Estimate(value)
-    tail = (1 - confidence) / 2
-    if error:
-        own_part = (own_error / error) ** 4 / (len(scores) - 1)
-        other_part = (other_error / error) ** 4 / (len(others) - 1)
-        # A few runs that lie close by chance must not borrow a large group's degrees of freedom.
-        # The limit is the most that two groups of equal size can have.
-        degrees_of_freedom = min(1 / (own_part + other_part), 2 * (fewest - 1))
-        margin = error * float(special.stdtrit(degrees_of_freedom, 1 - tail))
-    else:
-        # Each group has one score, as with 1, 1, 1 against 0, 0, 0. Its runs might have had the
-        # other's score too, at the highest rate that leaves so clean a split plausible.
-        unseen_rate = 1 - tail ** (1 / (2 * fewest))
-        margin = 2 * unseen_rate * abs(value)
+    if not error:
+        return allow_for_lucky_seeds(Estimate(value, value, value), fewest, confidence)
+    own_part = (own_error / error) ** 4 / (len(scores) - 1)
+    other_part = (other_error / error) ** 4 / (len(others) - 1)
+    # A few runs that lie close by chance must not borrow a large group's degrees of freedom.
+    # The limit is the most that two groups of equal size can have.
+    degrees_of_freedom = min(1 / (own_part + other_part), 2 * (fewest - 1))
+    margin = error * float(special.stdtrit(degrees_of_freedom, (1 + confidence) / 2))
     return Estimate(value, value - margin, value + margin)
+
+
+def allow_for_lucky_seeds(gap: Estimate, runs: int, confidence: float) -> Estimate:
+    """Widens a difference for groups whose further runs might get each other's score.
+
+    They might do so at the highest rate that leaves a clean split of `runs` against `runs`
+    plausible. A t interval knows nothing of an outcome that a group has not had.
+    """
+    unseen_rate = 1 - ((1 - confidence) / 2) ** (1 / (2 * runs))
+    margin = 2 * unseen_rate * abs(gap.value)
+    if gap.high < gap.value + margin:
+        return Estimate(gap.value, gap.value - margin, gap.value + margin)
+    return gap
 
 
 def probability_higher(scores: Floats, others: Floats, confidence: float) -> Estimate:

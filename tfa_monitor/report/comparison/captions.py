@@ -48,6 +48,11 @@ def of_pairs(result: Result) -> str:
     if correction and not result.ranking.unbeaten:
         correction += ", except those of the first group, which had to pass against every rival"
     text = f"{meaning} In brackets are {INTERVAL}s (Welch's and Wilson's){correction}."
+    if any(pair.is_widened for pair in result.ranking.pairs):
+        text += (
+            " Where a third group has runs at both scores of a pair, the interval of their "
+            "difference is widened to allow for lucky seeds."
+        )
     ends = [abs(end) for pair in result.ranking.pairs for end in pair.difference[1:]]
     if result.ranking.is_rate and 1 in ends:
         text += " A difference of rates has its interval cut at -1 and 1."

@@ -40,7 +40,9 @@ class Verdict:
         self.tests = sum(pair.is_tested for pair in ranking.pairs)
         self._test = f"Welch's t-test at {1 - CONFIDENCE:.0%}"
         if self.tests > 1 and ranking.unbeaten:
-            self._test += f" (corrected for {self.tests:,} pairs)"
+            is_widened = any(pair.is_widened for pair in ranking.pairs if pair.first == 0)
+            luck = " and for lucky seeds" if is_widened else ""
+            self._test += f" (corrected for {self.tests:,} pairs{luck})"
 
     @property
     def winner(self) -> Group | None:
