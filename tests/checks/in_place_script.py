@@ -37,6 +37,7 @@ class Seek(PyEnvironment):
         return make_step(self._position, -abs(self._position[0]))
 
 
+tf.keras.utils.set_random_seed(0)  # a chance rise of the return would hide the findings
 env = Seek()
 agent = agents.DqnAgent(
     tensor_spec.from_spec(env.time_step_spec()),

@@ -299,6 +299,7 @@ def test_training_and_saving_never_wait_for_the_tracker(run_dir, listens):
 
 
 def test_retries_draw_nothing_from_the_scripts_stream_and_change_no_other_client(run_dir, mlflow):
+    generator = urllib3.util.retry.random  # a mirror in an earlier test may have replaced it
     with socket.socket() as tracker, pytest.warns(UserWarning, match="MLflow"):
         tracker.bind(("127.0.0.1", 0))
         sink = sinks.MLflow(f"http://127.0.0.1:{tracker.getsockname()[1]}", timeout_seconds=1)
@@ -306,7 +307,7 @@ def test_retries_draw_nothing_from_the_scripts_stream_and_change_no_other_client
         Monitor(run_dir, sinks=[sink]).close()
     assert random.getstate() == before
     assert "tried again" in log(run_dir)
-    assert urllib3.util.retry.random is random
+    assert urllib3.util.retry.random is generator
     assert mlflow.environment_variables.MLFLOW_HTTP_REQUEST_MAX_RETRIES.get() > 0
 
 
