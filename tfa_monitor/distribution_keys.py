@@ -27,6 +27,17 @@ class NormalPart(NamedTuple):
         return f"mean of {self.action}", f"scale of {self.action}"
 
 
+class DensityBounds(NamedTuple):
+    """The values at which a part of the action stands for many samples, and so has no density.
+
+    action: the key of that part's field.
+    """
+
+    action: str
+    low: NDArray[np.number]
+    high: NDArray[np.number]
+
+
 def logits_key(probabilities_key: str) -> str:
     """The key of the logits that a step may record in place of these probabilities."""
     return f"logits of {probabilities_key}"

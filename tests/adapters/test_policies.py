@@ -161,7 +161,39 @@ def test_a_squashed_policys_entropy_is_a_marked_estimate(run_dir, mean, scale):
     inner = np.arctanh(inside[["action_0", "action_1"]].to_numpy() / 2)
     density = drawn.logpdf(inner) - np.log(2 / np.cosh(inner) ** 2)
     np.testing.assert_allclose(inside.log_probability, density.sum(axis=1), atol=1e-3)
-    assert np.isfinite(steps.log_probability).all()
+    is_at_a_bound = (steps[["action_0", "action_1"]].abs() == 2).any(axis=1)
+    assert np.isfinite(steps.log_probability).tolist() == (~is_at_a_bound).tolist()
+
+
+class OwnNormal(tfd.MultivariateNormalDiag):
+    """A subclass, whose density only its own `log_prob` can give."""
+
+
+@pytest.mark.parametrize(
+    ("bounds", "clip", "kind"),
+    [
+        ((-2, 2), False, tfd.MultivariateNormalDiag),
+        ((0.1, 0.7), True, tfd.MultivariateNormalDiag),
+        ((0.1, 0.7), True, OwnNormal),
+        ((-0.3, 1.1), False, tfd.MultivariateNormalDiag),
+    ],
+)
+def test_an_action_whose_tanh_rounds_to_1_has_no_density(run_dir, bounds, clip, kind):
+    """Rounding may leave such an action just inside the spec: at 0.100000024, or just outside."""
+    env = envs.tf_env(9, 9, 9, action_spec=BoundedArraySpec((1,), np.float32, *bounds))
+
+    def squashed(batch):
+        return SquashToSpecNormal(kind([[-20.0], [0.0], [20.0]], [0.5]), env.action_spec())
+
+    steps = record(run_dir, env, FromDistribution(env, squashed, clip), steps=6)
+    assert steps.log_probability.isna().tolist() == [True, False, True] * 2
+    assert steps.entropy.notna().all()
+    assert "log_probability is empty where the action is at a bound" in log(run_dir)
+    middle = steps[steps.env_index == 1]
+    half_width = (bounds[1] - bounds[0]) / 2
+    sample = np.arctanh((middle.filter(regex="^action").squeeze() - np.mean(bounds)) / half_width)
+    density = stats.norm(0, 0.5).logpdf(sample) - np.log(half_width / np.cosh(sample) ** 2)
+    np.testing.assert_allclose(middle.log_probability, density, atol=1e-4)
 
 
 def test_a_clipped_action_has_no_density(run_dir):

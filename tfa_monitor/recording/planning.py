@@ -15,7 +15,6 @@ from tfa_monitor.recording.rows.sampling import LAYERS, WIDE, in_words
 from tfa_monitor.recording.step_reader import StepReader
 from tfa_monitor.store import layout, schema
 from tfa_monitor.store.log import Log
-from tfa_monitor.store.rows import Array
 from tfa_monitor.store.schema import Shapes
 
 
@@ -59,7 +58,7 @@ def plan_rows(
         discrete_parts=discrete_parts,
         normal_parts=normal_parts,
         entropy_is_estimate=measured.entropy_is_estimate or request.chain.is_thompson,
-        clipped_at=_clipping_bounds(request, shapes, measured.may_be_clipped),
+        density_bounds=measured.density_bounds,
         state_fields=reader.policy.state_fields,
         layers=[layer.table for layer in request.layers],
         answers=answers,
@@ -89,13 +88,6 @@ def _derived_keys(discrete: Sequence[DiscretePart], normal: Sequence[NormalPart]
     return keys
 
 
-def _clipping_bounds(
-    request: Request, shapes: Shapes, may_be_clipped: Sequence[bool]
-) -> dict[str, tuple[Array, Array]]:
-    parts = zip(shapes.actions, specs.action_leaves(request), may_be_clipped, strict=False)
-    return {field.key: specs.bounds(spec) for field, spec, is_clipped in parts if is_clipped}
-
-
 def _after_end(env: Env) -> AfterEnd:
     if env_batch.has_attribute(env, "fix_length"):  # TF-Agents' FixedLength wrapper
         return "pads"
@@ -105,10 +97,10 @@ def _after_end(env: Env) -> AfterEnd:
 def log_plan(plan: RowPlan, request: Request, log: Log) -> None:
     """Says once which rows are only sampled, and which columns may be empty."""
     _log_sampling(plan, log)
-    if plan.clipped_at and "log_probability" in plan.least_validity:
+    if plan.density_bounds and "log_probability" in plan.least_validity:
         log.once(
-            f"{plan.policy}: log_probability is empty where the action was clipped to "
-            "a bound, because no density exists there."
+            f"{plan.policy}: log_probability is empty where the action is at a bound, "
+            "because no density exists there."
         )
     if plan.from_recurrent_critic:
         log.once(

@@ -17,7 +17,7 @@ from tf_agents.distributions.utils import SquashToSpecNormal
 
 from tfa_monitor.adapters import specs
 from tfa_monitor.adapters.protocols import Nest
-from tfa_monitor.distribution_keys import NormalPart, logits_key
+from tfa_monitor.distribution_keys import DensityBounds, NormalPart, logits_key
 
 tfd = tfp.distributions
 ENTROPY_SAMPLES = 32
@@ -48,14 +48,14 @@ class Measured(NamedTuple):
     tensors: The tensors to record, by field key.
     has_density: A scalar that is False in a step where those tensors mean nothing.
     samples_entropy: Whether an entropy is estimated from random samples.
-    may_be_clipped: For each leaf, whether an action at a bound may stand for others beyond it.
+    density_bounds: Where a leaf is clipped, or its tanh rounds to ±1.
     normal_parts: The leaves that are recorded as a mean and a scale.
     """
 
     tensors: dict[str, Nest]
     has_density: tf.Tensor | bool
     samples_entropy: bool
-    may_be_clipped: list[bool]
+    density_bounds: Sequence[DensityBounds]
     normal_parts: Sequence[NormalPart] = ()
 
     @property
@@ -118,7 +118,7 @@ class _Measurer:
     tensors: dict[str, tf.Tensor] = field(default_factory=dict)
     log_probabilities: list[tf.Tensor] = field(default_factory=list)
     entropies: list[tf.Tensor] = field(default_factory=list)
-    may_be_clipped: list[bool] = field(default_factory=list)
+    density_bounds: list[DensityBounds] = field(default_factory=list)
     normal_parts: list[NormalPart] = field(default_factory=list)
     has_density: tf.Tensor | bool = True
     has_samples: bool = False
@@ -139,7 +139,12 @@ class _Measurer:
             leaf = tfd.OneHotCategorical(leaf.distribution.logits_parameter(), dtype=spec.dtype)
         table = _table(leaf, action, spec, table_key, self.clips) if table_key else {}
         stays_inside = isinstance(leaf, tfd.OneHotCategorical) or _is_within(_support(leaf), spec)
-        self.may_be_clipped.append(self.clips and not (table or stays_inside))
+        if self.clips and not (table or stays_inside):
+            self.density_bounds.append(DensityBounds(action_key, *specs.bounds(spec)))
+        if isinstance(leaf, SquashToSpecNormal):  # once rounded, its ends need not be the spec's
+            centre, half_width = leaf.action_means, leaf.action_magnitudes
+            ends = (centre - half_width, centre + half_width)
+            self.density_bounds.append(DensityBounds(action_key, *ends))
         if table:
             self.tensors.update(table)
         elif is_point(leaf):
@@ -172,7 +177,7 @@ class _Measurer:
             if is_discrete:
                 tensors["probability"] = tf.exp(tensors["log_probability"])
         return Measured(
-            tensors, self.has_density, self.has_samples, self.may_be_clipped, self.normal_parts
+            tensors, self.has_density, self.has_samples, self.density_bounds, self.normal_parts
         )
 
 

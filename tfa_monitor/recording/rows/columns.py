@@ -147,8 +147,8 @@ class Columns:
         array = self._block[key]
         values = array[at.times] if array.ndim == 1 else _pick(array, at)
         empty = self._is_empty(key, at)
-        if key in ("log_probability", "probability"):  # a clipped action has no density
-            for action_key, (low, high) in self._plan.clipped_at.items():
+        if key in ("log_probability", "probability"):
+            for action_key, low, high in self._plan.density_bounds:
                 action = self._block[action_key][at]
                 empty |= ((action <= low) | (action >= high)).reshape(at.size, -1).any(axis=1)
         return with_empty_rows(values, empty)

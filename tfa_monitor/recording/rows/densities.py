@@ -11,7 +11,6 @@ from tfa_monitor.recording.rows.plan import Block, RowPlan
 from tfa_monitor.store.rows import Array
 
 _LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
-_LARGEST_TANH = 0.99999997  # where TF-Agents' own inverse stops
 # The trapezoid rule, which is off by under 1e-6 up to a scale of 3, and 0.003 up to one of 10.
 _NODES = np.linspace(-6, 6, 65)
 _WEIGHTS = np.exp(-(_NODES**2) / 2) / np.exp(-(_NODES**2) / 2).sum()
@@ -29,19 +28,13 @@ def add_densities(plan: RowPlan, block: Block) -> None:
         entropy = log_scale + _LOG_ROOT_TWO_PI + 0.5
         if part.squashed_to:
             centre, half_width = part.squashed_to
-            sample = _inverse_tanh((sample - centre) / half_width)
+            sample = np.arctanh((sample - centre) / half_width)
             log_density -= np.log(half_width) + _log_slope(sample)
             entropy += np.log(half_width) + _mean_log_slope(mean, scale)
         log_density -= ((sample - mean) / scale) ** 2 / 2
         for key, terms in (("log_probability", log_density), ("entropy", entropy)):
             total = terms.reshape(*terms.shape[:2], -1).sum(axis=2)
             block[key] = block.get(key, 0) + total.astype(np.float32)
-
-
-def _inverse_tanh(tanh: Array) -> Array:
-    """Finite at a bound, and NaN beyond it."""
-    inside = np.where(abs(tanh) <= 1, tanh.clip(-_LARGEST_TANH, _LARGEST_TANH), tanh)
-    return np.asarray(np.arctanh(inside))
 
 
 def _log_slope(sample: Array) -> Array:

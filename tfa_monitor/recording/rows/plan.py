@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfa_monitor.distribution_keys import NormalPart
+from tfa_monitor.distribution_keys import DensityBounds, NormalPart
 from tfa_monitor.options import Sampling
 from tfa_monitor.recording.rows.endings import AfterEnd
 from tfa_monitor.recording.rows.env_answers import AnswerParser
@@ -68,7 +68,7 @@ class RowPlan:
     least_validity: for each field that depends on the policy, the least VALIDITY at which it holds.
     from_recurrent_critic: the fields that hold only where CRITIC_SAW_ALL.
     varying: the fields whose size varies, which arrive as bytes.
-    clipped_at: the lower and upper bounds of each part of the action that the policy may clip.
+    density_bounds: the actions at which, and beyond which, log_probability is empty.
     state_fields: the columns of the policy's state, if that is recorded.
     layers: the tables of embeddings and attention, whose fields have the same keys.
     answers: reads the fields INFO and ENV_STATE.
@@ -90,7 +90,7 @@ class RowPlan:
     discrete_parts: Sequence[DiscretePart]
     normal_parts: Sequence[NormalPart]
     entropy_is_estimate: bool
-    clipped_at: Mapping[str, tuple[Array, Array]]
+    density_bounds: Sequence[DensityBounds]
     state_fields: Sequence[Field]
     layers: Sequence[str]
     answers: AnswerParser
