@@ -2,9 +2,11 @@
 
 import gc
 import os
+import random
 import sys
 import warnings
 
+import numpy as np
 import pytest
 
 import tfa_monitor  # noqa: F401 (selects Keras 2 before any test imports TensorFlow)
@@ -39,6 +41,33 @@ def pytest_runtest_protocol():
     return result
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_fixture_setup(fixturedef):
+    """Seeds each shared fixture, whichever test is the first to ask for it."""
+    if fixturedef.scope == "module":
+        _seed()
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    """Gives a test the same weights and draws, whichever tests its process ran before.
+
+    It also undoes `seed_everything`, which otherwise lasts as long as the process.
+    """
+    _seed()
+    yield
+    if seeding := sys.modules.get("tfa_monitor.exact_resume.seeding"):
+        seeding.undo()
+
+
+def _seed():
+    seed = int(os.environ.get("TEST_SEED", "0"))
+    random.seed(seed)
+    np.random.seed(seed)
+    if tf := sys.modules.get("tensorflow"):
+        tf.keras.utils.set_random_seed(seed)
+
+
 @pytest.fixture(autouse=True, scope="session")
 def outside_the_checkout(tmp_path_factory):
     """Runs the tests in an empty folder, with no main script.
@@ -56,14 +85,6 @@ def outside_the_checkout(tmp_path_factory):
 @pytest.fixture
 def run_dir(tmp_path):
     return tmp_path / "run"
-
-
-@pytest.fixture(autouse=True)
-def unseeded():
-    """Undoes `seed_everything`, which otherwise lasts as long as the process."""
-    yield
-    if seeding := sys.modules.get("tfa_monitor.exact_resume.seeding"):
-        seeding.undo()
 
 
 @pytest.fixture(autouse=True)

@@ -93,7 +93,10 @@ def test_one_policy_on_one_env_is_told_apart_by_whether_its_steps_are_stored(run
                 collect_step(env, agent.collect_policy, buffer)
     for folder in (run_dir, run_dir / "eval"):
         assert table(folder, "episodes").episode_length.tolist() == [3, 3]
-        assert table(folder, "steps").log_probability.notna().all()
+        steps = table(folder, "steps")
+        is_inside = (steps[["action_0", "action_1"]].abs() < 2).all(axis=1)
+        assert is_inside.any()
+        assert steps.log_probability.notna().tolist() == is_inside.tolist()
 
 
 def test_a_loop_may_evaluate_on_the_env_that_a_driver_trains_on(run_dir):
