@@ -84,29 +84,36 @@ def start_training(tmp_path, script, *options):
     return process
 
 
+def interrupt(process, number):
+    """Sends a signal to `scripts/interruptible.py`, once that waits for it."""
+    (process.folder / "wait").touch()
+    wait_until((process.folder / "waiting").exists, process)
+    process.send_signal(number)
+
+
 @pytest.mark.slow
 def test_sigterm_saves_and_ends_the_script_as_it_would_have(tmp_path):
     process = start_training(
-        tmp_path, HERE / "scripts/tutorial.py", "--config=api_key=hunter2hunter"
+        tmp_path, HERE / "scripts/interruptible.py", "--config=api_key=hunter2hunter"
     )
-    process.terminate()
+    interrupt(process, signal.SIGTERM)
     finish(process, -signal.SIGTERM)
     saves = table(tmp_path / "run", "checkpoints")
     assert saves.reason.iloc[-1] == "SIGTERM" and saves.train_steps.iloc[-1] >= 25
     stored = [path.read_bytes() for path in (tmp_path / "run").rglob("*") if path.is_file()]
     assert not any(b"hunter2hunter" in content for content in stored)
-    assert Run(tmp_path / "run").launches.script.iloc[0].endswith("tutorial.py")
+    assert Run(tmp_path / "run").launches.script.iloc[0].endswith("interruptible.py")
 
 
 @pytest.mark.slow
 def test_the_scripts_own_signal_handling_stays_its_own(tmp_path):
     script = """
         import signal, sys
-        from tests.autolog.scripts import tutorial
+        from tests.autolog.scripts import interruptible
 
         signal.signal(signal.SIGUSR1, lambda *_: print("still training", flush=True))
         try:
-            tutorial.main(10**6)
+            interruptible.main()
         except KeyboardInterrupt:
             print("wrapping up")
         """
@@ -114,7 +121,7 @@ def test_the_scripts_own_signal_handling_stays_its_own(tmp_path):
     process.send_signal(signal.SIGUSR1)
     rows = len(table(tmp_path / "run", "losses"))
     wait_until(lambda: (tmp_path / "run/losses.csv").read_text().count("\n") > rows + 50, process)
-    process.send_signal(signal.SIGINT)
+    interrupt(process, signal.SIGINT)
     assert finish(process)[0] == "still training\nwrapping up\n"
     assert table(tmp_path / "run", "checkpoints").reason.iloc[-1] == "exit"
 
