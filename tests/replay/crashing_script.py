@@ -23,7 +23,9 @@ class Gauge:
 class Windy(Drifter):
     def _reset(self):
         self.gauge = Gauge()
-        return super()._reset()
+        first = super()._reset()
+        self.length = 4  # so the error is not in a first step, where an episode has no id yet
+        return first
 
     def pay(self, action):
         global steps_so_far

@@ -231,7 +231,7 @@ def test_a_scripts_own_command_runs_as_it_is_printed(run_dir, command, monkeypat
     assert line.endswith(" tests.replay.crashing_script:build")
     listed = Run(run_dir).notable_episodes
     [raised] = listed[listed.detail.str.contains("the env raised ArithmeticError")].episode_id
-    assert str(raised) == shlex.split(line)[1]
+    assert str(raised) == shlex.split(line)[1] == "7"  # the 30th step, at four an episode
     status, printed = command(*shlex.split(line))
     assert status == 1
     assert re.search(r"ArithmeticError: gust of \S+\n", console)[0] in printed
