@@ -44,26 +44,25 @@ def pytest_runtest_protocol():
 @pytest.hookimpl(tryfirst=True)
 def pytest_fixture_setup(fixturedef):
     """Seeds each shared fixture, whichever test is the first to ask for it."""
-    if fixturedef.scope == "module":
+    if fixturedef.scope != "function":
         _seed()
 
 
 @pytest.fixture(autouse=True)
 def seeded():
-    """Gives a test the same weights and draws, whichever tests its process ran before.
-
-    It also undoes `seed_everything`, which otherwise lasts as long as the process.
-    """
+    """Gives a test the same weights and draws, whichever tests its process ran before."""
     _seed()
-    yield
-    if seeding := sys.modules.get("tfa_monitor.exact_resume.seeding"):
-        seeding.undo()
 
 
 def _seed():
+    """Seeds everything. It first undoes `seed_everything`, which lasts as long as the process."""
+    if seeding := sys.modules.get("tfa_monitor.exact_resume.seeding"):
+        seeding.undo()
     seed = int(os.environ.get("TEST_SEED", "0"))
     random.seed(seed)
     np.random.seed(seed)
+    # `default_rng()` and gym's envs take their seeds from here.
+    np.random.bit_generator.randbits = random.Random(f"tests {seed}").getrandbits
     if tf := sys.modules.get("tensorflow"):
         tf.keras.utils.set_random_seed(seed)
 
