@@ -10,8 +10,8 @@ import tensorflow as tf
 from tf_agents.networks.q_network import QNetwork
 
 from tests.support import agents, envs
-from tests.support.runs import checkpoint_names, contents, play, table
-from tfa_monitor import Every, Monitor, Run, Sampling
+from tests.support.runs import checkpoint_names, contents, log, play, table
+from tfa_monitor import Every, Monitor, Run, RunFolderError, Sampling
 
 
 @pytest.fixture(scope="module")
@@ -50,9 +50,6 @@ DATA = "ckpt-3.data-00000-of-00001"
 @pytest.mark.parametrize(
     ("name", "change", "episodes"),
     [
-        ("checkpoint", lambda _: b"\xff garbled", 3),
-        ("checkpoint", lambda _: b"", 3),
-        ("checkpoint", None, 3),
         (DATA, cut_short, 2),
         (DATA, flip_a_byte, 2),
         (DATA, None, 2),
@@ -72,6 +69,30 @@ def test_damage_falls_back_to_the_newest_valid_one(run_dir, agent, name, change,
         assert monitor.episodes == episodes
         assert monitor.checkpoint_manager.latest_checkpoint.endswith(f"ckpt-{episodes}")
     assert len(table(run_dir, "episodes")) == episodes
+
+
+@pytest.mark.parametrize(
+    "state", [None, b"", b"\xff garbled", b'model_checkpoint_path: "ckpt-1"\n']
+)
+def test_the_newest_is_found_without_the_state_file(run_dir, agent, state):
+    """A kill, or a mirror's copy, in mid-save leaves that file missing, or naming a deleted one."""
+    for path in [run_dir / "checkpoints/checkpoint", *run_dir.glob("checkpoints/ckpt-1.*")]:
+        path.unlink()
+    if state is not None:
+        (run_dir / "checkpoints/checkpoint").write_bytes(state)
+    with Monitor(run_dir.with_name("branch"), agent, resume=run_dir):
+        pass
+    assert Run(run_dir.with_name("branch")).manifest["parent"]["checkpoint"] == "ckpt-3"
+    with Monitor(run_dir, agent) as monitor:
+        assert monitor.episodes == 3
+    assert "Falling back" not in log(run_dir)
+    assert tf.train.latest_checkpoint(run_dir / "checkpoints").endswith("ckpt-3")
+
+
+def test_an_older_one_is_not_loaded_in_place_of_a_lost_one(run_dir, agent):
+    (run_dir / "checkpoints/ckpt-3.index").unlink()
+    with pytest.raises(RunFolderError, match="there is no checkpoint at"):
+        Monitor(run_dir.with_name("branch"), agent, resume=run_dir)
 
 
 @pytest.mark.skipif(not Path("/dev/shm").is_dir(), reason="needs a second file system")

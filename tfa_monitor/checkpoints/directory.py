@@ -19,7 +19,6 @@ from tfa_monitor.store import layout
 from tfa_monitor.store.files import replace_file, sync
 from tfa_monitor.store.opening import open_run
 
-_STATE_FILE = "checkpoint"
 _STAGING = ".staging"
 
 
@@ -30,14 +29,37 @@ def valid_prefix(path: str | os.PathLike[str]) -> Path:
     prefix = given.with_suffix("") if given.suffix == ".index" else given
     if given.is_dir():
         inside = given / layout.CHECKPOINT_FOLDER
-        state = tf.train.get_checkpoint_state(str(inside if inside.is_dir() else given))
-        prefix = Path(state.model_checkpoint_path) if state else given
+        prefix = _latest_in(inside if inside.is_dir() else given) or given
         origin.fetch_checkpoint(layout.checkpoint_number(prefix.name) or 0)
     if not exists(prefix):
         raise RunFolderError(f"there is no checkpoint at {path}")
     if cause := damage(prefix):
         raise RunFolderError(f"{prefix} is damaged: {cause}")
     return prefix
+
+
+def _latest_in(folder: Path) -> Path | None:
+    """Returns the checkpoint that the state file names or, if that is gone, the newest after it.
+
+    A kill or a mirror's copy in mid-save leaves the state file behind the checkpoints.
+    """
+    listed = _listed_as_latest(folder)
+    if listed is not None and exists(listed):
+        return listed
+    listed_number = layout.checkpoint_number(listed.name) if listed else None
+    later = [number for number in layout.checkpoint_files(folder) if number > (listed_number or 0)]
+    prefixes = (folder / layout.checkpoint_name(number) for number in reversed(later))
+    return next(filter(exists, prefixes), None)
+
+
+def _listed_as_latest(folder: Path) -> Path | None:
+    """Returns the latest in TensorFlow's state file, or None if that is missing or garbled."""
+    try:
+        content = (folder / layout.CHECKPOINT_STATE).read_bytes()
+        state = text_format.Parse(content, CheckpointState())
+    except (OSError, ValueError, text_format.ParseError):
+        return None
+    return folder / str(state.model_checkpoint_path) if state.model_checkpoint_path else None
 
 
 def _absolute(path: Path) -> Path:
@@ -71,12 +93,9 @@ class CheckpointDirectory:
         return [number for number in self.files() if exists(self.prefix(number))]
 
     def listed_as_latest(self) -> int | None:
-        """Returns the latest in TensorFlow's state file, or None if that is missing or garbled."""
-        try:
-            state = text_format.Parse((self.folder / _STATE_FILE).read_bytes(), CheckpointState())
-        except (OSError, ValueError, text_format.ParseError):
-            return None
-        return layout.checkpoint_number(Path(state.model_checkpoint_path).name)
+        """Returns the number of the latest in TensorFlow's state file, if that names one."""
+        listed = _listed_as_latest(self.folder)
+        return layout.checkpoint_number(listed.name) if listed else None
 
     def commit(
         self,
@@ -123,7 +142,7 @@ class CheckpointDirectory:
     def publish(self, numbers: Sequence[int]) -> None:
         """Writes TensorFlow's state file, with relative names so that the folder can move."""
         if not numbers:
-            (self.folder / _STATE_FILE).unlink(missing_ok=True)
+            (self.folder / layout.CHECKPOINT_STATE).unlink(missing_ok=True)
             return
         # Protobuf's own printer would take longer than the rest of a save.
         known = self._state_lines
@@ -132,7 +151,7 @@ class CheckpointDirectory:
         paths, times = zip(*lines.values(), strict=True)
         latest = f'model_checkpoint_path: "{layout.checkpoint_name(numbers[-1])}"'
         text = "\n".join([latest, *paths, *times, "last_preserved_timestamp: 1.0\n"])
-        replace_file(self.folder / _STATE_FILE, text.encode())
+        replace_file(self.folder / layout.CHECKPOINT_STATE, text.encode())
 
     def _lines_of(self, number: int) -> tuple[str, str]:
         written_at = Path(f"{self.prefix(number)}.index").stat().st_mtime

@@ -107,8 +107,6 @@ def _newest_valid(run_dir: Path, directory: CheckpointDirectory, log: Log) -> in
             continue
         if faults:
             log.warn(f"{'; '.join(faults)}. Falling back to {prefix.name}.")
-        elif listed is None:
-            log.warn(f"The checkpoints' state file is unreadable. Falling back to {prefix.name}.")
         return number
     table = run_dir / layout.CHECKPOINTS
     has_saved_before = table.exists() and table.read_bytes().count(b"\n") > 1
