@@ -47,9 +47,13 @@ def _latest_in(folder: Path) -> Path | None:
     if listed is not None and exists(listed):
         return listed
     listed_number = layout.checkpoint_number(listed.name) if listed else None
-    later = [number for number in layout.checkpoint_files(folder) if number > (listed_number or 0)]
-    prefixes = (folder / layout.checkpoint_name(number) for number in reversed(later))
-    return next(filter(exists, prefixes), None)
+    newest = max(_committed_in(folder), default=0)
+    return folder / layout.checkpoint_name(newest) if newest > (listed_number or 0) else None
+
+
+def _committed_in(folder: Path) -> list[int]:
+    numbers = layout.checkpoint_files(folder)
+    return [number for number in numbers if exists(folder / layout.checkpoint_name(number))]
 
 
 def _listed_as_latest(folder: Path) -> Path | None:
@@ -90,7 +94,7 @@ class CheckpointDirectory:
 
     def committed(self) -> list[int]:
         """Returns the numbers of the complete checkpoints, in rising order."""
-        return [number for number in self.files() if exists(self.prefix(number))]
+        return _committed_in(self.folder)
 
     def listed_as_latest(self) -> int | None:
         """Returns the number of the latest in TensorFlow's state file, if that names one."""

@@ -9,7 +9,7 @@ from tfa_monitor.store import layout
 MARK = "export.json"
 FORMAT_VERSION = 1
 SUFFIX = ".zip"
-CHECKPOINT_STATE = f"{layout.CHECKPOINT_FOLDER}/checkpoint"
+CHECKPOINT_STATE = f"{layout.CHECKPOINT_FOLDER}/{layout.CHECKPOINT_STATE}"
 
 
 @dataclass(frozen=True)
