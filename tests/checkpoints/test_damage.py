@@ -85,6 +85,8 @@ def test_the_newest_is_found_without_the_state_file(run_dir, agent, state):
     assert Run(run_dir.with_name("branch")).manifest["parent"]["checkpoint"] == "ckpt-3"
     with Monitor(run_dir, agent) as monitor:
         assert monitor.episodes == 3
+        assert monitor.checkpoint_manager.latest_checkpoint.endswith("ckpt-3")
+    assert len(table(run_dir, "episodes")) == 3
     assert "Falling back" not in log(run_dir)
     assert tf.train.latest_checkpoint(run_dir / "checkpoints").endswith("ckpt-3")
 
